@@ -1,0 +1,1 @@
+"""The daemon: everything but the store."""

@@ -1,0 +1,109 @@
+"""Commands that overrule the daemon."""
+
+from dataclasses import asdict
+
+import click
+
+from cueline.daemon.cli import views
+from cueline.daemon.cli.shared import emit, json_option, open_project
+from cueline.daemon.cli.text import places
+from cueline.daemon.ops import held as holds
+from cueline.daemon.ops import reports
+from cueline.daemon.ops import rollback as moves
+
+reason_option = click.option("--reason", default="", help="Why; recorded with who and when.")
+holds_argument = click.argument("ids", metavar="[HOLD]...", type=int, nargs=-1)
+
+
+@click.command(epilog='Example: cueline rollback 12 --reason "lens was dirty"')
+@click.argument("version", type=int, required=False)
+@click.option("--domain", type=float, help="Take back only this domain's model.")
+@reason_option
+@json_option
+def rollback(version: int | None, domain: float | None, reason: str, as_json: bool) -> None:
+    """Go back to VERSION, or to what was live before.
+
+    The samples behind the abandoned versions, and the backlog, are held until you release them.
+    """
+    if domain is None:
+        move = moves.rollback(open_project(), version, reason)
+    else:
+        move = moves.rollback_domain(open_project(), version, domain, reason)
+    emit(as_json, asdict(move), _moved)
+
+
+@click.command(epilog="Example: cueline promote 13")
+@click.argument("version", type=int)
+@reason_option
+@click.option("-y", "--yes", is_flag=True, help="Do not ask, even if domains would go back.")
+@json_option
+def promote(version: int, reason: str, yes: bool, as_json: bool) -> None:
+    """Make VERSION live, even if the gate refused it."""
+
+    def confirm(domains: list[float]) -> None:
+        warning = f"Version {version}'s parent is not live. Domains that would go back"
+        click.echo(f"{warning}: {places(domains)}.", err=True)
+        if not yes:
+            click.confirm("Promote it (--yes skips this question)?", abort=True, err=True)
+
+    emit(as_json, asdict(moves.promote(open_project(), version, confirm, reason)), _moved)
+
+
+@click.command(epilog="Example: cueline pause")
+@json_option
+def pause(as_json: bool) -> None:
+    """Stop adapting. Files are still taken in, and requests answered."""
+    holds.set_paused(open_project(), True)
+    emit(as_json, {"paused": True}, lambda _: "Paused. `cueline resume` carries on.")
+
+
+@click.command(epilog="Example: cueline resume")
+@json_option
+def resume(as_json: bool) -> None:
+    """Carry on adapting after a pause."""
+    holds.set_paused(open_project(), False)
+    emit(as_json, {"paused": False}, lambda _: "Resumed.")
+
+
+@click.group(epilog="Example: cueline held list")
+def held() -> None:
+    """Show and decide on samples that were set aside."""
+
+
+@held.command("list", epilog="Example: cueline held list")
+@json_option
+def list_held(as_json: bool) -> None:
+    """List the holds and their reasons."""
+    emit(as_json, reports.held(open_project()), views.held)
+
+
+@held.command(epilog="Example: cueline held release 3 4")
+@holds_argument
+@json_option
+def release(ids: tuple[int, ...], as_json: bool) -> None:
+    """Return the given holds, or all, to the backlog. The gate still checks what they teach."""
+    count = holds.release(open_project(), ids)
+    emit(as_json, {"released": count}, lambda _: f"Released {count:,} samples.")
+
+
+@held.command(epilog="Example: cueline held discard 3")
+@holds_argument
+@json_option
+def discard(ids: tuple[int, ...], as_json: bool) -> None:
+    """Never learn from the given holds, or from any that are held now."""
+    count = holds.discard(open_project(), ids)
+    emit(as_json, {"discarded": count}, lambda _: f"Discarded {count:,} samples.")
+
+
+def _moved(move: reports.Report) -> str:
+    lines = [f"Version {move['live']} is live, in place of {move['previous']}."]
+    if move["held"]:
+        lines.append(f"{move['held']:,} samples are held; see `cueline held list`.")
+    if offspring := move["grown_from_abandoned"]:
+        lines.append(
+            f"These domains grew from the abandoned model and keep it: {places(offspring)}."
+        )
+    return "\n".join(lines)
+
+
+COMMANDS = (rollback, promote, pause, resume, held)

@@ -1,0 +1,92 @@
+"""`cueline demo`: the whole loop on digits that turn."""
+
+import logging
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+
+from cueline.daemon.cli.shared import FILE, emit, json_option, port_option, progress_bar
+from cueline.daemon.cli.text import percent, place, table
+from cueline.daemon.ops.project import Project
+from cueline.daemon.ops.reports import Report
+
+
+@click.command(epilog="Example: cueline demo --exit")
+@click.option("--data", type=FILE, help="Use this mnist.npz instead of the bundled digits.")
+@click.option(
+    "--dir",
+    "folder",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="A new folder for the project. [default: cueline-demo]",
+)
+@click.option(
+    "--exit", "then_exit", is_flag=True, help="Stop after the results instead of serving."
+)
+@port_option
+@json_option
+def demo(
+    data: Path | None, folder: Path | None, then_exit: bool, port: int | None, as_json: bool
+) -> None:
+    """Adapt to handwritten digits that turn to 90°, then keep serving."""
+    from cueline.daemon.ops import demo, predict, run
+
+    folder = demo.prepare(folder, data)
+    click.echo(f"Training version 1 on upright digits, in {folder}", err=True)
+    _init(folder)
+    project = Project.open(folder / "config.yaml")
+    logging.getLogger("cueline.daemon.ops").setLevel(logging.WARNING)
+    click.echo("Adapting, without labels, as the digits turn to 90°", err=True)
+    with run.daemon(project, port or 0) as server:
+        with progress_bar() as progress:
+            demo.await_adaptation(project, progress)
+        results = {
+            routing: predict.evaluate(project, folder / "test.npz", cue_only=routing == "cue")
+            for routing in ("context", "cue")
+        }
+        emit(as_json, {"folder": str(folder), "url": server.url} | results, _results)
+        click.echo(_suggestions(folder, None if then_exit else server.url), err=as_json)
+        if not then_exit:
+            logging.getLogger("cueline.daemon.ops").setLevel(logging.INFO)
+            server.serve()
+
+
+def _init(folder: Path) -> None:
+    """In a process of its own, so that this one, which serves, never imports TensorFlow."""
+    files = ["--source", folder / "source.npz", "--probes", folder / "probes.npz"]
+    command = [sys.executable, "-m", "cueline.daemon.cli", "init", *files, "--", folder]
+    if code := subprocess.run(list(map(str, command)), stdout=subprocess.DEVNULL).returncode:
+        sys.exit(code)
+
+
+def _results(results: Report) -> str:
+    pairs = zip(results["context"]["domains"], results["cue"]["domains"], strict=True)
+    rows = [
+        (
+            f"{place(told['domain'])}°",
+            *map(percent, (told["frozen"], told["accuracy"], cued["accuracy"])),
+        )
+        for told, cued in pairs
+    ]
+    header = ("angle", "frozen", "adapted", "adapted, angle not given")
+    last = f"At {rows[-1][0]}: frozen {rows[-1][1]} %, adapted {rows[-1][2]} %."
+    return f"\nAccuracy (%) on held-out digits\n{table(header, rows)}\n\n{last}"
+
+
+def _suggestions(folder: Path, url: str | None) -> str:
+    # Under `uv run`, another terminal has no `cueline` on its path.
+    program = "uv run cueline" if "UV" in os.environ else "cueline"
+    commands = [f"cd {shlex.quote(str(folder.absolute()))}"]
+    commands += [f"{program} {rest}" for rest in ("status", "history", "metrics", "rollback 10")]
+    if url is None:
+        return "\n  ".join(["\nTry:", *commands])
+    curl = f"curl -d @request.json {url}/infer"
+    return "\n  ".join(
+        ["\nStill serving; Ctrl-C stops. In another terminal, try:", *commands, curl]
+    )
+
+
+COMMANDS = (demo,)

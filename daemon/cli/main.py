@@ -1,0 +1,64 @@
+"""The `cueline` command. Each subcommand imports what it needs, so that all start quickly."""
+
+import logging
+import signal
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+from sqlalchemy.exc import DBAPIError
+
+from cueline.daemon.cli import control, demo, inspect, running, using
+from cueline.daemon.text import printable
+from cueline.store.errors import CuelineError
+
+
+class _Group(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (CuelineError, OSError) as error:
+            lines = map(printable, str(error).splitlines())
+            raise click.ClickException("\n".join(lines)) from None
+        except DBAPIError as error:
+            raise click.ClickException(f"The database failed: {error.orig}") from None
+
+
+class _Log(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time, because a progress bar swaps the stream to print above itself.
+        print(self.format(record), file=sys.stderr, flush=True)
+
+
+@click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"]})
+@click.option(
+    "-c",
+    "--config",
+    type=click.Path(path_type=Path),
+    default="config.yaml",
+    help="The project's config file.",
+    show_default=True,
+)
+@click.version_option(package_name="cueline")
+@click.pass_context
+def main(ctx: click.Context, config: Path) -> None:
+    """Keep a Keras model accurate while its inputs drift, without new labels.
+
+    Start with `cueline demo`, or with `cueline init` for your own data.
+    """
+    ctx.obj = config
+    logging.basicConfig(
+        format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S", handlers=[_Log()]
+    )
+    logging.getLogger("cueline").setLevel(logging.INFO)
+    # It warns of every look that is skipped while an earlier one is still at work.
+    logging.getLogger("apscheduler").setLevel(logging.ERROR)
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+
+
+for module in (control, demo, inspect, running, using):
+    for command in module.COMMANDS:
+        main.add_command(command)

@@ -1,0 +1,59 @@
+"""What the commands have in common."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+import orjson
+
+from cueline.daemon.ops.project import Project
+from cueline.daemon.progress import Progress
+
+T = TypeVar("T")
+
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
+port_option = click.option(
+    "--port", type=click.IntRange(0, 65535), help="Listen here instead of on serve.port."
+)
+
+
+def open_project() -> Project:
+    return Project.open(click.get_current_context().obj)
+
+
+def emit(as_json: bool, result: T, for_people: Callable[[T], str]) -> None:
+    click.echo(orjson.dumps(result, option=orjson.OPT_INDENT_2) if as_json else for_people(result))
+
+
+def interactive() -> bool:
+    return sys.stdin.isatty()
+
+
+@contextmanager
+def progress_bar() -> Iterator[Progress]:
+    """A bar on stderr, where that is a terminal."""
+    from rich import console, progress
+
+    columns: list[Any] = [
+        "{task.description}",
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+    ]
+    terminal = console.Console(stderr=True)
+    hidden = not terminal.is_terminal
+    bar = progress.Progress(*columns, console=terminal, transient=True, disable=hidden)
+    task = bar.add_task("")
+
+    def update(label: str, done: int, total: int) -> None:
+        bar.update(task, description=label, completed=done, total=total or None)
+        bar.start()  # Not before the work does, as a question may come first.
+
+    try:
+        yield update
+    finally:
+        bar.stop()

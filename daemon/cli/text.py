@@ -1,0 +1,38 @@
+"""Small pieces of text for people."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from cueline.daemon.stream.axis import spell
+from cueline.daemon.text import printable
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Aligned columns that are never cut short, so that `grep` finds whole rows."""
+    cells = [[printable(str(cell)) for cell in row] for row in (header, *rows) if row]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{round(100 * share, 1) + 0.0:.1f}"
+
+
+def place(context: float | None) -> str:
+    return "-" if context is None else spell(context)
+
+
+def places(contexts: Sequence[float]) -> str:
+    names = list(map(spell, contexts))
+    if len(names) > 36:
+        return f"{', '.join(names[:12])} … {', '.join(names[-12:])} ({len(names)} in all)"
+    return ", ".join(names) or "none"
+
+
+def span(low: float, high: float) -> str:
+    first, last = (spell(round(end, 3) + 0.0) for end in (low, high))
+    return first if first == last else f"{first} to {last}"
+
+
+def local(time: str) -> str:
+    return datetime.fromisoformat(time).astimezone().strftime("%Y-%m-%d %H:%M:%S")

@@ -1,0 +1,252 @@
+"""Reports as tables for people."""
+
+from collections import Counter
+from typing import Any
+
+from cueline.daemon.cli.text import local, percent, place, places, span, table
+from cueline.daemon.ops.measures import ROUTINGS
+from cueline.daemon.ops.reports import Report
+
+_MEASURES = ("P", "DG", "DA", "CF", "f_F", "f_C", "f_K")
+_READINGS = ("agreement", "confidence", "ambiguity")
+_ROUTED = {
+    "context": "routed by context",
+    "cue": "routed by the cue head",
+    "newest": "newest domain model alone",
+}
+_LABEL_FREE = "* Label-free readings, in %. They are not accuracy: that needs probes in the domain."
+
+
+def status(report: Report) -> str:
+    since, daemon, samples = report["live_since"], report["daemon"], report["samples"]
+    rows = [
+        ("Live version", f"{report['live']} of {report['versions']}; {_move(since)}"),
+        ("Domains", places(report["domains"])),
+        ("Daemon", _daemon(daemon)),
+        ("Next run", _next_run(report)),
+        (
+            "Backlog",
+            f"{report['backlog']:,} samples (a window is {report['window']:,}); "
+            f"{report['inbox']:,} files in the inbox",
+        ),
+        (
+            "Samples",
+            f"{samples['learnt']:,} learnt from, {samples['steady']:,} showed no drift, "
+            f"{samples['passed_over']:,} passed over, {samples['discarded']:,} discarded",
+        ),
+    ]
+    if outcome := report["last_outcome"]:
+        rows.append(("Latest", f"{local(outcome['at'])} {outcome['message']}"))
+    if report["rejected"]:
+        rows.append(("Rejected", f"{report['rejected']:,} files; `cueline events` says why"))
+    return table((), rows + _held_summary(report["held"]))
+
+
+def held(holds: list[Report]) -> str:
+    rows = [
+        (
+            h["id"],
+            h["kind"],
+            f"{h['samples']:,}",
+            place(h["domain"]),
+            span(h["context_low"], h["context_high"]),
+            local(h["since"]),
+            h["reason"],
+        )
+        for h in holds
+    ]
+    header = ("hold", "kind", "samples", "domain", "context", "since", "reason")
+    return table(header, rows) if holds else "Nothing is held."
+
+
+def history(versions: list[Report], routing: str) -> str:
+    unprobed = any(_lacks_probes(version) for version in versions)
+    readings = _READINGS if unprobed else ()
+    header = (
+        "version",
+        "parent",
+        "domain",
+        "method",
+        "samples",
+        "verdict",
+        *_MEASURES,
+        *(f"{r}*" for r in readings),
+        "created",
+        "",
+    )
+    rows = [
+        (
+            _number(v),
+            v["parent"] or "-",
+            place(v["domain"]),
+            v["method"],
+            v["samples"],
+            v["verdict"],
+            *(percent(v["measures"][routing][name]) for name in _MEASURES),
+            *(percent(v["label_free"].get(name)) for name in readings),
+            local(v["created_at"]),
+            f"domain taken from version {v['restored_from']}"
+            if v["restored_from"]
+            else " ".join(v["reasons"]),
+        )
+        for v in versions
+    ]
+    notes = [f"Measures are in % on the probes, {_ROUTED[routing]}; - where no probes define one."]
+    return "\n".join([table(header, rows), "", *notes, *[_LABEL_FREE] * unprobed])
+
+
+def show(version: Report) -> str:
+    low, high = version["context_low"], version["context_high"]
+    facts = [
+        ("Version", _number(version)),
+        ("Parent", version["parent"] or "-"),
+        ("Method", version["method"]),
+        ("Domain", place(version["domain"])),
+        (
+            "Started from",
+            f"version {version['restored_from']}"
+            if version["restored_from"]
+            else place(version["started_from"]),
+        ),
+        ("Samples", f"{version['samples']:,} ({version['passed_over']:,} passed over)"),
+        ("Context", "-" if low is None else span(low, high)),
+        ("Verdict", " ".join([f"{version['verdict']}.", *version["reasons"]])),
+        ("Label-free", ", ".join(f"{k} {v:.3g}" for k, v in version["label_free"].items()) or "-"),
+        ("Created", f"{local(version['created_at'])}, in {version['seconds']:.1f} s"),
+        *(("Went live", _move(move)) for move in version["went_live"]),
+        ("Seed", version["seed"]),
+        *((f"Settings: {name}", _pairs(values)) for name, values in version["settings"].items()),
+        ("Libraries", _pairs(version["libraries"])),
+    ]
+    domains = [
+        (
+            place(d["centre"]),
+            span(d["centre"] + d["low"], d["centre"] + d["high"]),
+            "source" if d["grown_from"] is None else place(d["grown_from"]),
+            d["model"][:12],
+        )
+        for d in version["domains"]
+    ]
+    parts = [
+        table((), facts),
+        _measures(version["measures"]),
+        table(("domain", "reach", "grown from", "model"), domains),
+    ]
+    return "\n\n".join(parts)
+
+
+def metrics(report: Report, routing: str, every_version: bool) -> str:
+    versions = report["versions"] if every_version else _milestones(report["versions"])
+    parts = []
+    if report["probed_domains"]:
+        scores = [
+            (_number(v), place(v["domain"]), *map(percent, v["scores"][routing])) for v in versions
+        ]
+        header = ("version", "changed", *map(place, report["probed_domains"]))
+        domains = [
+            (
+                place(d["domain"]),
+                *(percent(d[name]) for name in ("frozen", "P", "DG", "DA")),
+                *(percent(d["CF"][r]) for r in ROUTINGS),
+            )
+            for d in report["domains"]
+        ]
+        parts += [
+            f"Accuracy (%) on each domain's probes, {_ROUTED[routing]}\n{table(header, scores)}",
+            f"Domains under the live version {report['live']} (%)\n"
+            + table(("domain", "frozen", "P", "DG", "DA", *(f"CF {r}" for r in ROUTINGS)), domains),
+            f"The live version (%)\n{_measures(report['measures'])}",
+        ]
+    if unprobed := [version for version in versions if _lacks_probes(version)]:
+        rows = [
+            (_number(v), place(v["domain"]), *(percent(v["label_free"].get(r)) for r in _READINGS))
+            for v in unprobed
+        ]
+        header = ("version", "domain", *(f"{name}*" for name in _READINGS))
+        parts.append(f"Domains without probes\n{table(header, rows)}\n{_LABEL_FREE}")
+    if len(versions) < len(report["versions"]):
+        parts.append("Shown: the last version of each stay in a domain. --all shows every one.")
+    return "\n\n".join(parts) or "There are no probes and no increments yet."
+
+
+def events(entries: list[Report]) -> str:
+    return table(
+        ("time", "kind", "message"), [(local(e["at"]), e["kind"], e["message"]) for e in entries]
+    )
+
+
+def evaluation(report: Report) -> str:
+    rows = [
+        (place(d["domain"]), d["samples"], percent(d["frozen"]), percent(d["accuracy"]))
+        for d in report["domains"]
+    ]
+    rows.append(("all", report["samples"], percent(report["frozen"]), percent(report["accuracy"])))
+    lines = [
+        f"Accuracy (%), {_ROUTED[report['routing']]}",
+        table(("domain", "samples", "frozen", f"version {report['version']}"), rows),
+    ]
+    if "cue_error" in report:
+        lines.append(f"The cue head misses the context by {report['cue_error']:.3g} on average.")
+    return "\n".join(lines)
+
+
+def _milestones(versions: list[Report]) -> list[Report]:
+    following = [*versions[1:], None]
+    return [
+        v
+        for v, after in zip(versions, following, strict=True)
+        if v["live"] or not after or after["domain"] != v["domain"]
+    ]
+
+
+def _measures(by_routing: Report) -> str:
+    rows = [
+        (routing, *(percent(values[m]) for m in _MEASURES))
+        for routing, values in by_routing.items()
+    ]
+    return table(("routing", *_MEASURES), rows)
+
+
+def _lacks_probes(version: Report) -> bool:
+    return version["measures"]["context"]["P"] is None and bool(version["label_free"])
+
+
+def _number(version: Report) -> str:
+    return f"{version['version']} (live)" if version["live"] else str(version["version"])
+
+
+def _move(move: Report) -> str:
+    reason = f": {move['reason']}" if move["reason"] else ""
+    return f"{move['action']} by {move['by']} at {local(move['at'])}{reason}"
+
+
+def _daemon(daemon: Report | None) -> str:
+    if daemon is None:
+        return "not running; start it with `cueline run`"
+    serving = f", serving {daemon['address']}" if daemon["address"] else ""
+    return f"process {daemon['pid']} on {daemon['host']}{serving}"
+
+
+def _next_run(report: Report) -> str:
+    if report["paused"]:
+        return "paused; `cueline resume` carries on"
+    return local(report["next_run"]) if report["next_run"] else "-"
+
+
+def _held_summary(holds: list[Report]) -> list[tuple[str, str]]:
+    counts: Counter[str] = Counter()
+    for hold in holds:
+        counts[hold["reason"]] += hold["samples"]
+    rows = []
+    for reason, count in counts.items():
+        alike = [hold for hold in holds if hold["reason"] == reason]
+        where = span(min(h["context_low"] for h in alike), max(h["context_high"] for h in alike))
+        retried = " They are tried again as the gap fills." * any(h["retried"] for h in alike)
+        rows.append(("Held", f"{count:,} samples at context {where}. {reason}{retried}"))
+    return [*rows, ("", "See `cueline held list`.")] if rows else [("Held", "nothing")]
+
+
+def _pairs(values: dict[str, Any]) -> str:
+    return ", ".join(
+        f"{k} ({_pairs(v)})" if isinstance(v, dict) else f"{k} {v}" for k, v in values.items()
+    )

@@ -1,0 +1,139 @@
+"""Reading and writing `config.yaml`."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from difflib import get_close_matches
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from cueline.daemon.settings import Section, Settings
+from cueline.store.errors import CuelineError
+
+_PREFIX = "CUELINE_"
+_MOST_BYTES = 2**16
+_HEADER = """\
+# cueline's settings. Relative paths start at this file's folder. Restart the daemon after a change.
+# An environment variable overrides a key: CUELINE_SERVE__PORT=9000 sets serve.port.
+"""
+
+Tree = dict[str, Any]
+
+
+class ConfigError(CuelineError):
+    pass
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
+        """Refuse a repeated key, where YAML would silently drop the first."""
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                problem = f"{key.value!r} is given twice; merge the two"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        """Refuse aliases: no setting needs one, and nested ones grow without bound."""
+        if self.check_event(yaml.AliasEvent):
+            mark = self.peek_event().start_mark
+            raise yaml.MarkedYAMLError(problem="put quotes around a leading *", problem_mark=mark)
+        return super().compose_node(parent, index)
+
+
+def load(path: Path) -> Settings:
+    """The file's settings, overridden by the environment."""
+    return validated(path, read(path), environment())
+
+
+def read(path: Path) -> Tree:
+    if not path.is_file():
+        raise ConfigError(
+            f"There is no {path}. Change to your project's folder, name its file with -c, "
+            "or start one with `cueline init DIR --source FILE`."
+        )
+    if path.stat().st_size > _MOST_BYTES:
+        raise ConfigError(f"{path} is over {_MOST_BYTES // 1024} KiB, too large for a config file.")
+    try:
+        with path.open("rb") as file:
+            tree = yaml.load(file, _Loader) or {}
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        raise ConfigError(f"{path} is not valid YAML: {error}") from None
+    if not isinstance(tree, dict):
+        raise ConfigError(f"{path} must hold lines of `key: value`.")
+    return tree
+
+
+def environment() -> Tree:
+    """CUELINE_A__B=1 as {"a": {"b": "1"}}. Variables that name no section are others' business."""
+    tree: Tree = {}
+    for name, text in os.environ.items():
+        keys = name.removeprefix(_PREFIX).lower().split("__")
+        if name.startswith(_PREFIX) and (len(keys) > 1 or keys[0] in Settings.model_fields):
+            value: Any = None if text in ("", "null") else text
+            for key in reversed(keys):
+                value = {key: value}
+            tree = _merge(tree, value)
+    return tree
+
+
+def validated(path: Path, *layers: Tree) -> Settings:
+    """Settings from layers of values, of which the later win."""
+    try:
+        return Settings.model_validate(reduce(_merge, layers, {}))
+    except ValidationError as error:
+        problems = (_explain(problem, path) for problem in error.errors())
+        raise ConfigError("\n".join(problems)) from None
+
+
+def render(settings: Settings) -> str:
+    return _HEADER + "\n".join(_lines(settings, "")) + "\n"
+
+
+def _lines(section: Section, indent: str) -> Iterator[str]:
+    plain = section.model_dump(mode="json")
+    for name, field in type(section).model_fields.items():
+        if isinstance(value := getattr(section, name), Section):
+            yield f"\n{indent}{name}:"
+            yield from _lines(value, indent + "  ")
+        else:
+            text = json.dumps(plain[name], ensure_ascii=False).removesuffix(".0")
+            yield f"{indent}# {field.description}\n{indent}{name}: {text}"
+
+
+def _merge(base: Tree, over: Tree) -> Tree:
+    merged = dict(base)
+    for key, value in over.items():
+        both = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = _merge(base[key], value) if both else value
+    return merged
+
+
+def _explain(problem: Mapping[str, Any], path: Path) -> str:
+    keys = [str(key) for key in problem["loc"]]
+    variable = _PREFIX + "__".join(keys).upper()
+    origin = next((name for name in os.environ if name.startswith(variable)), path)
+    if problem["type"] == "extra_forbidden":
+        fix = f"There is no such key. {_suggest(keys)}"
+    elif problem["type"] == "model_type":
+        fix = f"It is a section, with the keys {', '.join(_section(keys).model_fields)}."
+    else:
+        fix = problem["msg"].removeprefix("Value error, ").replace("Input", "It", 1) + "."
+    return f"{origin}: {'.'.join(keys)} is {problem['input']!r}. {fix}"
+
+
+def _section(keys: list[str]) -> type[Section]:
+    return type(reduce(getattr, keys, Settings()))
+
+
+def _suggest(keys: list[str]) -> str:
+    known = list(_section(keys[:-1]).model_fields)
+    if close := get_close_matches(keys[-1].lower(), known, 1):
+        return f"Did you mean {close[0]!r}?"
+    return f"Remove it, or use one of: {', '.join(known)}."

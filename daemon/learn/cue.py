@@ -1,0 +1,85 @@
+"""The cue head (Schutera 2023, section 3.3.3): which domain does an input come from?
+
+It has a fixed number of outputs and a fixed replay budget, so neither routing nor training
+costs more as domains are added.
+"""
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+import numpy as np
+
+from cueline.daemon.learn.cache import InputCache
+from cueline.daemon.learn.memory import Memory
+from cueline.daemon.learn.networks import CUE_SLOTS, Networks, chain
+from cueline.daemon.learn.trainer import Examples, Trainer, batch_size
+from cueline.daemon.stream.axis import Axis
+from cueline.store.blobs import Blobs
+from cueline.store.manifest import Cue, Manifest, Spec
+
+_REPLAY_WINDOWS = 12
+_RATE = 3e-3
+_LEAST_STEPS = 20
+
+
+class CueHead:
+    def __init__(
+        self, networks: Networks, spec: Spec, blobs: Blobs, inputs: InputCache, window: int
+    ) -> None:
+        self._inputs = inputs
+        self._budget = _REPLAY_WINDOWS * window
+        self._own_samples = lru_cache(2 * CUE_SLOTS)(self._load_own_samples)
+        self._network = networks.cue
+        self._blobs = blobs
+        self._trainer = Trainer(chain(networks.trunk, networks.cue), batch_size(spec))
+
+    def refit(
+        self,
+        manifest: Manifest,
+        newcomers: Iterable[float],
+        passes: float,
+        rng: np.random.Generator,
+    ) -> Cue:
+        """Train on samples of every slot's domain, after giving each newcomer a slot."""
+        weights = self._blobs.get_weights(manifest.cue.weights)
+        slots = list(manifest.cue.slots)
+        for domain in newcomers:
+            if domain not in slots and not manifest.domains[domain].borrowed:
+                _seat(domain, slots, weights, Axis.of(manifest.spec))
+        if len(slots) == 1:
+            return manifest.cue
+        each = self._budget // len(slots) + 8
+        own = (self._own_samples(manifest.domains[domain].memory, domain) for domain in slots)
+        drawn = [self._inputs[ids[:each]] for ids in own]
+        first, *others = (Examples.evenly(x, np.full(len(x), slot)) for slot, x in enumerate(drawn))
+        examples = first.join(*others)
+        self._network.set_weights(weights)
+        if len(examples.x):
+            self._trainer.fit(examples, self._trainer.steps(passes, _LEAST_STEPS), _RATE, rng)
+        return Cue(self._blobs.put_weights(self._network.get_weights()), tuple(slots))
+
+    def _load_own_samples(self, key: str, domain: float) -> np.ndarray:
+        """In an order that stays the same, so that the input cache keeps hitting."""
+        memory = Memory.load(self._blobs, key)
+        return np.random.default_rng(0).permutation(memory.id[memory.domain == domain])
+
+
+def _seat(domain: float, slots: list[float], weights: list[np.ndarray], axis: Axis) -> None:
+    """Give `domain` an output, which starts as a copy of its nearest neighbour's."""
+    neighbour = np.abs(axis.offset(slots, domain)).argmin()
+    if len(slots) < CUE_SLOTS:
+        seat = len(slots)
+        slots.append(domain)
+    else:
+        seat = most_crowded(slots, domain, axis)
+        slots[seat] = domain
+    for output in weights[-2:]:
+        output[..., seat] = output[..., neighbour]
+
+
+def most_crowded(slots: list[float], newcomer: float, axis: Axis) -> int:
+    """The slot whose loss leaves the smallest hole, so that the rest stay evenly spread."""
+    everyone = np.array([*slots, newcomer])
+    ways = axis.offset(everyone[None, :], everyone[:-1, None])
+    ahead, behind = (np.where(side > 0, side, np.inf).min(1) for side in (ways, -ways))
+    return int((ahead + behind).argmin())

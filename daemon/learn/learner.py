@@ -1,0 +1,144 @@
+"""One increment, from a plan to a candidate. It writes blobs, but never the registry."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from cueline.daemon.learn import gate
+from cueline.daemon.learn.cache import InputCache
+from cueline.daemon.learn.coss import Coss
+from cueline.daemon.learn.cue import CueHead
+from cueline.daemon.learn.drift import drift_score
+from cueline.daemon.learn.iada import Iada, SourceModel
+from cueline.daemon.learn.memory import Memory
+from cueline.daemon.learn.method import Lesson, Method, Observer, Seen
+from cueline.daemon.learn.networks import Networks
+from cueline.daemon.learn.trainer import Examples
+from cueline.daemon.learn.triage import SetAside, Usable, has_drifted, triage
+from cueline.daemon.settings import Settings
+from cueline.daemon.stream.plan import Plan, window_size
+from cueline.store.manifest import Cue, Domain, Manifest
+from cueline.store.records import Entries, State
+from cueline.store.store import Store
+
+_SOURCE_WINDOWS = 10
+_CUE_PASSES = 4
+"""For each new sample."""
+_CUE_REFIT_PASSES = 60
+"""For each sample of a window."""
+
+
+@dataclass(frozen=True)
+class Steady:
+    """The starting model fits the plan's samples as it is."""
+
+    plan: Plan
+    readings: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    plan: Plan
+    manifest: Manifest
+    readings: dict[str, float]
+    reasons: list[str]
+
+
+class Learner:
+    """Builds its networks once, and loads each increment's weights into them."""
+
+    def __init__(self, store: Store, manifest: Manifest, settings: Settings) -> None:
+        self._store = store
+        self._blobs = store.blobs
+        self._settings = settings
+        self._spec = manifest.spec
+        self._window = window_size(self._spec, settings.learn.window)
+        self._networks = Networks.from_bytes(self._blobs.get(manifest.networks))
+        self._networks.trunk.set_weights(self._blobs.get_weights(manifest.trunk))
+        self._networks.trunk.trainable = False
+        self._observe = Observer(self._networks)
+        self._inputs = InputCache(store.ledger, self._spec)
+        self._cue = CueHead(self._networks, self._spec, self._blobs, self._inputs, self._window)
+
+    def attempt(
+        self,
+        frontier: Manifest,
+        plan: Plan,
+        earlier: Entries,
+        under_way: bool,
+        rng: np.random.Generator,
+    ) -> SetAside | Steady | Candidate:
+        """`earlier` are nearby samples that showed no drift on their own; they fill the window."""
+        start, checks = plan.approach.start, self._settings.gate
+        self._networks.load_model(self._blobs.get_weights(start.model))
+        memory = Memory.load(self._blobs, start.memory)
+        replay = self._observe(self._inputs[memory.id])
+        window = self._observe(self._inputs[plan.window.id])
+
+        usable: SetAside | Usable = Usable(len(window))
+        if checks.enabled:
+            landmarks = self._landmarks(start, replay, rng)
+            usable = triage(window, plan.window.released, replay, landmarks, checks)
+        if isinstance(usable, SetAside):
+            return usable
+        plan = plan.first(usable.count)
+        window = self._observe(self._inputs[earlier.id]).join(window[: usable.count])
+        readings = usable.readings | {"drift": drift_score(window, replay)}
+        if checks.enabled and not has_drifted(readings["drift"], under_way):
+            return Steady(plan, readings)
+
+        place = plan.reached(frontier)
+        in_source = place.grown_from is None
+        lesson = Lesson(in_source, window, replay, memory, lambda: self._source, start.state, rng)
+        adapted = self._adapt(lesson, place, earlier.join(plan.window))
+        parent = replay.join(window)
+        readings |= gate.compare(parent, self._observe(parent.x), len(replay))
+        manifest = frontier.with_domains(adapted)
+        cue = self._cue.refit(manifest, [plan.domain], _CUE_PASSES * len(window), rng)
+        reasons = usable.doubts + gate.objections(readings, checks)
+        return Candidate(plan, replace(manifest, cue=cue), readings, reasons)
+
+    def refit_cue(self, manifest: Manifest, rng: np.random.Generator) -> Cue:
+        """Bring an older cue head up to date with all of the manifest's domains."""
+        return self._cue.refit(manifest, manifest.domains, _CUE_REFIT_PASSES * self._window, rng)
+
+    def _adapt(self, lesson: Lesson, place: Domain, new: Entries) -> Domain:
+        learnt = self._method.adapt(lesson)
+        memory = lesson.memory.extended(new.id, place.centre, learnt.labels)
+        return replace(
+            place,
+            model=self._blobs.put_weights(self._networks.model_weights()),
+            memory=memory.trimmed(self._window, len(self._spec.classes)).save(self._blobs),
+            state=learnt.state,
+            borrowed=False,
+        )
+
+    def _landmarks(self, start: Domain, replay: Seen, rng: np.random.Generator) -> Seen:
+        if "generator" not in start.state or len(replay):
+            return replay
+        classes = len(self._spec.classes)
+        labels = np.arange(max(3 * self._window, 5 * classes)) % classes
+        features = self._source_model.load(start.state["generator"], rng)(labels)
+        return Seen(features, features, np.eye(classes)[labels])
+
+    @cached_property
+    def _method(self) -> Method:
+        settings = self._settings.learn
+        if settings.method == "coss":
+            return Coss(self._networks, self._spec, settings)
+        return Iada(self._networks, self._spec, settings, self._blobs, self._source_model)
+
+    @cached_property
+    def _source_model(self) -> SourceModel:
+        return SourceModel(self._networks, self._blobs)
+
+    @cached_property
+    def _source(self) -> Examples:
+        ids = self._store.ledger.entries(State.SOURCE).id
+        if not len(ids):
+            return Examples.evenly(self._inputs[ids], ids)
+        some = np.random.default_rng(0).permutation(ids)[: _SOURCE_WINDOWS * self._window]
+        source = self._store.ledger.load(some)
+        assert source.y is not None
+        return Examples.evenly(source.x, source.y)

@@ -1,0 +1,45 @@
+"""A domain's replay memory: the latest samples of each class, by ledger id.
+
+Keeping them by class is what lets a rare or absent class survive a long stretch without it.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from cueline.store.blobs import Blobs
+from cueline.store.columns import Columns
+
+_WINDOWS_KEPT = 3
+_LEAST_PER_CLASS = 5
+
+
+@dataclass(frozen=True)
+class Memory(Columns):
+    id: np.ndarray
+    label: np.ndarray
+    domain: np.ndarray
+    is_source: np.ndarray
+    """True where the label is the source's own, and so is never revised."""
+
+    @classmethod
+    def load(cls, blobs: Blobs, key: str) -> Self:
+        return cls(**blobs.get_arrays(key))
+
+    def save(self, blobs: Blobs) -> str:
+        return blobs.put_arrays(vars(self))
+
+    def extended(self, ids: np.ndarray, domain: float, labels: np.ndarray) -> Self:
+        """With a window's samples added; `labels` covers the old samples, then the new."""
+        return type(self)(
+            np.concatenate([self.id, ids]),
+            labels.astype(np.int64),
+            np.concatenate([self.domain, np.full(len(ids), domain)]),
+            np.concatenate([self.is_source, np.zeros(len(ids), bool)]),
+        )
+
+    def trimmed(self, window: int, classes: int) -> Self:
+        most = max(_LEAST_PER_CLASS, _WINDOWS_KEPT * window // classes)
+        latest = [np.flatnonzero(self.label == label)[-most:] for label in range(classes)]
+        return self[np.sort(np.concatenate(latest))]

@@ -1,0 +1,42 @@
+"""Two views of how alike samples are: the network's features, and the inputs themselves."""
+
+import math
+
+import numpy as np
+
+_SKETCH_SIDE = 16
+
+
+def unit(rows: np.ndarray) -> np.ndarray:
+    return rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-12)
+
+
+def sketch(x: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """Each input as a short vector, centred on `reference`, in which distances make sense."""
+    if x.ndim == 4:
+        return _thumbnails(x) - _thumbnails(reference).mean(0)
+    spread = reference.std(0, dtype=float)
+    scaled = (x - reference.mean(0, dtype=float)) / np.where(spread > 0, spread, np.inf)
+    return scaled.clip(-1e6, 1e6).astype(np.float32)
+
+
+def nearest(view: np.ndarray, count: int) -> np.ndarray:
+    """For each row, the `count` other rows with the largest dot product."""
+    found = np.empty((len(view), count), np.intp)
+    for start in range(0, len(view), 256):
+        likeness = view[start : start + 256] @ view.T
+        np.fill_diagonal(likeness[:, start:], -np.inf)
+        rows = np.arange(len(likeness))
+        for rank in range(count):  # For a few neighbours, this is quicker than a partition.
+            best = found[start : start + 256, rank] = likeness.argmax(1)
+            likeness[rows, best] = -np.inf
+    return found
+
+
+def _thumbnails(images: np.ndarray) -> np.ndarray:
+    down, across = (math.ceil(side / _SKETCH_SIDE) for side in images.shape[1:3])
+    height, width = images.shape[1] // down * down, images.shape[2] // across * across
+    cells = np.zeros((len(images), height // down, width // across, images.shape[3]), np.float32)
+    for row, column in np.ndindex(down, across):
+        cells += images[:, row:height:down, column:width:across]
+    return cells.reshape(len(images), -1)

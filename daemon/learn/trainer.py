@@ -1,0 +1,109 @@
+"""Training steps that are traced once and reused by every increment."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import keras
+import numpy as np
+
+from cueline.daemon.learn.noise import Noise, blend
+from cueline.store.columns import Columns
+from cueline.store.manifest import Spec
+
+_WARM_UP_STEPS = 5
+_SMOOTHING = 0.05
+_INFERENCE_VALUES = 2**18
+
+
+class Stepper:
+    """A compiled model with its optimiser. Batches keep one shape, so nothing is retraced."""
+
+    def __init__(self, model: keras.Model, loss: keras.losses.Loss, momentum: float = 0.9) -> None:
+        self.model = model
+        # XLA is slower than oneDNN for convolutions on a CPU.
+        model.compile(keras.optimizers.Adam(beta_1=momentum), loss, jit_compile=False)
+        model.optimizer.build(model.trainable_variables)
+
+    def reset(self, rng: np.random.Generator) -> None:
+        """Forget earlier runs, so that a version depends on its parent, samples and seed alone."""
+        for variable in self.model.optimizer.variables:
+            variable.assign(np.zeros(variable.shape, variable.dtype))
+        for variable in self.model.non_trainable_variables:
+            if "seed_generator" in variable.path:
+                variable.assign(np.array([rng.integers(2**31), 0], variable.dtype))
+
+    def step(self, x: np.ndarray, y: np.ndarray, rate: float) -> None:
+        self.model.optimizer.learning_rate = rate
+        self.model.train_on_batch(
+            x.astype(np.float32, copy=False), y.astype(np.float32, copy=False)
+        )
+
+
+@dataclass(frozen=True)
+class Examples(Columns):
+    """Labelled inputs, each drawn in proportion to its weight."""
+
+    x: np.ndarray
+    labels: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def evenly(cls, x: np.ndarray, labels: np.ndarray, total: float = 1.0) -> "Examples":
+        return cls(x, labels, np.full(len(x), total / max(len(x), 1)))
+
+
+class Trainer:
+    """Fits a classifier that outputs logits."""
+
+    def __init__(self, model: keras.Model, batch: int) -> None:
+        self.batch = batch
+        self._stepper = Stepper(model, keras.losses.CategoricalCrossentropy(from_logits=True))
+        self._targets = np.eye(model.output_shape[-1], dtype=np.float32)
+
+    def steps(self, passes: float, least: int = 1) -> int:
+        return max(least, math.ceil(passes / self.batch))
+
+    def fit(
+        self,
+        examples: Examples,
+        steps: int,
+        peak: float,
+        rng: np.random.Generator,
+        noisy: bool = True,
+        advance: Callable[[], None] = lambda: None,
+    ) -> None:
+        noise = Noise(examples.x)
+        self._stepper.reset(rng)
+        for rows, rate in zip(self._draw(examples, steps, rng), rates(steps, peak), strict=True):
+            x, y = examples.x[rows], self._targets[examples.labels[rows]]
+            if noisy:
+                x, y = blend(noise(x, rng), y * (1 - _SMOOTHING) + _SMOOTHING / y.shape[1], rng)
+            self._stepper.step(x, y, rate)
+            advance()
+
+    def _draw(self, examples: Examples, steps: int, rng: np.random.Generator) -> np.ndarray:
+        """Systematic sampling: each example comes up as often as its weight says, to within one."""
+        count = steps * self.batch
+        edges = np.cumsum(examples.weights, dtype=float)
+        points = (np.arange(count) + rng.random()) * (edges[-1] / count)
+        rows = np.minimum(np.searchsorted(edges, points), len(edges) - 1)
+        return rng.permutation(rows).reshape(steps, self.batch)
+
+
+def batch_size(spec: Spec) -> int:
+    return 128 if spec.source_size >= 2_000 and math.prod(spec.shape) <= 4_096 else 32
+
+
+def rates(steps: int, peak: float) -> np.ndarray:
+    """A short rise, as a fresh Adam's first steps are large, then a straight fall to zero."""
+    step = np.arange(steps)
+    return peak * np.minimum((step + 1) / _WARM_UP_STEPS, 1) * (1 - step / steps)
+
+
+def infer(model: keras.Model, x: np.ndarray) -> np.ndarray:
+    if not len(x):
+        return np.zeros((0, *model.output_shape[1:]), np.float32)
+    size = max(16, _INFERENCE_VALUES // x[0].size)
+    batches = (x[i : i + size].astype(np.float32, copy=False) for i in range(0, len(x), size))
+    return np.concatenate([model.predict_on_batch(batch) for batch in batches])

@@ -1,0 +1,1 @@
+"""The thesis's measures, as pure functions of scores."""

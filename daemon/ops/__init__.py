@@ -1,0 +1,1 @@
+"""What an operator can do, written once. The command line calls these."""

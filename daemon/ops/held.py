@@ -1,0 +1,45 @@
+"""The operator's say over what is learnt: held samples, and the pause switch."""
+
+from collections.abc import Collection
+
+from cueline.daemon.ops.project import Project, operator
+from cueline.store.errors import NotFoundError
+from cueline.store.records import Hold, HoldKind
+
+
+def release(project: Project, ids: Collection[int] = ()) -> int:
+    """Return the given holds, or all, to the backlog. Returns how many samples that was."""
+    store = project.store
+    with store.transaction():
+        # A rollback's samples may never have been screened, so releasing them overrules nothing.
+        count = sum(
+            store.holds.requeue(hold.id, overrule=hold.kind is not HoldKind.ROLLBACK)
+            for hold in _chosen(project, ids)
+        )
+        if count:
+            store.events.add("released", f"{operator()} released {count:,} held samples.")
+    return count
+
+
+def discard(project: Project, ids: Collection[int] = ()) -> int:
+    """Never learn from the given holds, or from any. Returns how many samples that was."""
+    store = project.store
+    with store.transaction():
+        if count := sum(store.holds.discard(hold.id) for hold in _chosen(project, ids)):
+            store.events.add("discarded", f"{operator()} discarded {count:,} held samples.")
+    return count
+
+
+def set_paused(project: Project, paused: bool) -> None:
+    store, verb = project.store, "paused" if paused else "resumed"
+    with store.transaction():
+        if store.control.get().paused != paused:
+            store.control.set_paused(paused)
+            store.events.add(verb, f"{operator()} {verb} adaptation.")
+
+
+def _chosen(project: Project, ids: Collection[int]) -> list[Hold]:
+    holds = {hold.id: hold for hold in project.store.holds.all()}
+    if missing := sorted(set(ids) - holds.keys()):
+        raise NotFoundError(f"There is no hold {missing[0]}. `cueline held list` shows them.")
+    return [holds[hold] for hold in set(ids) or holds]

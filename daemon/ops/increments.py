@@ -1,0 +1,178 @@
+"""The trainer's work: take in files, plan an increment, and record what came of it."""
+
+import time
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cueline.daemon.ops.drafts import Drafter
+from cueline.daemon.ops.project import Project
+from cueline.daemon.stream import plan as planning
+from cueline.daemon.stream.axis import spell
+from cueline.daemon.stream.inbox import Inbox
+from cueline.daemon.stream.plan import Plan
+from cueline.store.errors import ConflictError
+from cueline.store.manifest import Manifest
+from cueline.store.records import Account, Draft, Entries, HoldKind, Live, State
+
+if TYPE_CHECKING:
+    from cueline.daemon.learn.learner import Learner
+    from cueline.daemon.learn.triage import SetAside
+
+_INGEST_SECONDS = 20
+_REFUSED = "The gate refused the version made from them; `cueline history` says why."
+
+
+@dataclass(frozen=True)
+class _Turn:
+    """What an increment saw of the store when it began."""
+
+    live: Live
+    frontier: Manifest
+    began: float
+
+
+class Increments:
+    def __init__(self, project: Project, token: str) -> None:
+        self._project = project
+        self._store = project.store
+        self._token = token
+        self._window = planning.window_size(project.spec, project.settings.learn.window)
+        self._retried_for: Manifest | None = None
+
+    def take_in(self) -> bool:
+        """Store the inbox's files for a while. Returns True if more are waiting."""
+        project, stream = self._project, self._project.settings.stream
+        project.inbox.mkdir(parents=True, exist_ok=True)
+        rejected = project.path(stream.rejected)
+        inbox = Inbox(self._store, project.spec, project.inbox, rejected, stream.patience)
+        return inbox.take_all(time.monotonic() + _INGEST_SECONDS)
+
+    def step(self, max_wait: float) -> bool:
+        """Deal with one window if one is due. Returns False if none was."""
+        store, live = self._store, self._store.versions.live()
+        if store.control.get().paused:
+            return False
+        turn = _Turn(live, store.versions.frontier(live.version), time.monotonic())
+        self._retry_holds(turn.frontier)
+        queues = store.ledger.queues()
+        backlog = sum(queue.count for queue in queues)
+        waited = max(time.time() - store.ledger.queued_since(), 0)
+        if not planning.is_due(backlog, self._window, waited, max_wait):
+            return False
+        in_hand = store.versions.get(live.version).domain
+        queue = planning.next_queue(turn.frontier, queues, in_hand)
+        if len(queued := store.ledger.entries(State.QUEUED, queue.domain)):
+            try:
+                plan = planning.plan(turn.frontier, queue, queued, self._window, backlog)
+                self._attempt(turn, plan, in_hand)
+            except ConflictError:
+                store.events.add("dropped", "Dropped an increment: the live version had moved.")
+        return True
+
+    def _retry_holds(self, frontier: Manifest) -> None:
+        if frontier != self._retried_for:
+            for hold in planning.worth_retrying(frontier, self._store.holds.all()):
+                self._store.holds.requeue(hold.id)
+            self._retried_for = frontier
+
+    def _attempt(self, turn: _Turn, plan: Plan, in_hand: float | None) -> None:
+        from cueline.daemon.learn.learner import Candidate, Steady
+
+        steady = self._store.ledger.last_steady(turn.live.version, self._window)
+        earlier = planning.top_up(turn.frontier, plan, steady, self._window)
+        under_way = in_hand == plan.approach.start.centre and not len(steady)
+        seed = [self._project.settings.learn.seed, turn.live.version, plan.span.id[0]]
+        rng = np.random.default_rng(seed)
+        match outcome := self._learner.attempt(turn.frontier, plan, earlier, under_way, rng):
+            case Candidate():
+                method = self._project.settings.learn.method
+                account = _account(method, outcome.plan, outcome.readings, outcome.reasons)
+                draft = self._drafter.draft(outcome.manifest, account, turn.began)
+                self._record(turn, outcome.plan, draft, earlier)
+            case Steady():
+                self._note_steady(turn, outcome.plan, outcome.readings)
+            case _:
+                self._set_aside(turn, plan, outcome)
+
+    def _record(self, turn: _Turn, plan: Plan, draft: Draft, earlier: Entries) -> None:
+        store, account = self._store, draft.account
+        with store.transaction():
+            self._require_unmoved(turn)
+            version = store.versions.add(draft, turn.live.version)
+            summary = (
+                f"Version {version} (domain {spell(plan.domain)}, {account.samples:,} samples)"
+            )
+            if account.reasons:
+                gap = plan.approach.gap
+                store.holds.add(plan.span.id, HoldKind.REFUSED, plan.domain, _REFUSED, gap, version)
+                store.events.add(
+                    "refused", f"{summary} was refused. {' '.join(account.reasons)}", version
+                )
+                return
+            store.ledger.mark(plan.passed_over.id, State.PASSED_OVER, version=version)
+            store.ledger.mark(earlier.join(plan.window).id, State.LEARNT, version=version)
+            store.versions.move_live(version, turn.live.id, "increment", "daemon")
+            store.events.add("increment", f"{summary} is live.", version)
+
+    def _note_steady(self, turn: _Turn, plan: Plan, readings: dict[str, float]) -> None:
+        """No new version is needed, unless another model than the one that fits would answer."""
+        store, place = self._store, plan.reached(turn.frontier)
+        served = store.versions.manifest(turn.live.version).domains
+        centres = np.array(list(served))
+        answering = served[centres[self._project.axis.nearest(plan.span.context, centres)[0]]]
+        if answering.model != place.model:
+            account = _account("steady", plan, readings, [])
+            draft = self._drafter.draft(turn.frontier.with_domains(place), account, turn.began)
+            self._record(turn, plan, draft, plan.span[:0])
+            return
+        with store.transaction():
+            self._require_unmoved(turn)
+            store.ledger.mark(plan.span.id, State.STEADY, version=turn.live.version)
+            store.versions.add_sighting(turn.live.version, place, answering.centre)
+            store.events.add_once(
+                "steady", f"No drift in domain {spell(plan.domain)}; its model stays."
+            )
+
+    def _set_aside(self, turn: _Turn, plan: Plan, finding: "SetAside") -> None:
+        ids = plan.window.id[finding.rows]
+        gap = plan.approach.gap if finding.kind is HoldKind.UNLIKE else None
+        with self._store.transaction():
+            self._require_unmoved(turn)
+            self._store.holds.add(ids, finding.kind, plan.domain, finding.reason, gap)
+            message = f"Held samples in domain {spell(plan.domain)}. {finding.reason}"
+            self._store.events.add_once("held", message)
+
+    def _require_unmoved(self, turn: _Turn) -> None:
+        """An operator's rollback, or another trainer, wins over work in progress."""
+        self._store.control.renew(self._token)
+        self._store.versions.require_live(turn.live)
+
+    @cached_property
+    def _learner(self) -> "Learner":
+        from cueline.daemon.learn.learner import Learner  # Keras loads only once there is work.
+
+        versions = self._store.versions
+        return Learner(
+            self._store, versions.manifest(versions.live().version), self._project.settings
+        )
+
+    @cached_property
+    def _drafter(self) -> Drafter:
+        return Drafter(self._project)
+
+
+def _account(method: str, plan: Plan, readings: dict[str, float], reasons: list[str]) -> Account:
+    return Account(
+        method=method,
+        domain=plan.domain,
+        started_from=plan.approach.start.centre,
+        samples=len(plan.drawn),
+        passed_over=len(plan.passed_over),
+        context_low=float(plan.span.context.min()),
+        context_high=float(plan.span.context.max()),
+        readings={name: value for name, value in readings.items() if np.isfinite(value)},
+        reasons=reasons,
+    )

@@ -1,0 +1,80 @@
+"""A project: a config file, and the store that it names."""
+
+import getpass
+import socket
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from sqlalchemy import make_url
+
+from cueline.daemon import config
+from cueline.daemon.settings import Settings
+from cueline.daemon.stream.axis import Axis
+from cueline.store.manifest import Spec
+from cueline.store.store import Store
+
+
+@dataclass(frozen=True)
+class Project:
+    folder: Path
+    settings: Settings
+
+    @classmethod
+    def open(cls, config_file: Path) -> Self:
+        project = cls(config_file.absolute().parent, config.load(config_file))
+        project.store.db.check()
+        project._check_axis(config_file)
+        return project
+
+    @cached_property
+    def store(self) -> Store:
+        url = make_url(self.settings.store.url)
+        if url.get_backend_name() == "sqlite":
+            url = url.set(database=str(self.path(Path(url.database or ""))))
+        return Store(url, self.path(self.settings.store.blobs))
+
+    @cached_property
+    def spec(self) -> Spec:
+        return self.store.versions.manifest(self.store.versions.live().version).spec
+
+    @property
+    def axis(self) -> Axis:
+        return Axis.of(self.spec)
+
+    @property
+    def inbox(self) -> Path:
+        return self.path(self.settings.stream.inbox)
+
+    def path(self, configured: Path) -> Path:
+        return self.folder / configured.expanduser()
+
+    def check_folders(self) -> None:
+        """Everything in the inbox is consumed or moved, so nothing else may live there."""
+        store = self.store
+        rejected = self.path(self.settings.stream.rejected)
+        for other in filter(None, (self.folder, rejected, store.blobs.root, store.db.file)):
+            if other.resolve().is_relative_to(self.inbox.resolve()):
+                raise config.ConfigError(
+                    f"stream.inbox is '{self.settings.stream.inbox}', which holds {other}. "
+                    "Give the inbox a folder of its own."
+                )
+
+    def _check_axis(self, config_file: Path) -> None:
+        for key in ("period", "domain_width"):
+            given, fixed = getattr(self.settings.stream, key), getattr(self.spec, key)
+            if given not in (None, fixed):
+                raise config.ConfigError(
+                    f"{config_file}: stream.{key} is {given:g}, but the store was made with "
+                    f"{fixed or 'null'}. Set it back, or start a new project with `cueline init`."
+                )
+
+
+def operator() -> str:
+    """Who is at the keyboard."""
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        user = "unknown"
+    return f"{user}@{socket.gethostname()}"

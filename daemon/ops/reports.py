@@ -1,0 +1,127 @@
+"""What the store can tell an operator, as the plain values that `--json` prints."""
+
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import Any
+
+from cueline.daemon.ops.measures import Measures
+from cueline.daemon.ops.project import Project
+from cueline.daemon.stream.inbox import waiting_files
+from cueline.daemon.stream.plan import window_size
+from cueline.store.records import Event, Live, State, Version
+
+Report = dict[str, Any]
+_PROGRESS = ("increment", "refused", "steady", "held", "failed")
+
+
+def status(project: Project) -> Report:
+    store = project.store
+    live, counts = store.versions.live(), store.ledger.counts()
+    trainer, outcome = store.control.trainer(), store.events.last_of(_PROGRESS)
+    return {
+        "live": live.version,
+        "live_since": _move(live),
+        "versions": store.versions.count(),
+        "domains": list(store.versions.frontier(live.version).domains),
+        "backlog": counts[State.QUEUED],
+        "window": window_size(project.spec, project.settings.learn.window),
+        "inbox": len(waiting_files(project.inbox)),
+        "rejected": len(list(project.path(project.settings.stream.rejected).glob("*.reason.txt"))),
+        "samples": {state.value: count for state, count in counts.items()},
+        "held": held(project),
+        "paused": store.control.get().paused,
+        "daemon": trainer
+        and {"pid": trainer.pid, "host": trainer.host, "address": trainer.address},
+        "next_run": _time(trainer.next_run)
+        if trainer and trainer.address and trainer.next_run
+        else None,
+        "last_outcome": outcome and _event(outcome),
+    }
+
+
+def held(project: Project) -> list[Report]:
+    return [
+        {
+            "id": hold.id,
+            "kind": hold.kind.value,
+            "samples": hold.count,
+            "domain": hold.domain,
+            "context_low": hold.domain + hold.low,
+            "context_high": hold.domain + hold.high,
+            "reason": hold.reason,
+            "retried": hold.gap is not None and hold.gap > 0,
+            "since": _time(hold.at),
+        }
+        for hold in project.store.holds.all()
+    ]
+
+
+def history(project: Project) -> list[Report]:
+    live, versions, measures = _snapshot(project)
+    return [_summary(version, live, measures) for version in versions.values()]
+
+
+def show(project: Project, number: int) -> Report:
+    store = project.store
+    version = store.versions.get(number)
+    live, _, measures = _snapshot(project)
+    manifest = store.versions.manifest(number)
+    return _summary(version, live, measures) | {
+        "seed": version.seed,
+        "settings": version.settings,
+        "libraries": version.libraries,
+        "classes": manifest.spec.classes,
+        "cue": manifest.cue.weights,
+        "domains": [asdict(domain) for domain in manifest.domains.values()],
+        "went_live": [_move(m) for m in store.versions.moves().values() if m.version == number],
+    }
+
+
+def metrics(project: Project) -> Report:
+    live, versions, measures = _snapshot(project)
+    return {
+        "live": live,
+        "probed_domains": measures.domains.tolist(),
+        "domains": measures.of_domains(live),
+        "measures": measures.of_version(live),
+        "versions": [
+            _summary(version, live, measures) | {"scores": measures.scores(version.id)}
+            for version in versions.values()
+        ],
+    }
+
+
+def events(project: Project, limit: int | None = None) -> list[Report]:
+    return [_event(event) for event in project.store.events.latest(limit)]
+
+
+def _snapshot(project: Project) -> tuple[int, dict[int, Version], Measures]:
+    """Read in this order, each is complete for the one before, even while the daemon records."""
+    live = project.store.versions.live().version
+    versions = project.store.versions.all()
+    return live, versions, Measures(project.store, versions)
+
+
+def _summary(version: Version, live: int, measures: Measures) -> Report:
+    fields = ("parent", "method", "domain", "started_from", "restored_from", "verdict", "reasons",
+              "samples", "passed_over", "context_low", "context_high", "seconds")  # fmt: skip
+    return {
+        "version": version.id,
+        "live": version.id == live,
+        **{name: getattr(version, name) for name in fields},
+        "created_at": _time(version.created_at),
+        "measures": measures.of_version(version.id),
+        "label_free": version.readings,
+    }
+
+
+def _move(move: Live) -> Report:
+    return {"action": move.action, "by": move.actor, "reason": move.reason, "at": _time(move.at)}
+
+
+def _event(event: Event) -> Report:
+    return asdict(event) | {"at": _time(event.at)}
+
+
+def _time(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")

@@ -1,0 +1,196 @@
+"""Moving the live pointer by hand: rollback, one-domain rollback and promotion."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from cueline.daemon.ops.project import Project, operator
+from cueline.daemon.stream.axis import spell
+from cueline.store.errors import ConflictError, CuelineError, NotFoundError
+from cueline.store.lineage import embodied
+from cueline.store.manifest import Manifest
+from cueline.store.records import Account, Live, Version
+from cueline.store.store import Store
+
+_ATTEMPTS = 5
+_BEHIND = "They are behind a version that was rolled back."
+_BACKLOG = "They were waiting when the operator rolled back."
+
+
+@dataclass(frozen=True)
+class Move:
+    live: int
+    previous: int
+    held: int
+    """How many samples the move set aside."""
+    grown_from_abandoned: list[float] = field(default_factory=list)
+    """After a one-domain rollback, the domains that still build on the abandoned model."""
+
+
+def rollback(project: Project, target: int | None = None, reason: str = "") -> Move:
+    """Go back to `target`, or to what was live before."""
+    store = project.store
+    with store.transaction():
+        live, moves = store.versions.live(), store.versions.moves()
+        target = _earlier(live, moves) if target is None else target
+        _require_usable(store, store.versions.get(target), live)
+        if all(move.version != target for move in moves.values()):
+            raise CuelineError(f"Version {target} was never live. Use `cueline promote {target}`.")
+        held = store.holds.add_backlog(_BACKLOG)
+        return _move(store, live, target, _before(target, live, moves), "rollback", reason, held)
+
+
+def rollback_domain(project: Project, target: int | None, domain: float, reason: str = "") -> Move:
+    """Make a version that is the live one, with one domain as it was in `target`."""
+    from cueline.daemon.ops.drafts import Drafter
+
+    store, domain = project.store, _named_domain(project, domain)
+    target = _before_last_change(store, domain) if target is None else target
+    manifest = _with_restored(store, store.versions.live(), target, domain)
+    from cueline.daemon.learn.learner import Learner
+
+    learner, drafter = Learner(store, manifest, project.settings), Drafter(project)
+    account = Account(method="rollback", domain=domain, restored_from=target)
+    # With the backlog held first, the daemon soon has nothing left to race this with.
+    held = store.holds.add_backlog(_BACKLOG)
+    for _ in range(_ATTEMPTS):
+        began, live = time.monotonic(), store.versions.live()
+        manifest = _with_restored(store, live, target, domain)
+        cue = learner.refit_cue(manifest, np.random.default_rng(project.settings.learn.seed))
+        draft = drafter.draft(replace(manifest, cue=cue), account, began)
+        with store.transaction():
+            held += store.holds.add_backlog(_BACKLOG)
+            if store.versions.live() == live:
+                version = store.versions.add(draft, live.version)
+                move = _move(store, live, version, live.id, "rollback", reason, held)
+                return replace(move, grown_from_abandoned=_offspring(store, move, domain))
+    raise ConflictError("New versions keep going live. Run `cueline pause`, then try again.")
+
+
+def promote(
+    project: Project, target: int, confirm: Callable[[list[float]], None], reason: str = ""
+) -> Move:
+    """Overrule the gate. If `target`'s parent is not live, `confirm` hears what would go back."""
+    store = project.store
+    live, version = store.versions.live(), store.versions.get(target)
+    _require_usable(store, version, live)
+    if version.parent != live.version:
+        confirm(_going_back(store, version, live))
+    with store.transaction():
+        store.versions.require_live(live)
+        return _move(store, live, target, live.id, "promote", reason)
+
+
+def _move(
+    store: Store,
+    live: Live,
+    target: int,
+    previous: int | None,
+    action: str,
+    reason: str,
+    held: int = 0,
+) -> Move:
+    versions, who = store.versions.all(), operator()
+    before, after = embodied(versions, live.version), embodied(versions, target)
+    held += store.holds.add_behind(before - after, _BEHIND)
+    store.holds.lift_behind(after - before)
+    store.versions.move_live(target, previous, action, who, reason)
+    what = f"{action.capitalize()} from version {live.version} to {target} by {who}"
+    store.events.add(action, f"{what}: {reason}" if reason else f"{what}.", target)
+    return Move(target, live.version, held)
+
+
+def _require_usable(store: Store, version: Version, live: Live) -> None:
+    if version.id == live.version:
+        raise CuelineError(f"Version {version.id} is already live.")
+    _require_sound(store, version, store.versions.manifest(version.id).serving_blobs())
+
+
+def _require_sound(store: Store, version: Version, blobs: set[str]) -> None:
+    if version.readings.get("finite", 1) < 1:
+        raise CuelineError(
+            f"Version {version.id} gives outputs that are not finite; it cannot serve."
+        )
+    for blob in blobs:
+        store.blobs.get(blob)
+
+
+def _earlier(live: Live, moves: Mapping[int, Live]) -> int:
+    while live.previous is not None:
+        if (earlier := moves[live.previous]).version != live.version:
+            return earlier.version
+        live = earlier
+    raise CuelineError(f"Nothing was live before version {live.version}.")
+
+
+def _before(target: int, live: Live, moves: Mapping[int, Live]) -> int | None:
+    """Where a further bare rollback leads: on past `target`, so that it never toggles."""
+    step = live.previous
+    while step is not None and moves[step].version != target:
+        step = moves[step].previous
+    if step is None:  # `target` lies on an abandoned branch; carry on along that one.
+        step = max(move.id for move in moves.values() if move.version == target)
+    return moves[step].previous
+
+
+def _named_domain(project: Project, name: float) -> float:
+    domain = float(project.axis.domain(name))
+    if not abs(project.axis.offset(name, domain)) <= 1e-3 * project.axis.width:
+        raise NotFoundError(
+            f"{spell(name)} is not a domain's name; it lies in domain {spell(domain)}."
+        )
+    return domain
+
+
+def _before_last_change(store: Store, domain: float) -> int:
+    versions = store.versions.all()
+    changes = [
+        v for v in embodied(versions, store.versions.live().version) if versions[v].domain == domain
+    ]
+    if not changes:
+        raise NotFoundError(f"No increment has changed domain {spell(domain)}.")
+    return versions[max(changes)].parent or 1
+
+
+def _with_restored(store: Store, live: Live, target: int, domain: float) -> Manifest:
+    """The live manifest with `target`'s domain, and a cue head that never saw what is dropped."""
+    old, current = store.versions.manifest(target), store.versions.frontier(live.version)
+    if domain not in old.domains:
+        having = [v for v in store.versions.all() if domain in store.versions.manifest(v).domains]
+        raise NotFoundError(
+            f"Version {target} has no model for domain {spell(domain)}. "
+            f"Versions that have one: {', '.join(map(str, having)) or 'none'}."
+        )
+    restored = old.domains[domain]
+    if domain in current.domains and current.domains[domain].model == restored.model:
+        raise CuelineError(f"Domain {spell(domain)} already has version {target}'s model.")
+    version = store.versions.get(target)
+    if version.reasons and version.domain == domain:
+        raise CuelineError(f"The gate refused version {target}. Use `cueline promote {target}`.")
+    _require_sound(store, version, {restored.model})
+    manifest = current.with_domains(restored)
+    fits = set(old.cue.slots) <= manifest.domains.keys()
+    return replace(manifest, cue=(old if fits else store.versions.manifest(1)).cue)
+
+
+def _offspring(store: Store, move: Move, domain: float) -> list[float]:
+    versions = store.versions.all()
+    kept = embodied(versions, move.live)
+    abandoned = embodied(versions, move.previous) - kept
+    family = {domain}
+    for version in sorted(v for v in kept if v > min(abandoned, default=move.live)):
+        if versions[version].started_from in family:
+            family.add(versions[version].domain or 0.0)
+    domains = store.versions.manifest(move.live).domains
+    lent = (d for d in domains.values() if d.borrowed and d.grown_from in family)
+    family |= {d.centre for d in lent if d.model != domains[domain].model}
+    return sorted(family - {domain})
+
+
+def _going_back(store: Store, version: Version, live: Live) -> list[float]:
+    """The domains whose progress since `version` branched off would be undone."""
+    versions = store.versions.all()
+    lost = embodied(versions, live.version) - embodied(versions, version.id)
+    return sorted({domain for v in lost if (domain := versions[v].domain) is not None})

@@ -1,0 +1,33 @@
+"""The three ways to run: train and serve, train once, or only serve."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from cueline.daemon.ops.project import Project
+from cueline.daemon.ops.schedule import Schedule
+from cueline.daemon.progress import Progress, silent
+from cueline.daemon.serve.server import Server
+
+_NICENESS = 5
+"""Requests come first, yet training is not starved on a busy machine."""
+
+
+@contextmanager
+def daemon(project: Project, port: int | None = None) -> Iterator[Server]:
+    """Adapt on schedule in the background; the caller runs the server that this yields."""
+    with Schedule.holding(project, _NICENESS) as schedule:
+        listening = server(project, port)
+        schedule.repeat(listening.address, on_deposed=listening.stop)
+        yield listening
+
+
+def run_once(project: Project, progress: Progress = silent) -> None:
+    with Schedule.holding(project) as schedule:
+        schedule.once(progress)
+
+
+def server(project: Project, port: int | None = None) -> Server:
+    settings = project.settings.serve
+    if port is not None:
+        settings = settings.model_copy(update={"port": port})
+    return Server(project.store, project.settings.name, settings)

@@ -1,0 +1,114 @@
+"""The trainer: holds the lease, and drives the worker once or on a schedule."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+
+from apscheduler.schedulers.background import BackgroundScheduler
+from apscheduler.triggers.interval import IntervalTrigger
+
+from cueline.daemon.cron import cron_trigger
+from cueline.daemon.ops.project import Project
+from cueline.daemon.ops.worker import Worker, WorkerError
+from cueline.daemon.progress import Progress, silent
+from cueline.store.control import LEASE_SECONDS
+from cueline.store.errors import LeaseError
+
+log = logging.getLogger(__name__)
+_LOOK = "look"
+
+
+class Schedule:
+    def __init__(self, project: Project, token: str, niceness: int) -> None:
+        self._store = project.store
+        self._settings = project.settings.schedule
+        self._token = token
+        self._worker = Worker(project, token, niceness)
+        # APScheduler would drop a job that is over a second late.
+        defaults = {"misfire_grace_time": None, "coalesce": True, "max_instances": 1}
+        self._scheduler = BackgroundScheduler(job_defaults=defaults)
+        self._logged = max((event.id for event in self._store.events.latest(1)), default=0)
+        self._announced: dict[str, object] = {}
+        self._on_deposed: Callable[[], None] = lambda: None
+        self.deposed: LeaseError | None = None
+
+    @classmethod
+    @contextmanager
+    def holding(cls, project: Project, niceness: int = 0) -> Iterator["Schedule"]:
+        """Become the store's trainer. Leaving drops any increment in progress, losing nothing."""
+        project.check_folders()
+        with project.store.control.lease() as token:
+            schedule = cls(project, token, niceness)
+            schedule._scheduler.add_job(schedule._renew, IntervalTrigger(seconds=LEASE_SECONDS / 6))
+            schedule._scheduler.start()
+            try:
+                yield schedule
+            finally:
+                schedule._worker.close()
+                schedule._scheduler.shutdown()
+            if schedule.deposed:
+                raise schedule.deposed
+
+    def once(self, progress: Progress = silent) -> None:
+        """Take in the inbox and run every increment, however small its window."""
+        with self._recording_failure():
+            progress("Reading the inbox", 0, 1)
+            while self._call("take_in"):
+                pass
+            total = self._store.ledger.backlog()
+            progress("Adapting", 0, total)
+            while self._call("step", 0):
+                backlog = self._store.ledger.backlog()
+                total = max(total, backlog)
+                progress("Adapting", total - backlog, total)
+
+    def repeat(self, address: str, on_deposed: Callable[[], None]) -> None:
+        """Start looking on schedule, in the background."""
+        self._on_deposed = on_deposed
+        self._announced["address"] = address
+        cron, missed = self._settings.cron, self._store.control.get().next_run
+        trigger = cron_trigger(cron) if cron else IntervalTrigger(seconds=self._settings.every)
+        at_once = not cron or (missed is not None and missed < time.time())
+        first = {"next_run_time": datetime.now(UTC)} if at_once else {}
+        self._scheduler.add_job(self._look, trigger, id=_LOOK, **first)
+        self._renew()
+
+    def _look(self) -> None:
+        """Files are taken in between increments, so a look that was skipped misses nothing."""
+        try:
+            with self._recording_failure():
+                while self._call("take_in") | self._call("step", self._settings.max_wait):
+                    pass
+        except WorkerError:
+            self._log_events()  # The next look tries again.
+
+    def _call(self, method: str, *arguments: float) -> bool:
+        busy = self._worker.call(method, *arguments)
+        self._log_events()
+        return bool(busy)
+
+    @contextmanager
+    def _recording_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except WorkerError as error:
+            if not self._worker.closed:
+                self._store.events.add_once("failed", f"Adaptation failed: {error}")
+            raise
+
+    def _log_events(self) -> None:
+        for event in self._store.events.latest(after=self._logged):
+            log.info("%s", event.message)
+            self._logged = event.id
+
+    def _renew(self) -> None:
+        look = self._scheduler.get_job(_LOOK)
+        if look and look.next_run_time:
+            self._announced["next_run"] = look.next_run_time.timestamp()
+        try:
+            self._store.control.renew(self._token, **self._announced)
+        except LeaseError as error:
+            self.deposed = error
+            self._on_deposed()

@@ -1,0 +1,103 @@
+"""The training process. It is spawned, since TensorFlow hangs in a fork, and safe to kill."""
+
+import multiprocessing
+import os
+import signal
+import threading
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+from typing import Any
+
+from cueline.daemon.ops.project import Project
+from cueline.daemon.settings import Settings
+from cueline.store.errors import CuelineError
+
+
+class WorkerError(CuelineError):
+    pass
+
+
+class Worker:
+    """Calls `Increments` methods in a long-lived child, which is replaced if it dies or hangs."""
+
+    def __init__(self, project: Project, token: str, niceness: int) -> None:
+        self._arguments = (project.folder, project.settings, token, niceness)
+        self._time_limit = project.settings.schedule.time_limit
+        self._lock = threading.Lock()
+        self._child: tuple[BaseProcess, Connection] | None = None
+        self.closed = False
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        process, pipe = self._running()
+        try:
+            pipe.send((method, arguments))
+            if not pipe.poll(self._time_limit):
+                self._kill()
+                raise WorkerError(f"It took over {self._time_limit:g} s, the schedule.time_limit.")
+            result, failure = pipe.recv()
+        except (EOFError, OSError):
+            self._kill()
+            raise WorkerError(f"The worker died with exit code {process.exitcode}.") from None
+        if failure:
+            raise WorkerError(failure)
+        return result
+
+    def close(self) -> None:
+        self.closed = True
+        self._kill()
+
+    def _running(self) -> tuple[BaseProcess, Connection]:
+        with self._lock:
+            if self.closed:
+                raise WorkerError("The daemon is stopping.")
+            if self._child is None or not self._child[0].is_alive():
+                spawn = multiprocessing.get_context("spawn")
+                ours, theirs = spawn.Pipe()
+                process = spawn.Process(target=_work, args=(theirs, *self._arguments), daemon=True)
+                process.start()
+                theirs.close()
+                self._child = process, ours
+            return self._child
+
+    def _kill(self) -> None:
+        with self._lock:
+            if self._child:
+                self._child[0].kill()
+                self._child[0].join()
+                self._child = None
+
+
+def _work(pipe: Connection, folder: Path, settings: Settings, token: str, niceness: int) -> None:
+    from cueline.daemon.ops.increments import Increments
+
+    # A terminal or service manager signals the whole group; the parent decides what follows.
+    for stop_signal in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop_signal, signal.SIG_IGN)
+    os.nice(niceness)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    increments = Increments(Project(folder, settings), token)
+    with suppress(EOFError, ConnectionError):
+        while True:
+            method, arguments = pipe.recv()
+            pipe.send(_outcome(getattr(increments, method), arguments))
+
+
+def _outcome(method: Callable[..., Any], arguments: tuple) -> tuple[Any, str | None]:
+    try:
+        return method(*arguments), None
+    except CuelineError as error:
+        return None, str(error)
+    except Exception as error:
+        traceback.print_exc()
+        return None, f"{type(error).__name__}: {error}"
+
+
+def _exit_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(1)

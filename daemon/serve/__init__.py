@@ -1,0 +1,1 @@
+"""Answering requests from exported graphs. Nothing here imports Keras."""

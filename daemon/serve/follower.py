@@ -1,0 +1,55 @@
+"""The hot swap: follow the store's live pointer, loading each version before it answers."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+
+from cueline.daemon.serve.router import Router
+from cueline.daemon.serve.runtime import Runtime
+from cueline.store.store import Store
+
+log = logging.getLogger(__name__)
+_POLL_SECONDS = 0.05
+_RETRY_SECONDS = 2.0
+
+
+class Follower:
+    def __init__(self, store: Store, cache: int) -> None:
+        self._store = store
+        self._runtime = Runtime(store.blobs, cache)
+        self.router = lru_cache(16)(self._router)
+        self.live = self._load(store.versions.live().version)
+        """A request reads this once, and so keeps one version throughout."""
+
+    @contextmanager
+    def following(self) -> Iterator[None]:
+        stop = threading.Event()
+        thread = threading.Thread(target=self._follow, args=(stop,), name="follower")
+        thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join()
+
+    def _follow(self, stop: threading.Event) -> None:
+        failure = ""
+        while not stop.wait(_RETRY_SECONDS if failure else _POLL_SECONDS):
+            try:
+                if (version := self._store.versions.live().version) != self.live.version:
+                    self.live = self._load(version)
+                failure = ""
+            except Exception as error:  # Whatever went wrong, the loaded version keeps answering.
+                if str(error) != failure:
+                    log.error("Still serving version %d: %s", self.live.version, error)
+                failure = str(error)
+
+    def _load(self, version: int) -> Router:
+        router = self.router(version)
+        router.warm()
+        return router
+
+    def _router(self, version: int) -> Router:
+        return Router(version, self._store.versions.manifest(version), self._runtime)

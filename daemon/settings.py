@@ -1,0 +1,142 @@
+"""Every setting, with its default and the comment that `init` writes above it."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+Positive = Annotated[float, Field(gt=0)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Count = Annotated[int, Field(ge=1)]
+MethodName = Literal["coss", "iada", "iada-sdm"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+
+class StoreSettings(Section):
+    url: str = "sqlite:///state/cueline.db"
+    """SQLAlchemy URL of the database. SQLite needs a local disk, not a network mount."""
+    blobs: Path = Path("state/blobs")
+    """Folder of weights and samples."""
+
+    @field_validator("url")
+    @classmethod
+    def _names_a_database(cls, url: str) -> str:
+        from sqlalchemy import make_url
+        from sqlalchemy.exc import ArgumentError
+
+        try:
+            parsed = make_url(url)
+            parsed.get_dialect()
+        except ArgumentError:
+            parsed = None
+        if parsed is None or parsed.database in (None, "", ":memory:"):
+            raise ValueError("Give a database URL such as sqlite:///state/cueline.db")
+        return url
+
+
+class StreamSettings(Section):
+    inbox: Path = Path("inbox")
+    """Folder that is watched for .npz and .h5 files."""
+    rejected: Path = Path("rejected")
+    """Where an unusable file is moved, beside a note that says why."""
+    patience: Annotated[float, Field(ge=0)] = 600
+    """Seconds that a half-written file may lie unchanged before it is rejected."""
+    period: Positive | None = None
+    """The context repeats after this much, such as 24 or 360. Fixed by init."""
+    domain_width: Positive | None = None
+    """How much context one model covers. Fixed by init."""
+
+
+class CossSettings(Section):
+    passes: Positive = 10
+    """Training passes for each new sample (the thesis's n)."""
+    learning_rate: Positive = 0.004
+    """Adam's peak rate; it falls to zero within each increment."""
+    confidence: Share = 0
+    """Samples whose pseudo-label is less sure than this are left out (the thesis's c)."""
+    source_epochs: Annotated[float, Field(ge=0)] = 0
+    """Epochs on the source after each increment (the thesis's r)."""
+    replay: Annotated[float, Field(ge=0, lt=1)] = 0.6
+    """Share of each batch that comes from earlier windows."""
+    neighbours: Annotated[int, Field(ge=0)] = 10
+    """Pseudo-labels are smoothed over this many similar samples."""
+
+
+class IadaSettings(Section):
+    passes: Positive = 15
+    """Training passes for each new sample."""
+    learning_rate: Positive = 0.0002
+    """Adam's peak rate for the encoder."""
+
+
+class LearnSettings(Section):
+    method: MethodName = "coss"
+    """How increments adapt: coss, iada or iada-sdm. May be changed at any time."""
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    """Seeds all randomness."""
+    window: Count | None = None
+    """Samples in one increment. null: a fifth of the source, from 20 to 1,000."""
+    noise: bool = True
+    """Train on shifted, cut and blended inputs. Without it, errors pile up."""
+    opening_epochs: Positive | None = None
+    """Epochs of version 1 on the source (the thesis's o). null: sized from the source."""
+    frozen_trunk: bool = False
+    """Adapt only the last layer, as the thesis's CUEB does. Read by init."""
+    coss: CossSettings = CossSettings()
+    iada: IadaSettings = IadaSettings()
+
+
+class GateSettings(Section):
+    enabled: bool = True
+    """Screen samples and check candidates. Turn it off only to reproduce the papers."""
+    max_ambiguity: Share = 0.6
+    """Samples wait if they lie this evenly between two known classes (1: halfway)."""
+    min_agreement: Share = 0.7
+    """A candidate must agree with its parent on this share of the samples."""
+
+
+class ScheduleSettings(Section):
+    every: Annotated[float, Field(gt=0, le=10**8)] = 60
+    """Seconds between looks at the inbox. Each look runs all increments that are due."""
+    cron: str | None = None
+    """A crontab line such as "0 2 * * *", in local time. If set, it replaces `every`."""
+    max_wait: Annotated[float, Field(ge=0)] = 3600
+    """Seconds after which less than a full window is learnt from."""
+    time_limit: Annotated[float, Field(gt=0, le=10**6)] = 3600
+    """Seconds after which an increment is given up and its worker replaced."""
+
+    @field_validator("cron")
+    @classmethod
+    def _is_a_crontab_line(cls, line: str | None) -> str | None:
+        if line is not None:
+            from cueline.daemon.cron import cron_trigger
+
+            cron_trigger(line)
+        return line
+
+
+class ServeSettings(Section):
+    host: Literal["127.0.0.1", "localhost", "::1"] = "127.0.0.1"
+    """Loopback only: requests are not authenticated."""
+    port: Annotated[int, Field(ge=0, le=65535)] = 8000
+    """0 picks a free one."""
+    cache: Count = 64
+    """How many domain models stay loaded."""
+    max_body_mib: Positive = 64
+    """Larger requests are refused."""
+
+
+class Settings(Section):
+    name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$")] = "default"
+    """The model's name in URLs: letters, digits, and _ . -"""
+    store: StoreSettings = StoreSettings()
+    stream: StreamSettings = StreamSettings()
+    learn: LearnSettings = LearnSettings()
+    gate: GateSettings = GateSettings()
+    schedule: ScheduleSettings = ScheduleSettings()
+    serve: ServeSettings = ServeSettings()

@@ -1,0 +1,1 @@
+"""Reading sample files, ordering them by context, and planning the next increment."""

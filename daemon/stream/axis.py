@@ -1,0 +1,66 @@
+"""The context axis: which domain a context lies in, and how far apart two contexts are."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cueline.store.manifest import Spec
+
+_PLACES = 9  # Hides float error, so that 0.35 / 0.1 is 3.5 and domain 0.3 is spelt 0.3.
+
+
+@dataclass(frozen=True)
+class Axis:
+    width: float
+    period: float | None = None
+
+    @classmethod
+    def of(cls, spec: Spec) -> Self:
+        return cls(spec.domain_width, spec.period)
+
+    def domain(self, context: ArrayLike) -> np.ndarray:
+        """The centre of the domain that each context lies in."""
+        position = np.asarray(context, dtype=float)
+        if self.period is None:
+            return self._centre(np.floor(self._in_widths(position) + 0.5))
+        position = position % self.period
+        last = math.ceil(self._in_widths(self.period)) - 1
+        index = np.minimum(np.floor(self._in_widths(position) + 0.5), last)
+        wraps = self._in_widths(position - (last * self.width + self.period) / 2) >= 0
+        return self._centre(np.where(wraps, 0, index))
+
+    def offset(self, context: ArrayLike, origin: ArrayLike) -> np.ndarray:
+        """The signed way from `origin` to `context`; with a period, the shorter one."""
+        way = np.subtract(context, origin, dtype=float)
+        if self.period is None:
+            return way
+        return way - self.period * np.round(way / self.period)
+
+    def gap(self, context: ArrayLike, low: ArrayLike, high: ArrayLike) -> np.ndarray:
+        """How far `context` lies outside the range from `low` to `high`."""
+        half = np.subtract(high, low) / 2
+        outside = np.abs(self.offset(context, np.add(low, half))) - half
+        return np.where(self._in_widths(outside) > 0, outside, 0.0)
+
+    def nearest(self, context: np.ndarray, centres: np.ndarray) -> np.ndarray:
+        """For each context, the index of its domain in the sorted `centres`, or of the nearest."""
+        own = self.domain(context)
+        above = np.searchsorted(centres, own) % len(centres)
+        below = (above - 1) % len(centres)
+        to_above, to_below = (np.abs(self.offset(context, centres[i])) for i in (above, below))
+        return np.where((centres[above] == own) | (to_above < to_below), above, below)
+
+    def _in_widths(self, length: ArrayLike) -> np.ndarray:
+        return np.round(np.divide(length, self.width), _PLACES)
+
+    def _centre(self, index: np.ndarray) -> np.ndarray:
+        places = _PLACES - math.floor(math.log10(self.width))
+        return np.round(index * self.width, places) + 0.0  # Adding zero turns -0.0 into 0.0.
+
+
+def spell(context: float) -> str:
+    """A context or domain as people read it: no trailing zeros, no exponent for a timestamp."""
+    return f"{context:.12g}"

@@ -1,0 +1,63 @@
+"""Putting samples into the store, each of them once."""
+
+import hashlib
+from collections import Counter
+
+import numpy as np
+
+from cueline.daemon.stream.axis import Axis
+from cueline.store.records import Samples, State
+from cueline.store.store import Store
+
+_CHUNK_BYTES = 2**20
+_CHUNK_ROWS = 5_000
+
+
+def ingest(store: Store, samples: Samples, axis: Axis, state: State, origin: str) -> int:
+    """Store the samples that are new, and return how many they were."""
+    digests = _digests(samples, state)
+    # In context order, a window's samples share a few chunks.
+    order = np.arange(len(samples))
+    if samples.context is not None:
+        order = np.argsort(samples.context, kind="stable")
+    size = min(max(1, _CHUNK_BYTES // (samples.x[:1].nbytes or 1)), _CHUNK_ROWS)
+    added = 0
+    for start in range(0, len(order), size):
+        rows = order[start : start + size]
+        with store.transaction():
+            rows = rows[store.ledger.unknown([digests[row] for row in rows])]
+            if len(rows):
+                _add(store, samples[rows], [digests[row] for row in rows], axis, state, origin)
+        added += len(rows)
+    return added
+
+
+def _add(
+    store: Store, new: Samples, digests: list[bytes], axis: Axis, state: State, origin: str
+) -> None:
+    context = new.context
+    if context is None:
+        context = store.ledger.streamed() + np.arange(len(new), dtype=float)
+    domain = axis.domain(context)
+    place = {"context": context, "domain": domain, "offset": axis.offset(context, domain)}
+    columns = {name: values.tolist() for name, values in place.items()}
+    store.ledger.add(new, state, origin, digest=digests, **columns)
+
+
+def _digests(samples: Samples, state: State) -> list[bytes]:
+    """A sample's identity: its role, input, context, and how often the file held these before.
+
+    The count keeps equal rows of one file apart, yet gives a file that grew the same digests.
+    """
+    x = np.ascontiguousarray(samples.x)
+    seen: Counter[bytes] = Counter()
+    digests = []
+    for row in range(len(x)):
+        content = hashlib.sha256(state.encode())
+        content.update(x[row].data)
+        if samples.context is not None:
+            content.update(samples.context[row].tobytes())
+        digest = content.digest()[:16]
+        digests.append(digest + str(seen[digest]).encode())
+        seen[digest] += 1
+    return digests

@@ -1,0 +1,144 @@
+"""Which samples the next increment takes, and from which model it starts. Pure functions."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cueline.daemon.stream.axis import Axis
+from cueline.store.manifest import Domain, Manifest, Spec
+from cueline.store.records import Entries, Hold, Queue
+
+_DEEP_BACKLOG = 100
+"""A backlog of more windows than this is thinned..."""
+_STEPS_PER_DOMAIN = 8
+"""...down to this many increments for each domain."""
+_MOST_VALUES = 2**25
+
+
+@dataclass(frozen=True)
+class Approach:
+    """A range of context, seen from the nearest adapted model."""
+
+    start: Domain
+    gap: float
+
+
+@dataclass(frozen=True)
+class Plan:
+    domain: float
+    approach: Approach
+    span: Entries
+    """The samples that the increment covers, nearest to the frontier first."""
+    drawn: np.ndarray
+    """The rows of `span` that it learns from; it passes over the others."""
+
+    @property
+    def window(self) -> Entries:
+        return self.span[self.drawn]
+
+    @property
+    def passed_over(self) -> Entries:
+        return self.span[np.delete(np.arange(len(self.span)), self.drawn)]
+
+    def first(self, count: int) -> "Plan":
+        """The same plan, cut short after `count` samples of its window."""
+        end = self.drawn[count] if count < len(self.drawn) else len(self.span)
+        return Plan(self.domain, self.approach, self.span[:end], self.drawn[:count])
+
+    def reached(self, frontier: Manifest) -> Domain:
+        """The plan's domain, with the starting model and a reach that takes in the span."""
+        offsets = Axis.of(frontier.spec).offset(self.span.context, self.domain)
+        low, high, start = float(offsets.min()), float(offsets.max()), self.approach.start
+        if start.centre == self.domain:
+            return start.reaching(low, high)
+        return start.lent_to(self.domain, low, high)
+
+
+def window_size(spec: Spec, chosen: int | None) -> int:
+    """Unless chosen, a fifth of the source: its size shows how many samples the problem takes."""
+    return chosen or max(
+        20, min(spec.source_size // 5, 1_000, _MOST_VALUES // math.prod(spec.shape))
+    )
+
+
+def is_due(backlog: int, window: int, waited: float, max_wait: float) -> bool:
+    return backlog >= window or (backlog > 0 and waited >= max_wait)
+
+
+def approach(frontier: Manifest, place: Queue | Hold) -> Approach:
+    """The domain's own model if it has one, else the one whose reach comes nearest."""
+    axis = Axis.of(frontier.spec)
+    own = frontier.domains.get(place.domain)
+    domains = [own] if own else list(frontier.domains.values())
+    centre, low, high = np.array([(d.centre, d.low, d.high) for d in domains]).T
+    half = (place.high - place.low) / 2
+    gaps = axis.gap(place.domain + place.low + half, centre + low - half, centre + high + half)
+    return Approach(domains[gaps.argmin()], float(gaps.min()))
+
+
+def next_queue(frontier: Manifest, queues: Sequence[Queue], unfinished: float | None) -> Queue:
+    """Finish the domain in hand, then take the one nearest to the frontier."""
+    return min(queues, key=lambda q: (q.domain != unfinished, approach(frontier, q).gap, q.domain))
+
+
+def worth_retrying(frontier: Manifest, holds: Sequence[Hold]) -> list[Hold]:
+    """The holds that the frontier has come nearer to since they were tried."""
+    return [h for h in holds if h.gap is not None and approach(frontier, h).gap < h.gap]
+
+
+def plan(frontier: Manifest, queue: Queue, queued: Entries, window: int, backlog: int) -> Plan:
+    """The next increment on one domain, whose backlog is `queued`."""
+    axis = Axis.of(frontier.spec)
+    start = approach(frontier, queue).start
+    gaps = axis.gap(queued.context, start.centre + start.low, start.centre + start.high)
+    offsets = axis.offset(queued.context, queue.domain)
+    deep = backlog > _DEEP_BACKLOG * window
+    if np.count_nonzero(gaps == 0) >= min(window, len(queued)) / 2:
+        rows = _revisit(np.flatnonzero(gaps == 0), offsets, window, deep)
+    else:
+        sides = np.sign(axis.offset(queued.context, start.centre + (start.low + start.high) / 2))
+        rows = _advance(gaps, sides, window, axis.width / _STEPS_PER_DOMAIN if deep else None)
+    drawn = _evenly(len(rows), window) if deep else np.arange(len(rows))
+    return Plan(queue.domain, Approach(start, float(gaps[rows].min())), queued[rows], drawn)
+
+
+def top_up(frontier: Manifest, plan: Plan, steady: Entries, window: int) -> Entries:
+    """Steady samples from nearby, to fill a small window: a trickle shows drift only in sum."""
+    axis, room = Axis.of(frontier.spec), window - len(plan.drawn)
+    near = steady[np.abs(axis.offset(steady.context, plan.domain)) <= 1.5 * axis.width]
+    return near[-room:] if room > window / 2 else near[:0]
+
+
+def _revisit(rows: np.ndarray, offsets: np.ndarray, window: int, deep: bool) -> np.ndarray:
+    """Within a model's reach there is no frontier, so each window spreads over all of it."""
+    rows = rows[np.argsort(offsets[rows], kind="stable")]
+    steps = _steps(len(rows), window)
+    return rows[:: min(steps, _STEPS_PER_DOMAIN) if deep else steps]
+
+
+def _advance(gaps: np.ndarray, sides: np.ndarray, window: int, stride: float | None) -> np.ndarray:
+    """The samples just beyond the reach, on the side that has the nearest."""
+    side = sides[np.where(gaps > 0, gaps, np.inf).argmin()]
+    rows = np.flatnonzero((sides == side) | (gaps == 0))
+    rows = rows[np.argsort(gaps[rows], kind="stable")]
+    ordered = gaps[rows]
+    count = math.ceil(len(rows) / _steps(len(rows), window))
+    # Samples of one context stay together, if that changes the window by less than half.
+    tied = np.flatnonzero(ordered == ordered[count - 1])
+    edge = min(tied[0], tied[-1] + 1, key=lambda edge: abs(edge - count))
+    if abs(edge - count) < count / 2:
+        count = int(edge)
+    if stride is not None:
+        count = max(count, int(np.searchsorted(ordered, ordered[0] + stride, "right")))
+    return rows[:count]
+
+
+def _steps(count: int, window: int) -> int:
+    """Equal windows, so that no scrap is left at the end of a domain."""
+    return max(1, round(count / window))
+
+
+def _evenly(count: int, most: int) -> np.ndarray:
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)

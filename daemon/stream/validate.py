@@ -1,0 +1,101 @@
+"""Checks on inputs, contexts and labels, for files and requests alike."""
+
+import numpy as np
+
+from cueline.store.errors import CuelineError
+from cueline.store.manifest import Spec
+
+_MOST_CHANNELS = 4
+_LARGEST_CONTEXT = 1e30
+
+
+class BadInputError(CuelineError):
+    pass
+
+
+def source_shape(x: np.ndarray) -> tuple[int, ...]:
+    """The shape of one sample, given the source's `x`."""
+    if x.ndim in (1, 2):
+        return x.shape[1:] or (1,)
+    if x.ndim == 3:
+        return (*x.shape[1:], 1)
+    if x.ndim == 4 and x.shape[3] <= _MOST_CHANNELS:
+        return x.shape[1:]
+    raise BadInputError(
+        f"x has shape {list(x.shape)}. Expected feature vectors [n, features] or images "
+        f"[n, height, width] with up to {_MOST_CHANNELS} channels as a last axis."
+    )
+
+
+def inputs(x: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """`x` as the model takes it: uint8 images with a channel axis, or float32 vectors."""
+    if x.ndim == 0 or not (x.shape[1:] == shape or (*x.shape[1:], 1) == shape):
+        expected = ", ".join(["n", *map(str, shape)])
+        raise BadInputError(f"x has shape {list(x.shape)}, but the model takes [{expected}].")
+    if x.size == 0:
+        raise BadInputError("x holds no samples.")
+    x = _numbers("x", x, np.finfo(np.float32).max).reshape(len(x), *shape)
+    return _pixels(x) if len(shape) == 3 else x.astype(np.float32, copy=False)
+
+
+def contexts(context: np.ndarray, count: int) -> np.ndarray:
+    """One float for each sample; a single value stands for all."""
+    if context.size == 1:
+        context = np.repeat(context.ravel(), count)
+    return _numbers("context", _column("context", context, count), _LARGEST_CONTEXT).astype(float)
+
+
+def labels(y: np.ndarray, count: int) -> np.ndarray:
+    """One whole number or text for each sample."""
+    y = _column("y", y, count)
+    if y.dtype.kind in "UT":
+        return np.array(y.tolist())
+    if y.dtype.kind == "S":
+        return np.char.decode(y, errors="replace")
+    if (fractional := np.flatnonzero(_numbers("y", y, 2.0**62) % 1)).size:
+        row = fractional[0]
+        raise BadInputError(f"y is {y[row]} in row {row}. Labels are whole numbers or text.")
+    return y.astype(np.int64)
+
+
+def class_indices(y: np.ndarray, spec: Spec) -> np.ndarray:
+    names, rows = np.unique(y, return_inverse=True)
+    known = {str(name): index for index, name in enumerate(spec.classes)}
+    if unknown := [name for name in map(str, names) if name not in known]:
+        raise BadInputError(
+            f"y holds the label {unknown[0]!r}, but the source's are {', '.join(known)}."
+        )
+    return np.array([known[str(name)] for name in names])[rows]
+
+
+def _column(name: str, values: np.ndarray, count: int) -> np.ndarray:
+    if values.shape not in ((count,), (count, 1)):
+        raise BadInputError(
+            f"{name} has shape {list(values.shape)}, but x holds {count} samples. "
+            "Give one value for each."
+        )
+    return values.ravel()
+
+
+def _numbers(name: str, values: np.ndarray, largest: float | np.floating) -> np.ndarray:
+    if values.dtype.kind not in "buif":
+        raise BadInputError(f"{name} has type {values.dtype}, but must hold numbers.")
+    if values.dtype.kind == "f" and not (fine := np.abs(values) <= np.float64(largest)).all():
+        place = tuple(np.argwhere(~fine)[0])
+        value = "NaN" if np.isnan(values[place]) else values[place]
+        raise BadInputError(
+            f"{name} is {value} in row {place[0]}. Values must be finite and within ±{largest:.0e}."
+        )
+    return values
+
+
+def _pixels(x: np.ndarray) -> np.ndarray:
+    if x.dtype == np.uint8:
+        return x
+    low, high = x.min(), x.max()
+    # Pixels scaled to 0-1 would round to black, and get confident nonsense for an answer.
+    if low < 0 or high > 255 or (0 < high <= 1 and x.dtype.kind in "bf"):
+        raise BadInputError(
+            f"x runs from {low:g} to {high:g}, but pixels run from 0 to 255. Give uint8 images."
+        )
+    return np.rint(x).astype(np.uint8)

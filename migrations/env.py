@@ -1,0 +1,7 @@
+"""Alembic's entry point: migrate on the connection that `upgrade` was given."""
+
+from alembic import context
+
+context.configure(connection=context.config.attributes["connection"])
+with context.begin_transaction():
+    context.run_migrations()

@@ -1,0 +1,147 @@
+"""Run scenarios through the `cueline` command, as an operator would, and print their figures.
+
+uv run scripts/benchmark.py --data DATA rotate skew --seeds 3
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+from scenarios import SCENARIOS, Arrays, Scenario
+
+QUICK = (
+    "rotate",
+    "squash",
+    "still",
+    "skew-still",
+    "skew",
+    "jump",
+    "keystroke",
+    "coil20",
+    "gas",
+    "elec2",
+)
+
+
+@dataclass
+class Run:
+    folder: Path
+    environment: dict[str, str]
+    scores: dict[str, tuple[float, float]] = field(default_factory=dict)
+    """Frozen and adapted accuracy, by test."""
+    seconds: float = 0.0
+
+    def cueline(self, *arguments: object) -> Any:
+        command = [sys.executable, "-m", "cueline.daemon.cli", *map(str, arguments), "--json"]
+        done = subprocess.run(
+            command,
+            cwd=self.folder,
+            env=os.environ | self.environment,
+            capture_output=True,
+            text=True,
+        )
+        if done.returncode:
+            raise click.ClickException(done.stderr)
+        return json.loads(done.stdout)
+
+    def timed(self, *arguments: object) -> None:
+        began = time.monotonic()
+        self.cueline(*arguments)
+        self.seconds += time.monotonic() - began
+
+    def play(self, scenario: Scenario, seed: int) -> None:
+        np.savez(self.folder / "source.npz", **scenario.source)
+        options = [f"--{name}={value}" for name, value in scenario.options.items()]
+        self.timed("init", ".", "--source", "source.npz", "--seed", seed, *options)
+        (self.folder / "source.npz").unlink()
+        for number, file in enumerate(scenario.files, start=1):
+            np.savez(self.folder / "inbox" / f"{number}.npz", **_unlabelled(file))
+            self.timed("run", "--once")
+            if scenario.score_each_file:
+                self.score(scenario, f", after file {number}")
+        if not scenario.score_each_file:
+            self.score(scenario)
+
+    def score(self, scenario: Scenario, suffix: str = "") -> None:
+        for name, test in scenario.tests.items():
+            np.savez(self.folder / "test.npz", **_unlabelled(test))
+            routing = ["--cue-only"] if name.startswith("cue") else []
+            self.scores[name + suffix] = (
+                self.accuracy(test, "--version=1"),
+                self.accuracy(test, *routing),
+            )
+
+    def accuracy(self, test: Arrays, *options: str) -> float:
+        self.cueline("predict", "test.npz", "--output", "out.npz", *options)
+        return 100 * float((np.load(self.folder / "out.npz")["label"] == test["y"]).mean())
+
+    def account(self) -> str:
+        status, history = self.cueline("status"), self.cueline("history")
+        refused = sum(version["verdict"] == "refused" for version in history)
+        samples = ", ".join(f"{status['samples'][state]} {state}" for state in ("learnt", "steady"))
+        kinds = {hold["kind"] for hold in status["held"]}
+        held = {k: sum(h["samples"] for h in status["held"] if h["kind"] == k) for k in kinds}
+        versions = f"{len(history)} versions ({refused} refused)"
+        return f"{self.seconds:.0f} s, {versions}, {samples}, held {held}"
+
+
+def _unlabelled(arrays: Arrays) -> Arrays:
+    return {name: values for name, values in arrays.items() if name != "y"}
+
+
+def summarise(title: str, runs: list[Run]) -> None:
+    click.echo(f"{title}: mean of {len(runs)}, {np.mean([run.seconds for run in runs]):.0f} s")
+    for test in runs[0].scores:
+        frozen, adapted = np.array([run.scores[test] for run in runs]).T
+        spread = f" ({adapted.min():.2f} to {adapted.max():.2f})" if len(runs) > 1 else ""
+        click.echo(f"  {test}: frozen {frozen.mean():.2f}, adapted {adapted.mean():.2f}{spread}")
+
+
+@click.command(help=__doc__)
+@click.argument("names", nargs=-1, type=click.Choice([*SCENARIOS, "quick"]), required=True)
+@click.option(
+    "--data",
+    type=click.Path(exists=True, path_type=Path),
+    required=True,
+    help="Folder of the data sets.",
+)
+@click.option("--seeds", default=1, help="How many seeds to run.")
+@click.option("--first-seed", default=0)
+@click.option(
+    "--set", "settings", multiple=True, metavar="KEY=VALUE", help="Such as learn.method=iada."
+)
+@click.option("--keep", type=click.Path(path_type=Path), help="Keep the projects in this folder.")
+def main(
+    names: tuple[str, ...],
+    data: Path,
+    seeds: int,
+    first_seed: int,
+    settings: tuple[str, ...],
+    keep: Path | None,
+) -> None:
+    environment = {
+        "CUELINE_" + key.upper().replace(".", "__"): value
+        for key, value in (setting.split("=", 1) for setting in settings)
+    }
+    for name in QUICK if "quick" in names else names:
+        title, runs = " ".join([name, *settings]), []
+        for seed in range(first_seed, first_seed + seeds):
+            with tempfile.TemporaryDirectory() as scratch:
+                run = Run((keep or Path(scratch)) / f"{name}-{seed}", environment)
+                run.folder.mkdir(parents=True)
+                run.play(SCENARIOS[name](data, np.random.default_rng(seed)), seed)
+                click.echo(f"{title}, seed {seed}: {run.account()}")
+                runs.append(run)
+        summarise(title, runs)
+
+
+if __name__ == "__main__":
+    main()

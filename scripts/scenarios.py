@@ -1,0 +1,249 @@
+"""The benchmark protocols: what each scenario gives cueline, and what it is scored on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from scipy.ndimage import gaussian_filter
+
+from cueline.daemon.digits import turn
+
+Arrays = dict[str, np.ndarray]
+SKEW = np.array([8, 8, 1, 1, 1, 1, 1, 1, 0.2, 0.2])
+
+
+@dataclass(frozen=True)
+class Scenario:
+    source: Arrays
+    files: list[Arrays]
+    """Dropped in turn, with a run after each. The benchmark strips `y` first."""
+    tests: dict[str, Arrays]
+    """A name that starts with "cue" is routed by the cue head alone."""
+    options: dict[str, object] = field(default_factory=lambda: {"domain-width": 10})
+    score_each_file: bool = False
+
+
+def take(arrays: Arrays, rows: np.ndarray | slice) -> Arrays:
+    return {name: values[rows] for name, values in arrays.items()}
+
+
+def join(parts: list[Arrays]) -> Arrays:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def mnist(data: Path) -> tuple[Arrays, Arrays]:
+    file = np.load(data / "mnist.npz")
+    return {"x": file["x_train"], "y": file["y_train"]}, {"x": file["x_test"], "y": file["y_test"]}
+
+
+def squashed(images: np.ndarray, heights: np.ndarray) -> np.ndarray:
+    padded = np.pad(images, ((0, 0), (42, 42), (0, 0)))
+    boxes = [(0, 56 - 14 / height, 28, 56 + 14 / height) for height in heights]
+    return np.stack(
+        [
+            Image.fromarray(image).resize((28, 28), Image.Resampling.BILINEAR, box)
+            for image, box in zip(padded, boxes, strict=True)
+        ]
+    )
+
+
+def at(digits: Arrays, context: np.ndarray | float, drift: Callable = turn) -> Arrays:
+    contexts = np.broadcast_to(context, len(digits["x"])).astype(float)
+    return {"x": drift(digits["x"], contexts), "y": digits["y"], "context": contexts}
+
+
+def along(digits: Arrays, start: float, stop: float, drift: Callable = turn) -> Arrays:
+    return at(digits, np.linspace(start, stop, len(digits["x"])), drift)
+
+
+def unchanged(images: np.ndarray, _contexts: np.ndarray) -> np.ndarray:
+    return images
+
+
+def split(data: Path, rng: np.random.Generator, n: int = 10_000) -> tuple[Arrays, Arrays, Arrays]:
+    """The first `n` training images, the others shuffled, and the test images."""
+    train, test = mnist(data)
+    rest = n + rng.permutation(len(train["x"]) - n)
+    return take(train, slice(n)), take(train, rest), test
+
+
+def quarter_turn_tests(test: Arrays) -> dict[str, Arrays]:
+    return {"90°": at(test, 90), "cue 0-90°": join([at(test, a) for a in range(0, 91, 10)])}
+
+
+def rotate(data: Path, rng: np.random.Generator) -> Scenario:
+    source, rest, test = split(data, rng)
+    return Scenario(source, [along(rest, 0, 90)], quarter_turn_tests(test))
+
+
+def kumar(data: Path, rng: np.random.Generator) -> Scenario:
+    source, rest, test = split(data, rng, 5_000)
+    return Scenario(
+        at(source, rng.uniform(0, 5, 5_000)),
+        [along(take(rest, slice(42_000)), 5, 60)],
+        {"55-60°": at(test, rng.uniform(55, 60, 10_000))},
+    )
+
+
+def thesis(data: Path, rng: np.random.Generator) -> Scenario:
+    train, test = mnist(data)
+    rows = np.concatenate([rng.permutation(60_000), rng.permutation(60_000)[:20_000]])
+    return Scenario(train, [along(take(train, rows), 0, 90)], quarter_turn_tests(test))
+
+
+def revolutions(data: Path, rng: np.random.Generator) -> Scenario:
+    source, rest, test = split(data, rng)
+    turns = [
+        along(take(rest, rng.integers(50_000, size=200_000)), 360 * lap, 360 * (lap + 1))
+        for lap in range(3)
+    ]
+    tests = {"every 45°": join([at(test, angle) for angle in range(0, 360, 45)])}
+    return Scenario(source, turns, tests, {"period": 360, "domain-width": 10}, True)
+
+
+def squash(data: Path, rng: np.random.Generator) -> Scenario:
+    source, rest, test = split(data, rng, 30_000)
+    return Scenario(
+        at(source, 1.0, unchanged),
+        [along(rest, 1.0, 0.3, squashed)],
+        {"0.5": at(test, 0.5, squashed), "0.3": at(test, 0.3, squashed)},
+        {"domain-width": 0.1},
+    )
+
+
+def still(data: Path, rng: np.random.Generator) -> Scenario:
+    source, rest, test = split(data, rng)
+    return Scenario(source, [along(rest, 0, 90, unchanged)], {"end": at(test, 90, unchanged)})
+
+
+def skewed(digits: Arrays, n: int, rng: np.random.Generator) -> Arrays:
+    """`n` draws with the skewed class weights; a digit repeats only when its class runs out."""
+    counts = np.round(n * SKEW / SKEW.sum()).astype(int)
+    rows = [np.resize(np.flatnonzero(digits["y"] == c), count) for c, count in enumerate(counts)]
+    return take(digits, rng.permutation(np.concatenate(rows)))
+
+
+def skew(data: Path, rng: np.random.Generator, drift: Callable = turn) -> Scenario:
+    source, rest, test = split(data, rng)
+    tests = {"skewed": at(skewed(test, 2_600, rng), 27, drift), "balanced": at(test, 27, drift)}
+    return Scenario(source, [along(skewed(rest, 15_000, rng), 0, 27, drift)], tests)
+
+
+def bursts(data: Path, rng: np.random.Generator) -> Scenario:
+    source, rest, test = split(data, rng)
+    classes = [np.flatnonzero(rest["y"] == c) for c in range(10)]
+    runs = [rows[i : i + 200] for rows in classes for i in range(0, len(rows), 200)]
+    order = np.concatenate([runs[i] for i in rng.permutation(len(runs))])
+    return Scenario(source, [along(take(rest, order), 0, 90)], {"90°": at(test, 90)})
+
+
+def garbage(data: Path, rng: np.random.Generator) -> Scenario:
+    clean = rotate(data, rng)
+    frames = {
+        "x": rng.integers(256, size=(2_000, 28, 28), dtype=np.uint8),
+        "y": np.zeros(2_000, int),
+    }
+    noise, blank = at(frames, 30, unchanged), at(frames, 60, lambda x, _: np.zeros_like(x))
+    stream = join([clean.files[0], noise, blank])
+    return replace(clean, files=[take(stream, np.argsort(stream["context"], kind="stable"))])
+
+
+def jump(data: Path, rng: np.random.Generator) -> Scenario:
+    def sudden(images: np.ndarray, contexts: np.ndarray) -> np.ndarray:
+        return turn(images, np.where(contexts < 22, 0, 90))
+
+    source, rest, test = split(data, rng)
+    tests = {"before": at(test, 20, sudden), "after": at(test, 45, sudden)}
+    return Scenario(source, [along(take(rest, slice(25_000)), 0, 45, sudden)], tests)
+
+
+def shuffled(data: Path, rng: np.random.Generator) -> Scenario:
+    ordered = rotate(data, rng)
+    parts = np.array_split(np.arange(50_000), 18)
+    return replace(ordered, files=[take(ordered.files[0], parts[i]) for i in rng.permutation(18)])
+
+
+def nightfall(images: np.ndarray, hours: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Dim to a quarter and blur to 1.5 px over three hours of dusk, and back at dawn."""
+    day, hour = np.divmod(hours, 24)
+    dusk, dawn = 17 + day / 4, 8 - day / 4
+    dark = np.clip(np.where(hour > 12, hour - dusk, dawn - hour) / 3, 0, 1)
+    frames = [
+        gaussian_filter(image.astype(np.float32), 1.5 * d) * (1 - 0.75 * d)
+        for image, d in zip(images, dark, strict=True)
+    ]
+    return np.clip(np.stack(frames) + rng.normal(0, 2, images.shape), 0, 255).astype(np.uint8)
+
+
+def week(data: Path, rng: np.random.Generator) -> Scenario:
+    source, rest, test = split(data, rng)
+    drift = partial(nightfall, rng=rng)
+    hours = np.arange(56_000) * 24 / 8_000
+    lonely = (hours[::10] % 24 >= 1) & (hours[::10] % 24 < 4)
+    rows = np.arange(5_600)
+    rows[lonely] = 5_600 + np.flatnonzero(rest["y"][5_600:] == 0)[: lonely.sum()]
+    stream = at(take(rest, np.repeat(rows, 10)), hours, drift)
+    return Scenario(
+        at(source, 12, unchanged),
+        [take(stream, slice(day * 8_000, (day + 1) * 8_000)) for day in range(7)],
+        {f"{h:02}h": at(take(test, slice(5_000)), 6 * 24 + h, drift) for h in range(24)},
+        {"period": 24, "domain-width": 1},
+    )
+
+
+def recorded(data: Path, name: str) -> Arrays:
+    file = np.load(data / f"{name}.npz")
+    return {key: file[key] for key in ("x", "y", "context")}
+
+
+def real(rows: Arrays, n: int, options: dict[str, object], by_context: bool = False) -> Scenario:
+    """The first `n` rows are the source; of the others every fourth (row, or context) is test."""
+    rest = take(rows, slice(n, None))
+    rank = np.arange(len(rest["x"]))
+    if by_context:
+        rank = np.unique(rest["context"], return_inverse=True)[1]
+    test = rank % 4 == 3
+    return Scenario(take(rows, slice(n)), [take(rest, ~test)], {"test": take(rest, test)}, options)
+
+
+def keystroke(data: Path, _rng: np.random.Generator) -> Scenario:
+    return real(recorded(data, "keystroke"), 200, {"domain-width": 200})
+
+
+def coil20(data: Path, _rng: np.random.Generator) -> Scenario:
+    rows = recorded(data, "coil20")
+    return real(rows, int((rows["context"] < 30).sum()), {"period": 360, "domain-width": 30}, True)
+
+
+def gas(data: Path, rng: np.random.Generator) -> Scenario:
+    rows = recorded(data, "gas_drift")
+    rows = take(rows, np.lexsort((rng.random(len(rows["x"])), rows["context"])))
+    return real(rows, int((rows["context"] <= 2).sum()), {"domain-width": 1})
+
+
+def elec2(data: Path, _rng: np.random.Generator) -> Scenario:
+    return real(recorded(data, "elec2"), 5_000, {"domain-width": 60})
+
+
+SCENARIOS: dict[str, Callable[[Path, np.random.Generator], Scenario]] = {
+    "rotate": rotate,
+    "kumar": kumar,
+    "thesis": thesis,
+    "revolutions": revolutions,
+    "squash": squash,
+    "still": still,
+    "skew-still": partial(skew, drift=unchanged),
+    "skew": skew,
+    "bursts": bursts,
+    "garbage": garbage,
+    "jump": jump,
+    "shuffled": shuffled,
+    "week": week,
+    "keystroke": keystroke,
+    "coil20": coil20,
+    "gas": gas,
+    "elec2": elec2,
+}

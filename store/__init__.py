@@ -1,0 +1,1 @@
+"""The registry of versions, samples and events, and the blobs that they point to."""

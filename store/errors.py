@@ -1,0 +1,21 @@
+"""Errors whose message is meant for the operator."""
+
+
+class CuelineError(Exception):
+    """Something the operator can act on. The message says what was wrong and what to do."""
+
+
+class NotFoundError(CuelineError):
+    pass
+
+
+class ConflictError(CuelineError):
+    """The store changed between reading it and writing to it; nothing was written."""
+
+
+class LeaseError(CuelineError):
+    """Another process is this store's trainer."""
+
+
+class DamagedError(CuelineError):
+    """A blob is missing, or does not match its hash."""

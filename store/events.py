@@ -1,0 +1,33 @@
+"""What happened, in order."""
+
+import time
+from collections.abc import Collection
+
+import sqlalchemy as sa
+
+from cueline.store.database import Database
+from cueline.store.records import Event
+from cueline.store.tables import events
+
+
+class Events:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def add(self, kind: str, message: str, version: int | None = None) -> None:
+        self._db.insert(events, at=time.time(), kind=kind, message=message, version=version)
+
+    def add_once(self, kind: str, message: str) -> None:
+        """Add an event unless it repeats the last of its kind, with no progress in between."""
+        last = self.last_of([kind, "increment", "steady"])
+        if last is None or (last.kind, last.message) != (kind, message):
+            self.add(kind, message)
+
+    def last_of(self, kinds: Collection[str]) -> Event | None:
+        query = sa.select(events).where(events.c.kind.in_(kinds)).order_by(events.c.id.desc())
+        return next((Event(*row) for row in self._db.rows(query.limit(1))), None)
+
+    def latest(self, limit: int | None = None, after: int = 0) -> list[Event]:
+        """The last `limit` events that follow event `after`, oldest first."""
+        query = sa.select(events).where(events.c.id > after).order_by(events.c.id.desc())
+        return [Event(*row) for row in reversed(self._db.rows(query.limit(limit)))]

@@ -1,0 +1,39 @@
+"""Questions about the version tree, as pure functions."""
+
+from collections.abc import Iterator, Mapping
+
+from cueline.store.records import Version
+
+
+def ancestry(versions: Mapping[int, Version], start: int) -> Iterator[Version]:
+    """`start`, its parent, and so on back to version 1."""
+    current: int | None = start
+    while current is not None:
+        yield versions[current]
+        current = versions[current].parent
+
+
+def embodied(versions: Mapping[int, Version], start: int) -> set[int]:
+    """The versions whose learning `start` contains: its ancestry, less one-domain rollbacks."""
+    found: set[int] = set()
+    restored: dict[float | None, int] = {}
+    for version in ancestry(versions, start):
+        if version.domain in restored:
+            continue
+        if version.restored_from is None:
+            found.add(version.id)
+        else:
+            restored[version.domain] = version.restored_from
+    for domain, origin in restored.items():
+        found |= _embodied_in(versions, origin, domain)
+    return found
+
+
+def _embodied_in(versions: Mapping[int, Version], start: int, domain: float | None) -> set[int]:
+    found: set[int] = set()
+    for version in ancestry(versions, start):
+        if version.domain == domain and version.restored_from is not None:
+            return found | _embodied_in(versions, version.restored_from, domain)
+        if version.domain == domain:
+            found.add(version.id)
+    return found

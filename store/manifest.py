@@ -1,0 +1,90 @@
+"""What a version consists of: blob keys, and the facts needed to use them."""
+
+import json
+from dataclasses import asdict, dataclass, field, replace
+from typing import Self
+
+
+@dataclass(frozen=True)
+class Spec:
+    """What `init` learnt of the problem. It is the same in every version."""
+
+    shape: tuple[int, ...]
+    """Height, width and channels of an image, or the length of a feature vector."""
+    classes: tuple[int | str, ...]
+    domain_width: float
+    period: float | None
+    source_size: int
+
+    @property
+    def is_image(self) -> bool:
+        return len(self.shape) == 3
+
+
+@dataclass(frozen=True)
+class Domain:
+    centre: float
+    model: str
+    """The weights of the encoder, then of the head."""
+    memory: str
+    """The ids and labels of the samples that the next increment replays."""
+    low: float
+    high: float
+    """The reach: the offsets from the centre that the model is known to fit."""
+    grown_from: float | None = None
+    """The domain whose model this one started from; None for the source's."""
+    borrowed: bool = False
+    """True while no drift was seen here, so that `grown_from`'s model still serves."""
+    state: dict[str, str] = field(default_factory=dict)
+    """What the method carries between increments, by name."""
+
+    def reaching(self, low: float, high: float) -> Self:
+        return replace(self, low=min(self.low, low), high=max(self.high, high))
+
+    def lent_to(self, centre: float, low: float, high: float) -> Self:
+        """Another domain, which this one's model fits as it is."""
+        return replace(
+            self, grown_from=self.centre, borrowed=True, centre=centre, low=low, high=high
+        )
+
+
+@dataclass(frozen=True)
+class Cue:
+    weights: str
+    slots: tuple[float, ...]
+    """The domain behind each output of the cue head; further outputs are unused."""
+
+
+@dataclass(frozen=True)
+class Manifest:
+    spec: Spec
+    networks: str
+    """The Keras configurations of the trunk, encoder, head and cue head."""
+    graphs: dict[str, str]
+    """ONNX graphs without weights: "trunk", "model" and "cue"."""
+    trunk: str
+    cue: Cue
+    domains: dict[float, Domain]
+
+    def with_domains(self, *changed: Domain) -> Self:
+        domains = self.domains | {domain.centre: domain for domain in changed}
+        return replace(self, domains=dict(sorted(domains.items())))
+
+    def serving_blobs(self) -> set[str]:
+        models = {domain.model for domain in self.domains.values()}
+        return {self.trunk, self.cue.weights, *self.graphs.values(), *models}
+
+    def to_bytes(self) -> bytes:
+        fields = asdict(self)
+        fields["domains"] = list(fields["domains"].values())
+        return json.dumps(fields, sort_keys=True).encode()
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self:
+        fields = json.loads(content)
+        spec, cue = fields["spec"], fields["cue"]
+        spec |= {"shape": tuple(spec["shape"]), "classes": tuple(spec["classes"])}
+        fields["spec"] = Spec(**spec)
+        fields["cue"] = Cue(cue["weights"], tuple(cue["slots"]))
+        fields["domains"] = {entry["centre"]: Domain(**entry) for entry in fields["domains"]}
+        return cls(**fields)

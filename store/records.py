@@ -1,0 +1,154 @@
+"""The frozen records that the store takes and returns. Times are seconds since the epoch."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+import numpy as np
+
+from cueline.store.columns import Columns
+from cueline.store.manifest import Manifest
+
+Scores = dict[str, dict[float, float]]
+"""Probe scores by routing, then by domain."""
+
+
+class State(StrEnum):
+    """Where a sample stands in the ledger."""
+
+    SOURCE = "source"
+    PROBE = "probe"
+    QUEUED = "queued"
+    LEARNT = "learnt"
+    PASSED_OVER = "passed_over"
+    STEADY = "steady"
+    HELD = "held"
+    DISCARDED = "discarded"
+
+
+class HoldKind(StrEnum):
+    GARBAGE = "garbage"
+    UNLIKE = "unlike"
+    REFUSED = "refused"
+    ROLLBACK = "rollback"
+
+
+@dataclass(frozen=True)
+class Samples(Columns):
+    """Inputs with what is known of them, row by row."""
+
+    x: np.ndarray
+    context: np.ndarray | None = None
+    y: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Entries(Columns):
+    """Ledger rows, as parallel arrays."""
+
+    id: np.ndarray
+    context: np.ndarray
+    released: np.ndarray
+    """True where the operator overruled the screen."""
+
+
+@dataclass(frozen=True)
+class Queue:
+    """One domain's backlog; `low` and `high` are offsets from its centre."""
+
+    domain: float
+    count: int
+    low: float
+    high: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Account:
+    """How a version came to be."""
+
+    method: str
+    domain: float | None = None
+    started_from: float | None = None
+    restored_from: int | None = None
+    """For a one-domain rollback, the version that `domain` was taken from."""
+    samples: int = 0
+    passed_over: int = 0
+    context_low: float | None = None
+    context_high: float | None = None
+    reasons: list[str] = field(default_factory=list)
+    """Why the gate refused it; empty if it passed."""
+    readings: dict[str, float] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)
+    seed: int = 0
+    libraries: dict[str, str] = field(default_factory=dict)
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A version that has no number yet."""
+
+    manifest: Manifest
+    account: Account
+    scores: Scores
+
+
+@dataclass(frozen=True, kw_only=True)
+class Version(Account):
+    id: int
+    parent: int | None
+    manifest: str
+    created_at: float
+
+    @property
+    def verdict(self) -> str:
+        return "refused" if self.reasons else "passed"
+
+
+@dataclass(frozen=True)
+class Live:
+    """One move of the live pointer."""
+
+    id: int
+    version: int
+    previous: int | None
+    """The move that a bare rollback returns to."""
+    action: str
+    actor: str
+    reason: str
+    at: float
+
+
+@dataclass(frozen=True)
+class Hold:
+    id: int
+    kind: HoldKind
+    domain: float
+    reason: str
+    gap: float | None
+    """How far the frontier was. If set, the samples are tried again once it is nearer."""
+    at: float
+    count: int
+    low: float
+    high: float
+    """Offsets from the domain's centre."""
+
+
+@dataclass(frozen=True)
+class Event:
+    id: int
+    at: float
+    kind: str
+    message: str
+    version: int | None
+
+
+@dataclass(frozen=True)
+class Control:
+    paused: bool
+    holder: str | None
+    host: str | None
+    pid: int | None
+    expires_at: float | None
+    next_run: float | None
+    address: str | None

@@ -1,0 +1,137 @@
+"""The schema. Migrations create it; a test holds the two equal."""
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
+
+# Named constraints let later migrations alter them on SQLite.
+metadata = MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+    }
+)
+
+
+def _numbered(name: str, *columns: Column | Index) -> Table:
+    """A table whose ids are never reused."""
+    key = Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
+    return Table(name, metadata, key, *columns, sqlite_autoincrement=True)
+
+
+versions = _numbered(
+    "versions",
+    Column("parent", ForeignKey("versions.id")),
+    Column("manifest", Text, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("method", Text, nullable=False),
+    Column("domain", Double),
+    Column("started_from", Double),
+    Column("restored_from", ForeignKey("versions.id")),
+    Column("samples", Integer, nullable=False),
+    Column("passed_over", Integer, nullable=False),
+    Column("context_low", Double),
+    Column("context_high", Double),
+    Column("reasons", JSON, nullable=False),
+    Column("readings", JSON, nullable=False),
+    Column("settings", JSON, nullable=False),
+    Column("seed", BigInteger, nullable=False),
+    Column("libraries", JSON, nullable=False),
+    Column("seconds", Double, nullable=False),
+)
+
+metrics = Table(
+    "metrics",
+    metadata,
+    Column("version", ForeignKey("versions.id"), primary_key=True),
+    Column("scores", JSON, nullable=False),
+)
+
+live_history = _numbered(
+    "live_history",
+    Column("version", ForeignKey("versions.id"), nullable=False),
+    Column("previous", ForeignKey("live_history.id")),
+    Column("action", Text, nullable=False),
+    Column("actor", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("at", Double, nullable=False),
+)
+
+# Context that a version was found to fit as it is. Its next child takes these into its manifest.
+sightings = Table(
+    "sightings",
+    metadata,
+    Column("version", ForeignKey("versions.id"), primary_key=True),
+    Column("domain", Double, primary_key=True),
+    Column("started_from", Double, nullable=False),
+    Column("low", Double, nullable=False),
+    Column("high", Double, nullable=False),
+)
+
+chunks = _numbered(
+    "chunks",
+    Column("blob", Text, nullable=False),
+    Column("origin", Text, nullable=False),
+    Column("received_at", Double, nullable=False),
+)
+
+holds = _numbered(
+    "holds",
+    Column("kind", Text, nullable=False),
+    Column("domain", Double, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("gap", Double),
+    Column("at", Double, nullable=False),
+)
+
+samples = _numbered(
+    "samples",
+    Column("digest", LargeBinary, nullable=False, unique=True),
+    Column("chunk", ForeignKey("chunks.id"), nullable=False),
+    Column("row", Integer, nullable=False),
+    Column("context", Double, nullable=False),
+    Column("domain", Double, nullable=False),
+    Column("offset", Double, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("released", Boolean, nullable=False),
+    Column("version", ForeignKey("versions.id")),
+    Column("hold", ForeignKey("holds.id")),
+    Index("ix_samples_state", "state", "domain", "offset"),
+    Index("ix_samples_version", "version"),
+    Index("ix_samples_hold", "hold"),
+)
+
+events = _numbered(
+    "events",
+    Column("at", Double, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("message", Text, nullable=False),
+    Column("version", ForeignKey("versions.id")),
+)
+
+# One row: the pause switch, the trainer's lease, and the count of stream samples.
+control = Table(
+    "control",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("paused", Boolean, nullable=False),
+    Column("streamed", BigInteger, nullable=False),
+    Column("holder", Text),
+    Column("host", Text),
+    Column("pid", Integer),
+    Column("expires_at", Double),
+    Column("next_run", Double),
+    Column("address", Text),
+)

@@ -1,0 +1,94 @@
+"""Versions, their probe scores, and the history of the live pointer."""
+
+import time
+from dataclasses import asdict
+
+import sqlalchemy as sa
+
+from cueline.store.blobs import Blobs
+from cueline.store.database import Database
+from cueline.store.errors import ConflictError, NotFoundError
+from cueline.store.manifest import Domain, Manifest
+from cueline.store.records import Draft, Live, Scores, Version
+from cueline.store.tables import live_history, metrics, sightings, versions
+
+_LATEST_MOVE = sa.select(live_history).order_by(live_history.c.id.desc()).limit(1)
+_LARGEST_ID = 2**63 - 1
+
+
+class Versions:
+    def __init__(self, db: Database, blobs: Blobs) -> None:
+        self._db = db
+        self._blobs = blobs
+
+    def all(self) -> dict[int, Version]:
+        rows = self._db.rows(sa.select(versions).order_by(versions.c.id))
+        return {row.id: Version(**row._mapping) for row in rows}
+
+    def count(self) -> int:
+        return self._db.rows(sa.select(sa.func.count()).select_from(versions))[0][0]
+
+    def get(self, version: int) -> Version:
+        query = sa.select(versions).where(versions.c.id == version)
+        if not 0 < version <= _LARGEST_ID or not (rows := self._db.rows(query)):
+            raise NotFoundError(f"There is no version {version}. `cueline history` lists them.")
+        return Version(**rows[0]._mapping)
+
+    def manifest(self, version: int) -> Manifest:
+        return Manifest.from_bytes(self._blobs.get(self.get(version).manifest))
+
+    def frontier(self, version: int) -> Manifest:
+        """The version's manifest, extended by the context that it was since found to fit."""
+        manifest = self.manifest(version)
+        seen = self._db.rows(sa.select(sightings).where(sightings.c.version == version))
+        domains = manifest.domains
+        return manifest.with_domains(
+            *(
+                domains[row.domain].reaching(row.low, row.high)
+                if row.domain in domains
+                else domains[row.started_from].lent_to(row.domain, row.low, row.high)
+                for row in seen
+            )
+        )
+
+    def add_sighting(self, version: int, domain: Domain, started_from: float) -> None:
+        key = {"version": version, "domain": domain.centre}
+        reach = {"started_from": started_from, "low": domain.low, "high": domain.high}
+        with self._db.write():
+            self._db.execute(sightings.delete().filter_by(**key))
+            self._db.execute(sightings.insert().values(**key, **reach))
+
+    def scores(self) -> dict[int, Scores]:
+        return {
+            version: {routing: dict(pairs) for routing, pairs in scores.items()}
+            for version, scores in self._db.rows(sa.select(metrics))
+        }
+
+    def add(self, draft: Draft, parent: int | None) -> int:
+        manifest = self._blobs.put(draft.manifest.to_bytes())
+        # JSON keys are text, so the domains go in as pairs.
+        scores = {routing: list(by_domain.items()) for routing, by_domain in draft.scores.items()}
+        fields = asdict(draft.account) | {"manifest": manifest, "created_at": time.time()}
+        with self._db.write():
+            version = self._db.insert(versions, parent=parent, **fields)
+            self._db.execute(metrics.insert().values(version=version, scores=scores))
+        return version
+
+    def live(self) -> Live:
+        if not (rows := self._db.rows(_LATEST_MOVE)):
+            raise NotFoundError("The store has no version yet. Run `cueline init` again.")
+        return Live(*rows[0])
+
+    def moves(self) -> dict[int, Live]:
+        rows = self._db.rows(sa.select(live_history).order_by(live_history.c.id))
+        return {row.id: Live(*row) for row in rows}
+
+    def require_live(self, expected: Live) -> None:
+        if (live := self.live()).id != expected.id:
+            raise ConflictError(f"Version {live.version} went live in the meantime. Try again.")
+
+    def move_live(
+        self, version: int, previous: int | None, action: str, actor: str, reason: str = ""
+    ) -> None:
+        move = {"action": action, "actor": actor, "reason": reason, "at": time.time()}
+        self._db.insert(live_history, version=version, previous=previous, **move)
