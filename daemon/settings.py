@@ -1,9 +1,9 @@
 """Every setting, with its default and the comment that `init` writes above it."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -15,6 +15,22 @@ class Section(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _allow_empty(cls, values: Any) -> Any:
+        return {} if values is None else values
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _no_yes_for_numbers(cls, value: Any, info: ValidationInfo) -> Any:
+        """YAML reads yes and off as booleans, which would pass for 1 and 0."""
+        if (
+            isinstance(value, bool)
+            and cls.model_fields[str(info.field_name)].annotation is not bool
+        ):
+            raise ValueError("Give a number, or text in quotes, not yes or no")
+        return value
 
 
 class StoreSettings(Section):
@@ -94,8 +110,8 @@ class LearnSettings(Section):
 class GateSettings(Section):
     enabled: bool = True
     """Screen samples and check candidates. Turn it off only to reproduce the papers."""
-    max_ambiguity: Share = 0.6
-    """Samples wait if they lie this evenly between two known classes (1: halfway)."""
+    tolerance: Share = 0.3
+    """How unlike the known ones samples may be: 0 is as alike as usual, 1 takes anything."""
     min_agreement: Share = 0.7
     """A candidate must agree with its parent on this share of the samples."""
 

@@ -8,7 +8,7 @@ from cueline.daemon.ops.measures import ROUTINGS
 from cueline.daemon.ops.reports import Report
 
 _MEASURES = ("P", "DG", "DA", "CF", "f_F", "f_C", "f_K")
-_READINGS = ("agreement", "confidence", "ambiguity")
+_READINGS = ("agreement", "confidence", "strangeness")
 _ROUTED = {
     "context": "routed by context",
     "cue": "routed by the cue head",

@@ -9,9 +9,11 @@ from scipy import sparse
 
 from cueline.daemon.learn.method import Learnt, Lesson, Seen
 from cueline.daemon.learn.networks import Networks, chain
+from cueline.daemon.learn.restyle import restyled
 from cueline.daemon.learn.similarity import nearest, sketch, unit
 from cueline.daemon.learn.trainer import Examples, Trainer, batch_size
 from cueline.daemon.settings import LearnSettings
+from cueline.daemon.stream.plan import window_size
 from cueline.store.manifest import Spec
 
 _LEAST_STEPS = 30
@@ -24,6 +26,7 @@ class Coss:
     def __init__(self, networks: Networks, spec: Spec, settings: LearnSettings) -> None:
         self._settings = settings.coss
         self._noisy = settings.noise
+        self._window = window_size(spec, settings.window)
         self._source_size = spec.source_size
         model = chain(networks.trunk, networks.encoder, networks.head)
         self._trainer = Trainer(model, batch_size(spec))
@@ -33,10 +36,12 @@ class Coss:
         pool = lesson.replay.join(lesson.window)
         beliefs = self._beliefs(pool, lesson)
         labels = beliefs.argmax(1)
+        # A scrap of a window gets a smaller say, or the model would learn it by heart.
+        fullness = min(len(lesson.window) / self._window, 1) ** 0.5
         weights = np.concatenate(
             [
                 np.full(replayed, settings.replay / max(replayed, 1)),
-                np.full(len(lesson.window), (1 - settings.replay) / len(lesson.window)),
+                np.full(len(lesson.window), (1 - settings.replay) * fullness / len(lesson.window)),
             ]
         )
         weights *= beliefs.max(1) >= settings.confidence
@@ -44,8 +49,7 @@ class Coss:
             examples = Examples(pool.x, labels, weights / weights.sum())
             if settings.replay:
                 examples = _evened(examples)
-            if settings.replay and lesson.in_source:
-                examples = _anchored(examples, lesson.source())
+                examples = _anchored(examples, lesson, 4 * self._window)
             self._fit(examples, settings.passes * len(lesson.window), lesson)
         if settings.source_epochs and len((source := lesson.source()).x):
             self._fit(source, settings.source_epochs * self._source_size, lesson)
@@ -91,6 +95,14 @@ def _evened(examples: Examples) -> Examples:
     return Examples(examples.x, examples.labels, weights / weights.sum())
 
 
-def _anchored(examples: Examples, source: Examples) -> Examples:
-    """Where true labels exist, they keep the model from wandering."""
-    return examples.join(Examples.evenly(source.x, source.labels, _SOURCE_SHARE))
+def _anchored(examples: Examples, lesson: Lesson, most: int) -> Examples:
+    """True labels keep the model from wandering: in the source's own domains, and beyond them
+    until the stream has filled the memory."""
+    share = lesson.memory.is_source.sum() / max(len(lesson.memory), 1)
+    if not (share := max(share, _SOURCE_SHARE * lesson.in_source)):
+        return examples
+    source = lesson.source()
+    source = source[lesson.rng.permutation(len(source))[:most]]
+    is_image = source.x.ndim == 4 and len(source)
+    x = restyled(source, lesson.window, lesson.rng) if is_image else source.x
+    return examples.join(Examples.evenly(x, source.labels, share))

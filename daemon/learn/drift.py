@@ -29,26 +29,39 @@ def drift_score(window: Seen, replay: Seen) -> float:
     return max(_score(values, labels, is_new) for values in (whitened, scatter))
 
 
-def repeats(values: np.ndarray) -> float:
-    """How many successive rows carry the evidence of one, as a camera's frames do."""
+def copies(window: Seen) -> int:
+    """How many successive samples are near copies of one another, as a camera's frames are."""
+    residuals = _residuals(sketch(window.x, window.x), window.labels)
+    return round(min(_repeats(residuals), len(window) ** 0.5))
+
+
+def _repeats(values: np.ndarray) -> float:
+    """How many successive rows carry the evidence of one."""
     centred = values - values.mean(0)
     correlation = np.sum(centred[1:] * centred[:-1]) / (np.sum(centred**2) + 1e-12)
     return float(1 / (1 - np.clip(correlation, 0, 0.99)))
 
 
 def _score(values: np.ndarray, labels: np.ndarray, is_new: np.ndarray) -> float:
-    """Chi-square on the differences of class means, made normal by its cube root."""
-    statistic, freedom = 0.0, 0
-    old_repeats, new_repeats = repeats(values[~is_new]), repeats(values[is_new])
+    """The squared differences of class means, against what chance gives.
+
+    Classes scatter differently, so the sum is matched to a chi-square by its mean and variance
+    (Satterthwaite), and then made normal by a cube root (Wilson and Hilferty).
+    """
+    statistic = mean = variance = 0.0
+    old_repeats, new_repeats = _repeats(values[~is_new]), _repeats(values[is_new])
     for label in np.intersect1d(labels[is_new], labels[~is_new]):
-        old, new = (values[(labels == label) & side] for side in (~is_new, is_new))
-        variance = old_repeats / len(old) + new_repeats / len(new)
-        statistic += float(np.square(new.mean(0) - old.mean(0)).sum() / variance)
-        freedom += values.shape[1]
-    if not freedom:
+        members = labels == label
+        old, new = values[members & ~is_new], values[members & is_new]
+        noise = old_repeats / len(old) + new_repeats / len(new)
+        statistic += float(np.square(new.mean(0) - old.mean(0)).sum() / noise)
+        covariance = values[members].T @ values[members] / (members.sum() - 1)
+        mean += float(np.trace(covariance))
+        variance += 2 * float(np.square(covariance).sum())
+    if not variance:
         return 0.0
-    spread = 2 / (9 * freedom)
-    return float(((statistic / freedom) ** (1 / 3) - 1 + spread) / np.sqrt(spread))
+    spread = variance / (9 * mean**2)
+    return float(((statistic / mean) ** (1 / 3) - 1 + spread) / np.sqrt(spread))
 
 
 def _residuals(values: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -9,8 +9,9 @@ from cueline.daemon.learn import gate
 from cueline.daemon.learn.cache import InputCache
 from cueline.daemon.learn.coss import Coss
 from cueline.daemon.learn.cue import CueHead
-from cueline.daemon.learn.drift import drift_score
-from cueline.daemon.learn.iada import Iada, SourceModel
+from cueline.daemon.learn.drift import copies, drift_score
+from cueline.daemon.learn.generator import Generator
+from cueline.daemon.learn.iada import Iada
 from cueline.daemon.learn.memory import Memory
 from cueline.daemon.learn.method import Lesson, Method, Observer, Seen
 from cueline.daemon.learn.networks import Networks
@@ -23,6 +24,9 @@ from cueline.store.records import Entries, State
 from cueline.store.store import Store
 
 _SOURCE_WINDOWS = 10
+_LEAP_TOLERANCE = 0.6
+"""Across a hole in the context the screen is stricter: what is missing may yet arrive."""
+_LEAST_PROOF = 20
 _CUE_PASSES = 4
 """For each new sample."""
 _CUE_REFIT_PASSES = 60
@@ -35,6 +39,8 @@ class Steady:
 
     plan: Plan
     readings: dict[str, float]
+    proven: bool
+    """False if the samples were too few to show a drift, had there been one."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +75,7 @@ class Learner:
         under_way: bool,
         rng: np.random.Generator,
     ) -> SetAside | Steady | Candidate:
-        """`earlier` are nearby samples that showed no drift on their own; they fill the window."""
+        """`earlier` are nearby samples that showed no drift on their own; they join the window."""
         start, checks = plan.approach.start, self._settings.gate
         self._networks.load_model(self._blobs.get_weights(start.model))
         memory = Memory.load(self._blobs, start.memory)
@@ -79,19 +85,25 @@ class Learner:
         usable: SetAside | Usable = Usable(len(window))
         if checks.enabled:
             landmarks = self._landmarks(start, replay, rng)
-            usable = triage(window, plan.window.released, replay, landmarks, checks)
+            leaps = plan.approach.gap > self._spec.domain_width / 2
+            tolerance = checks.tolerance * (_LEAP_TOLERANCE if leaps else 1)
+            usable = triage(window, plan.window.released, replay, landmarks, tolerance)
         if isinstance(usable, SetAside):
             return usable
         plan = plan.first(usable.count)
+        ids = earlier.join(plan.window).id
         window = self._observe(self._inputs[earlier.id]).join(window[: usable.count])
+        arrival = np.argsort(ids)
+        rows = arrival[:: copies(window[arrival])]
+        window, ids = window[rows], ids[rows]
         readings = usable.readings | {"drift": drift_score(window, replay)}
-        if checks.enabled and not has_drifted(readings["drift"], under_way):
-            return Steady(plan, readings)
+        if checks.enabled and not has_drifted(readings["drift"], len(window), under_way):
+            return Steady(plan, readings, len(window) >= _LEAST_PROOF)
 
         place = plan.reached(frontier)
         in_source = place.grown_from is None
         lesson = Lesson(in_source, window, replay, memory, lambda: self._source, start.state, rng)
-        adapted = self._adapt(lesson, place, earlier.join(plan.window))
+        adapted = self._adapt(lesson, place, ids)
         parent = replay.join(window)
         readings |= gate.compare(parent, self._observe(parent.x), len(replay))
         manifest = frontier.with_domains(adapted)
@@ -103,9 +115,9 @@ class Learner:
         """Bring an older cue head up to date with all of the manifest's domains."""
         return self._cue.refit(manifest, manifest.domains, _CUE_REFIT_PASSES * self._window, rng)
 
-    def _adapt(self, lesson: Lesson, place: Domain, new: Entries) -> Domain:
+    def _adapt(self, lesson: Lesson, place: Domain, ids: np.ndarray) -> Domain:
         learnt = self._method.adapt(lesson)
-        memory = lesson.memory.extended(new.id, place.centre, learnt.labels)
+        memory = lesson.memory.extended(ids, place.centre, learnt.labels)
         return replace(
             place,
             model=self._blobs.put_weights(self._networks.model_weights()),
@@ -119,19 +131,15 @@ class Learner:
             return replay
         classes = len(self._spec.classes)
         labels = np.arange(max(3 * self._window, 5 * classes)) % classes
-        features = self._source_model.load(start.state["generator"], rng)(labels)
-        return Seen(features, features, np.eye(classes)[labels])
+        features = Generator.load(self._blobs, start.state["generator"])(labels, rng)
+        return Seen(np.zeros((len(labels), 0)), features, np.eye(classes)[labels])
 
     @cached_property
     def _method(self) -> Method:
         settings = self._settings.learn
         if settings.method == "coss":
             return Coss(self._networks, self._spec, settings)
-        return Iada(self._networks, self._spec, settings, self._blobs, self._source_model)
-
-    @cached_property
-    def _source_model(self) -> SourceModel:
-        return SourceModel(self._networks, self._blobs)
+        return Iada(self._networks, self._spec, settings, self._blobs)
 
     @cached_property
     def _source(self) -> Examples:

@@ -11,7 +11,7 @@ import numpy as np
 from cueline.store.blobs import Blobs
 from cueline.store.columns import Columns
 
-_WINDOWS_KEPT = 3
+_WINDOWS_KEPT = 2
 _LEAST_PER_CLASS = 5
 
 

@@ -14,7 +14,7 @@ CUE_SLOTS = 64
 """The cue head's outputs. Beyond this many domains, neighbours share one."""
 _FEATURES = 192
 _DROPOUT = 0.05
-_FILTERS = (32, 48, 64, 96, 128)
+_FILTERS = (32, 32, 64, 96, 128)
 _CUE_FILTERS = (8, 16, 32, 48, 64)
 
 
@@ -45,12 +45,13 @@ class Networks:
 
 
 def default_networks(spec: Spec, source: np.ndarray, frozen_trunk: bool) -> Networks:
-    body = _body(spec.shape, _FILTERS, _FEATURES)
+    body = _body(spec.shape, _FILTERS, _FEATURES, "relu")
     shared, adapted = (body, [layers.Identity()]) if frozen_trunk else ([], body)
     trunk = _stack("trunk", spec.shape, [_scaling(spec, source), *shared])
     encoder = _stack("encoder", trunk.output_shape[1:], adapted)
     head = _stack("head", (_FEATURES,), [layers.Dropout(_DROPOUT), layers.Dense(len(spec.classes))])
-    cue_body = _body(trunk.output_shape[1:], _CUE_FILTERS, 64)
+    # While the first domains look alike, plain ReLUs have nothing to learn and die.
+    cue_body = _body(trunk.output_shape[1:], _CUE_FILTERS, 64, "leaky_relu")
     cue = _stack("cue", trunk.output_shape[1:], [*cue_body, layers.Dense(CUE_SLOTS)])
     return Networks(trunk, encoder, head, cue)
 
@@ -74,20 +75,22 @@ def _scaling(spec: Spec, source: np.ndarray) -> keras.Layer:
     return layers.Rescaling(scale.tolist(), (-mean * scale).tolist())
 
 
-def _body(shape: tuple[int, ...], filters: tuple[int, ...], features: int) -> list[keras.Layer]:
+def _body(
+    shape: tuple[int, ...], filters: tuple[int, ...], features: int, activation: str
+) -> list[keras.Layer]:
     if len(shape) == 1:
-        stack = [layers.Dense(features, activation="relu")]
+        stack = [layers.Dense(features, activation=activation)]
     else:
-        stack = [*_convolutions(max(shape[:2]), filters), layers.Flatten()]
-    return [*stack, layers.Dropout(_DROPOUT), layers.Dense(features, activation="relu")]
+        stack = [*_convolutions(max(shape[:2]), filters, activation), layers.Flatten()]
+    return [*stack, layers.Dropout(_DROPOUT), layers.Dense(features, activation=activation)]
 
 
-def _convolutions(side: int, filters: tuple[int, ...]) -> list[keras.Layer]:
+def _convolutions(side: int, filters: tuple[int, ...], activation: str) -> list[keras.Layer]:
     """At least three, each halving the image until it is 4 pixels across."""
     stack: list[keras.Layer] = []
     while side > 4 or len(stack) < 3:
         stride = 2 if side > 4 else 1
         width = filters[min(len(stack), len(filters) - 1)]
-        stack.append(layers.Conv2D(width, 3 if stack else 5, stride, "same", activation="relu"))
+        stack.append(layers.Conv2D(width, 3 if stack else 5, stride, "same", activation=activation))
         side = -(-side // stride)
     return stack

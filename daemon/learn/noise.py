@@ -8,7 +8,7 @@ _CUT = 0.2
 """Both are shares of the image's side."""
 _JITTER = 0.3
 """A share of each feature's standard deviation."""
-_BLEND = 0.4
+_BLEND = 0.2
 
 
 class Noise:

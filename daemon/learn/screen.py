@@ -5,13 +5,18 @@ Confidence cannot tell, as a network is sure of noise. Where samples lie among k
 
 import numpy as np
 
-from cueline.daemon.learn.similarity import sketch, unit
+from cueline.daemon.learn.method import Seen
+from cueline.daemon.learn.similarity import pattern, sketch, unit
 
 _FAR = 4
 _EVIDENCE = 3
-"""Standard errors by which a stretch must exceed the limit."""
-_SPREAD = 0.2
-"""The standard deviation of ambiguity among ordinary samples."""
+"""Standard errors by which a part of a window must differ from the limit to be split off."""
+_SPREAD = 0.3
+"""The standard deviation of strangeness among ordinary samples."""
+_CLEAR = 0.35
+"""Less ambiguity than this is no sign of trouble, however tight the known classes are."""
+_INPUT_ALLOWANCE = 1.5
+"""Inputs change in many ways that do not matter, so they get more room than features."""
 
 
 def far_out(x: np.ndarray, good: np.ndarray) -> np.ndarray:
@@ -22,26 +27,69 @@ def far_out(x: np.ndarray, good: np.ndarray) -> np.ndarray:
     return radius > _FAR * np.quantile(usual, 0.99)
 
 
-def ambiguity(features: np.ndarray, known: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Each sample's distance to the nearest known class over that to the second nearest."""
+def strangeness(window: Seen, known: Seen) -> np.ndarray:
+    """For each sample: 0 on average if as near to a class as is usual, 1 if near to none.
+
+    Features can take a strange input for a familiar one, so the inputs get a say too, where the
+    known samples have any. The view that finds the window stranger is the one returned.
+    """
+    ours, theirs = unit(window.features), unit(known.features)
+    views = [_excess_ambiguity(ours, theirs, known.labels)]
+    if len(known) and known.x.shape[1:] == window.x.shape[1:]:
+        ours = np.hstack([ours, pattern(window.x, known.x)])
+        theirs = np.hstack([theirs, pattern(known.x, known.x)])
+        views.append(_excess_ambiguity(ours, theirs, known.labels) / _INPUT_ALLOWANCE)
+    return max(views, key=lambda view: view.mean())
+
+
+def verdict(strange: np.ndarray, limit: float, copies: float) -> tuple[int, bool]:
+    """How many leading samples go together, and whether they are familiar.
+
+    A window is split only where its parts clearly lie on opposite sides of the limit. Otherwise a
+    few familiar-looking samples from beyond a jump would open a way for the rest.
+    `copies` is how many successive samples carry the evidence of one.
+    """
+    count = len(strange)
+    total = np.cumsum(strange - limit)
+    sizes = np.arange(1, count)
+    error = _SPREAD * np.sqrt(copies)
+    lead, rest = total[:-1] / np.sqrt(sizes), (total[-1] - total[:-1]) / np.sqrt(count - sizes)
+    cuts = np.flatnonzero(
+        (lead * rest < 0) & (np.minimum(abs(lead), abs(rest)) > _EVIDENCE * error)
+    )
+    if not cuts.size:
+        return count, bool(total[-1] <= 0)
+    cut = cuts[np.abs(2 * total[cuts] - total[-1]).argmax()]
+    return int(cut) + 1, bool(total[cut] < 0)
+
+
+def _excess_ambiguity(samples: np.ndarray, known: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Ambiguity is the distance to the nearest class over that to the second nearest, or over the
+    usual such distance if that is less: a sample far from all classes belongs clearly to none."""
+    later = _later_halves(labels)
+    if not later.any() or len(np.unique(labels)) < 2:
+        return np.zeros(len(samples))
+    held_out = _two_nearest(known[later], known[~later], labels[~later])
+
+    def ambiguity(distances: np.ndarray) -> np.ndarray:
+        return np.fmin(distances[:, 0] / np.minimum(distances[:, 1], held_out[:, 1].mean()), 1)
+
+    usual = np.clip(ambiguity(held_out).mean(), _CLEAR, 0.99)
+    return (ambiguity(_two_nearest(samples, known, labels)) - usual) / (1 - usual)
+
+
+def _two_nearest(samples: np.ndarray, known: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Each sample's distance to its two nearest classes."""
     order = np.argsort(labels)
     _, starts = np.unique(labels[order], return_index=True)
-    if len(starts) < 2:
-        return np.zeros(len(features))
-    likeness = np.maximum.reduceat(unit(features) @ unit(known[order]).T, starts, axis=1)
-    distance = np.sqrt(np.maximum(1 - np.sort(likeness, axis=1)[:, -2:], 1e-9))
-    return np.nan_to_num(distance[:, 1] / distance[:, 0], nan=1.0)
+    likeness = np.maximum.reduceat(unit(samples) @ unit(known[order]).T, starts, axis=1)
+    return np.sqrt(np.maximum(1 - np.sort(likeness, axis=1)[:, :-3:-1], 1e-9))
 
 
-def unlike_stretch(ambiguities: np.ndarray, limit: float, repeats: float) -> range:
-    """The run of samples that is most clearly above the limit; empty if none is.
-
-    `repeats` is how many successive samples carry the evidence of one.
-    """
-    total = np.concatenate([[0], np.cumsum(ambiguities - limit)])
-    excess = total - np.minimum.accumulate(total)
-    end = int(excess.argmax())
-    start = int(total[: end + 1].argmin())
-    if excess[end] > _EVIDENCE * _SPREAD * np.sqrt((end - start) * repeats):
-        return range(start, end)
-    return range(0)
+def _later_halves(labels: np.ndarray) -> np.ndarray:
+    """Held out by halves of each class, since a camera's frame is a near copy of the last."""
+    later = np.zeros(len(labels), bool)
+    for label in np.unique(labels):
+        rows = np.flatnonzero(labels == label)
+        later[rows[(len(rows) + 1) // 2 :]] = True
+    return later

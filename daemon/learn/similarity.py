@@ -20,6 +20,14 @@ def sketch(x: np.ndarray, reference: np.ndarray) -> np.ndarray:
     return scaled.clip(-1e6, 1e6).astype(np.float32)
 
 
+def pattern(x: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """The direction of each sketch. An image's is the same in any light."""
+    if x.ndim != 4:
+        return unit(sketch(x, reference))
+    thumbnails = _thumbnails(x)
+    return unit(thumbnails - thumbnails.mean(1, keepdims=True))
+
+
 def nearest(view: np.ndarray, count: int) -> np.ndarray:
     """For each row, the `count` other rows with the largest dot product."""
     found = np.empty((len(view), count), np.intp)

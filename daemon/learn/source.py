@@ -7,7 +7,7 @@ import keras
 import numpy as np
 
 from cueline.daemon.learn.export import export_graphs
-from cueline.daemon.learn.iada import SourceModel
+from cueline.daemon.learn.generator import Generator
 from cueline.daemon.learn.memory import Memory
 from cueline.daemon.learn.method import Observer
 from cueline.daemon.learn.networks import Networks, chain, default_networks
@@ -42,7 +42,7 @@ def train_source(
     state = {}
     if settings.method == "iada-sdm":
         features = Observer(networks)(source.x).features
-        state["generator"] = SourceModel(networks, blobs).fit(features, source.y, rng)
+        state["generator"] = Generator.fit(features, source.y, len(spec.classes)).save(blobs)
     model = blobs.put_weights(networks.model_weights())
     window = window_size(spec, settings.window)
     domains = {
@@ -94,4 +94,4 @@ def _domains(
         offsets = axis.offset(source.context[homes == centre], centre)
         nearest_last = np.argsort(-np.abs(axis.offset(shuffled.domain, centre)), kind="stable")
         memory = shuffled[nearest_last].trimmed(window, len(spec.classes))
-        yield centre, float(offsets.min()), float(offsets.max()), memory
+        yield centre, float(offsets.min()), float(offsets.max()), memory[np.argsort(memory.id)]

@@ -13,16 +13,17 @@ from cueline.store.manifest import Spec
 
 _WARM_UP_STEPS = 5
 _SMOOTHING = 0.05
+_WEIGHT_DECAY = 0.1
 _INFERENCE_VALUES = 2**18
 
 
 class Stepper:
     """A compiled model with its optimiser. Batches keep one shape, so nothing is retraced."""
 
-    def __init__(self, model: keras.Model, loss: keras.losses.Loss, momentum: float = 0.9) -> None:
+    def __init__(self, model: keras.Model, loss: keras.losses.Loss, **adam: float) -> None:
         self.model = model
         # XLA is slower than oneDNN for convolutions on a CPU.
-        model.compile(keras.optimizers.Adam(beta_1=momentum), loss, jit_compile=False)
+        model.compile(keras.optimizers.Adam(**adam), loss, jit_compile=False)
         model.optimizer.build(model.trainable_variables)
 
     def reset(self, rng: np.random.Generator) -> None:
@@ -58,7 +59,8 @@ class Trainer:
 
     def __init__(self, model: keras.Model, batch: int) -> None:
         self.batch = batch
-        self._stepper = Stepper(model, keras.losses.CategoricalCrossentropy(from_logits=True))
+        loss = keras.losses.CategoricalCrossentropy(from_logits=True)
+        self._stepper = Stepper(model, loss, weight_decay=_WEIGHT_DECAY)
         self._targets = np.eye(model.output_shape[-1], dtype=np.float32)
 
     def steps(self, passes: float, least: int = 1) -> int:

@@ -7,13 +7,9 @@ import numpy as np
 from cueline.daemon.learn import drift, screen
 from cueline.daemon.learn.garbage import find_garbage
 from cueline.daemon.learn.method import Seen
-from cueline.daemon.settings import GateSettings
 from cueline.store.records import HoldKind
 
-_DRIFT_BEGINS = 4.0
-_DRIFT_GOES_ON = 1.0
-"""Drift scores. Slow drift hides in any one window, so a drift under way needs less proof."""
-_LEAST_LEAD = 0.05
+_SOME_DRIFT = 1.0
 _UNLIKE = "They are too unlike any adapted domain for the model's own labels to be trusted."
 _FAR_OUT = "They lie far outside the range of every sample learnt from nearby."
 
@@ -38,7 +34,7 @@ class Usable:
 
 
 def triage(
-    window: Seen, released: np.ndarray, replay: Seen, landmarks: Seen, settings: GateSettings
+    window: Seen, released: np.ndarray, replay: Seen, landmarks: Seen, tolerance: float
 ) -> SetAside | Usable:
     """`landmarks` shows where the classes lie: the replay, or SDM's stand-in for it."""
     findings = [
@@ -49,22 +45,20 @@ def triage(
     if held := _first_unreleased(findings, released):
         return held
 
-    ambiguity = screen.ambiguity(window.features, landmarks.features, landmarks.labels)
-    stretch = screen.unlike_stretch(ambiguity, settings.max_ambiguity, drift.repeats(ambiguity))
-    count = len(window)
-    # Classes that overlap in the source too are no reason to hold what has not changed.
-    if stretch and drift.drift_score(window[stretch.start : stretch.stop], replay) > _DRIFT_GOES_ON:
-        if stretch.start > _LEAST_LEAD * count:
-            count = stretch.start  # A shorter step may bring the rest within reach.
-        else:
-            findings.append(SetAside(np.arange(count) < stretch.stop, HoldKind.UNLIKE, _UNLIKE))
-    doubts = [finding.reason for finding in findings if finding.rows.mean() > 0.5]
-    readings = {"ambiguity": float(ambiguity[:count].mean())}
+    strange = screen.strangeness(window, landmarks)
+    count, familiar = screen.verdict(strange, tolerance, drift.copies(window))
+    # A few odd samples that show no drift are only odd.
+    if not familiar and drift.drift_score(window[:count], replay) > _SOME_DRIFT:
+        findings.append(SetAside(np.arange(len(window)) < count, HoldKind.UNLIKE, _UNLIKE))
+    doubts = [finding.reason for finding in findings if finding.rows[:count].mean() > 0.5]
+    readings = {"strangeness": float(strange[:count].mean())}
     return _first_unreleased(findings, released) or Usable(count, doubts, readings)
 
 
-def has_drifted(score: float, under_way: bool) -> bool:
-    return score > (_DRIFT_GOES_ON if under_way else _DRIFT_BEGINS)
+def has_drifted(score: float, samples: int, under_way: bool) -> bool:
+    """Slow drift hides in any one window, so a drift under way needs little proof. A new one needs
+    more of many samples than of few, as many also reveal differences too small to matter."""
+    return score > (_SOME_DRIFT if under_way else np.clip(np.log2(samples) - 3.5, 2, 6))
 
 
 def _first_unreleased(findings: list[SetAside], released: np.ndarray) -> SetAside | None:

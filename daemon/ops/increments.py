@@ -18,10 +18,14 @@ from cueline.store.manifest import Manifest
 from cueline.store.records import Account, Draft, Entries, HoldKind, Live, State
 
 if TYPE_CHECKING:
-    from cueline.daemon.learn.learner import Learner
+    from cueline.daemon.learn.learner import Learner, Steady
     from cueline.daemon.learn.triage import SetAside
 
 _INGEST_SECONDS = 20
+_POOLED = 100
+"""A trickle shows drift only in sum, so at least this many steady samples get another look."""
+_LULL = 2
+"""After this many steady windows, a drift counts as over."""
 _REFUSED = "The gate refused the version made from them; `cueline history` says why."
 
 
@@ -81,9 +85,10 @@ class Increments:
     def _attempt(self, turn: _Turn, plan: Plan, in_hand: float | None) -> None:
         from cueline.daemon.learn.learner import Candidate, Steady
 
-        steady = self._store.ledger.last_steady(turn.live.version, self._window)
-        earlier = planning.top_up(turn.frontier, plan, steady, self._window)
-        under_way = in_hand == plan.approach.start.centre and not len(steady)
+        pooled = max(self._window, _POOLED)
+        steady = self._store.ledger.last_steady(turn.live.version, _LULL * pooled)
+        earlier = planning.nearby(turn.frontier, plan, steady[-pooled:])
+        under_way = in_hand is not None and len(steady) < _LULL * self._window
         seed = [self._project.settings.learn.seed, turn.live.version, plan.span.id[0]]
         rng = np.random.default_rng(seed)
         match outcome := self._learner.attempt(turn.frontier, plan, earlier, under_way, rng):
@@ -93,7 +98,7 @@ class Increments:
                 draft = self._drafter.draft(outcome.manifest, account, turn.began)
                 self._record(turn, outcome.plan, draft, earlier)
             case Steady():
-                self._note_steady(turn, outcome.plan, outcome.readings)
+                self._note_steady(turn, outcome)
             case _:
                 self._set_aside(turn, plan, outcome)
 
@@ -117,24 +122,23 @@ class Increments:
             store.versions.move_live(version, turn.live.id, "increment", "daemon")
             store.events.add("increment", f"{summary} is live.", version)
 
-    def _note_steady(self, turn: _Turn, plan: Plan, readings: dict[str, float]) -> None:
+    def _note_steady(self, turn: _Turn, steady: "Steady") -> None:
         """No new version is needed, unless another model than the one that fits would answer."""
-        store, place = self._store, plan.reached(turn.frontier)
+        store, plan, place = self._store, steady.plan, steady.plan.reached(turn.frontier)
         served = store.versions.manifest(turn.live.version).domains
         centres = np.array(list(served))
         answering = served[centres[self._project.axis.nearest(plan.span.context, centres)[0]]]
-        if answering.model != place.model:
-            account = _account("steady", plan, readings, [])
+        if steady.proven and answering.model != place.model:
+            account = _account("steady", plan, steady.readings, [])
             draft = self._drafter.draft(turn.frontier.with_domains(place), account, turn.began)
             self._record(turn, plan, draft, plan.span[:0])
             return
         with store.transaction():
             self._require_unmoved(turn)
             store.ledger.mark(plan.span.id, State.STEADY, version=turn.live.version)
-            store.versions.add_sighting(turn.live.version, place, answering.centre)
-            store.events.add_once(
-                "steady", f"No drift in domain {spell(plan.domain)}; its model stays."
-            )
+            if steady.proven:
+                store.versions.add_sighting(turn.live.version, place, answering.centre)
+                store.events.add_once("steady", f"No drift in domain {spell(plan.domain)}.")
 
     def _set_aside(self, turn: _Turn, plan: Plan, finding: "SetAside") -> None:
         ids = plan.window.id[finding.rows]

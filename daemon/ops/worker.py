@@ -12,6 +12,8 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 from cueline.daemon.ops.project import Project
 from cueline.daemon.settings import Settings
 from cueline.store.errors import CuelineError
@@ -78,6 +80,7 @@ def _work(pipe: Connection, folder: Path, settings: Settings, token: str, nicene
     for stop_signal in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop_signal, signal.SIG_IGN)
     os.nice(niceness)
+    threadpool_limits(1)  # NumPy's idle threads spin, on cores that TensorFlow needs.
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     increments = Increments(Project(folder, settings), token)
     with suppress(EOFError, ConnectionError):

@@ -104,11 +104,10 @@ def plan(frontier: Manifest, queue: Queue, queued: Entries, window: int, backlog
     return Plan(queue.domain, Approach(start, float(gaps[rows].min())), queued[rows], drawn)
 
 
-def top_up(frontier: Manifest, plan: Plan, steady: Entries, window: int) -> Entries:
-    """Steady samples from nearby, to fill a small window: a trickle shows drift only in sum."""
-    axis, room = Axis.of(frontier.spec), window - len(plan.drawn)
-    near = steady[np.abs(axis.offset(steady.context, plan.domain)) <= 1.5 * axis.width]
-    return near[-room:] if room > window / 2 else near[:0]
+def nearby(frontier: Manifest, plan: Plan, entries: Entries) -> Entries:
+    """The entries in the plan's domain or next to it."""
+    axis = Axis.of(frontier.spec)
+    return entries[np.abs(axis.offset(entries.context, plan.domain)) <= 1.5 * axis.width]
 
 
 def _revisit(rows: np.ndarray, offsets: np.ndarray, window: int, deep: bool) -> np.ndarray:

@@ -1,0 +1,84 @@
+# cueline's settings. Relative paths start at this file's folder. Restart the daemon after a change.
+# An environment variable overrides a key: CUELINE_SERVE__PORT=9000 sets serve.port.
+# The model's name in URLs: letters, digits, and _ . -
+name: "default"
+
+store:
+  # SQLAlchemy URL of the database. SQLite needs a local disk, not a network mount.
+  url: "sqlite:///state/cueline.db"
+  # Folder of weights and samples.
+  blobs: "state/blobs"
+
+stream:
+  # Folder that is watched for .npz and .h5 files.
+  inbox: "inbox"
+  # Where an unusable file is moved, beside a note that says why.
+  rejected: "rejected"
+  # Seconds that a half-written file may lie unchanged before it is rejected.
+  patience: 600
+  # The context repeats after this much, such as 24 or 360. Fixed by init.
+  period: null
+  # How much context one model covers. Fixed by init.
+  domain_width: null
+
+learn:
+  # How increments adapt: coss, iada or iada-sdm. May be changed at any time.
+  method: "coss"
+  # Seeds all randomness.
+  seed: 0
+  # Samples in one increment. null: a fifth of the source, from 20 to 1,000.
+  window: null
+  # Train on shifted, cut and blended inputs. Without it, errors pile up.
+  noise: true
+  # Epochs of version 1 on the source (the thesis's o). null: sized from the source.
+  opening_epochs: null
+  # Adapt only the last layer, as the thesis's CUEB does. Read by init.
+  frozen_trunk: false
+
+  coss:
+    # Training passes for each new sample (the thesis's n).
+    passes: 10
+    # Adam's peak rate; it falls to zero within each increment.
+    learning_rate: 0.004
+    # Samples whose pseudo-label is less sure than this are left out (the thesis's c).
+    confidence: 0
+    # Epochs on the source after each increment (the thesis's r).
+    source_epochs: 0
+    # Share of each batch that comes from earlier windows.
+    replay: 0.6
+    # Pseudo-labels are smoothed over this many similar samples.
+    neighbours: 10
+
+  iada:
+    # Training passes for each new sample.
+    passes: 15
+    # Adam's peak rate for the encoder.
+    learning_rate: 0.0002
+
+gate:
+  # Screen samples and check candidates. Turn it off only to reproduce the papers.
+  enabled: true
+  # Samples wait if they lie this evenly between two known classes (1: halfway).
+  max_ambiguity: 0.6
+  # A candidate must agree with its parent on this share of the samples.
+  min_agreement: 0.7
+
+schedule:
+  # Seconds between looks at the inbox. Each look runs all increments that are due.
+  every: 60
+  # A crontab line such as "0 2 * * *", in local time. If set, it replaces `every`.
+  cron: null
+  # Seconds after which less than a full window is learnt from.
+  max_wait: 3600
+  # Seconds after which an increment is given up and its worker replaced.
+  time_limit: 3600
+
+serve:
+  # Loopback only: requests are not authenticated.
+  host: "127.0.0.1"
+  # 0 picks a free one.
+  port: 8000
+  # How many domain models stay loaded.
+  cache: 64
+  # Larger requests are refused.
+  max_body_mib: 64

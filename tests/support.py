@@ -1,0 +1,142 @@
+"""Small drifting problems, and ways to drive cueline over them."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+
+import httpx
+import numpy as np
+from click.testing import CliRunner
+
+from cueline.daemon.cli.main import main
+from cueline.daemon.ops.increments import Increments
+from cueline.daemon.ops.project import Project
+
+CLASSES = np.array(["ash", "birch", "cedar"])
+COMMAND = [sys.executable, "-m", "cueline.daemon.cli"]
+
+
+def orbit(start, stop, count, seed=0):
+    """Three clusters on a circle that turns with the context. At 120° they have swapped places."""
+    rng = np.random.default_rng([seed, count, round(abs(start) * 10), round(abs(stop) * 10)])
+    context, y = np.linspace(start, stop, count), rng.integers(3, size=count)
+    angle = np.radians(context + 120 * y)
+    x = np.stack([np.cos(angle), np.sin(angle), np.zeros(count)], 1) + rng.normal(
+        0, 0.1, (count, 3)
+    )
+    return {"x": x.astype(np.float32), "y": CLASSES[y], "context": context}
+
+
+def save(path, arrays):
+    np.savez(path, **arrays)
+    return path
+
+
+def drop(project, arrays, name="stream.npz"):
+    return save(project.inbox / name, arrays)
+
+
+def reopen(folder):
+    return Project.open(folder / "config.yaml")
+
+
+def copy(project, folder):
+    project.store.db.engine.dispose()
+    shutil.copytree(project.folder, folder)
+    return reopen(folder)
+
+
+@contextmanager
+def trainer(project):
+    with project.store.control.lease() as token:
+        yield Increments(project, token)
+
+
+def drain(increments):
+    increments.take_in()
+    for _ in range(500):
+        if not increments.step(max_wait=0):
+            return
+    raise AssertionError("the backlog never emptied")
+
+
+def adapt(project, *streams):
+    """Drop each stream in turn and work through it, in this process."""
+    with trainer(project) as increments:
+        for stream in streams:
+            drop(project, stream)
+            drain(increments)
+        drain(increments)
+
+
+def cli(project, *arguments, **options):
+    arguments = ["-c", project.folder / "config.yaml", *arguments]
+    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False, **options)
+
+
+def ask(project, *arguments):
+    result = cli(project, *arguments, "--json")
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout)
+
+
+def refusal(project, *arguments):
+    result = cli(project, *arguments)
+    assert result.exit_code == 1, result.output
+    return result.stderr
+
+
+def predict(project, arrays, *options):
+    output = project.folder / "predicted.npz"
+    ask(
+        project, "predict", save(project.folder / "asked.npz", arrays), "--output", output, *options
+    )
+    with np.load(output) as file:
+        return dict(file)
+
+
+def accuracy(project, arrays, *options):
+    return (predict(project, arrays, *options)["label"] == arrays["y"]).mean()
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.05)
+    return result
+
+
+@contextmanager
+def running(project, command, **environment):
+    """A real `cueline run` or `serve`, and a client whose base URL is its model."""
+    environment = os.environ | {"CUELINE_SCHEDULE__EVERY": "0.2"} | environment
+    arguments = [*COMMAND, command, "--port", "0", "--json"]
+    with subprocess.Popen(
+        arguments, cwd=project.folder, env=environment, stdout=subprocess.PIPE
+    ) as process:
+        try:
+            url = json.loads(b"".join(process.stdout.readline() for _ in range(3)))["url"]
+            with httpx.Client(base_url=url, trust_env=False, timeout=60) as client:
+                client.get("ready").raise_for_status()
+                yield process, client
+        finally:
+            process.kill()
+
+
+def request(x, context=None, datatype="FP32"):
+    tensors = [{"name": "x", "datatype": datatype, "shape": x.shape, "data": x.ravel().tolist()}]
+    if context is not None:
+        tensors.append(
+            {"name": "context", "datatype": "FP64", "shape": [len(context)], "data": list(context)}
+        )
+    return {"inputs": tensors}
+
+
+def outputs(response):
+    assert response.status_code == 200, response.text
+    return {o["name"]: np.reshape(o["data"], o["shape"]) for o in response.json()["outputs"]}

@@ -1,0 +1,119 @@
+import keras
+import numpy as np
+import pytest
+from support import accuracy, adapt, ask, copy, drop, orbit, predict, reopen, trainer
+
+from cueline.daemon.learn.cue import most_crowded
+from cueline.daemon.stream.axis import Axis
+
+AT_90 = orbit(90, 90, 200, seed=2)
+
+
+def test_the_model_follows_the_drift_with_or_without_context(adapted):
+    assert accuracy(adapted, AT_90, "--version", 1) < 0.2
+    assert accuracy(adapted, AT_90) > 0.97
+    at_50 = orbit(50, 50, 200, seed=2)
+    assert accuracy(adapted, at_50, "--cue-only") > 0.9
+    assert np.isin(predict(adapted, at_50, "--cue-only")["domain"], [30, 60]).mean() > 0.9
+
+
+def test_an_increment_changes_one_domain_and_counts_each_sample_once(adapted):
+    versions = adapted.store.versions
+    increments = list(versions.all().values())[1:]
+    for version in increments:
+        before, after = (versions.manifest(v).domains for v in (version.parent, version.id))
+        assert {d for d in before if before[d].model != after[d].model} <= {version.domain}
+    assert len(increments) > 5
+    samples = ask(adapted, "status")["samples"]
+    assert samples["learnt"] + samples["steady"] == 1000
+    assert sum(version.samples for version in increments) <= samples["learnt"]
+
+
+def test_the_nearest_model_answers_beyond_the_frontier(adapted):
+    answers = predict(adapted, {"x": AT_90["x"][:3], "context": [140, 300, 360 + 61]})
+    assert answers["domain"].tolist() == [90, 0, 60]
+
+
+def test_the_frontier_grows_both_ways_across_the_wrap(fresh):
+    stream = orbit(-70, 70, 1400)
+    adapt(fresh, stream | {"context": stream["context"] % 360})
+    assert ask(fresh, "status")["domains"] == [0, 30, 60, 300, 330]
+    assert min(accuracy(fresh, orbit(a, a, 100, seed=2)) for a in (-65, 0, 65)) > 0.97
+
+
+def test_the_same_seed_gives_the_same_weights_across_a_restart(fresh, tmp_path):
+    twin = copy(fresh, tmp_path / "twin")
+    adapt(fresh, orbit(0, 40, 400))
+    drop(twin, orbit(0, 40, 400))
+    with trainer(twin) as increments:
+        increments.take_in()
+        increments.step(0)
+        increments.step(0)
+    adapt(twin)
+    assert ask(twin, "show", 4)["domains"] == ask(fresh, "show", 4)["domains"]
+
+
+def test_each_training_step_is_traced_once(fresh, monkeypatch):
+    traced, step = [], keras.Model.train_step
+    monkeypatch.setattr(keras.Model, "train_step", lambda *a: traced.append(a[0]) or step(*a))
+    adapt(fresh, orbit(0, 50, 450))
+    assert fresh.store.versions.count() > 3
+    assert len(traced) == len(set(traced)) == 2  # The domain model's and the cue head's.
+
+
+def test_no_drift_makes_no_versions_and_later_drift_leaves_those_domains_alone(fresh):
+    still = orbit(0, 0, 900, seed=3) | {"context": np.linspace(0, 100, 900)}
+    adapt(fresh, still)
+    assert ask(fresh, "status")["versions"] == 1
+    moving = orbit(0, 80, 800)
+    adapt(fresh, moving | {"context": np.linspace(106, 130, 800)})
+    assert accuracy(fresh, still) > 0.98
+    assert accuracy(fresh, orbit(80, 80, 100) | {"context": 129}) > 0.97
+
+
+def test_a_trickle_of_samples_is_followed(fresh):
+    adapt(fresh, *(orbit(angle, angle + 2, 4) for angle in range(0, 90, 2)))
+    assert accuracy(fresh, AT_90) > 0.9
+
+
+def test_a_revisit_refines_the_domains_own_model(adapted):
+    before = ask(adapted, "status")
+    adapt(adapted, orbit(75, 85, 200, seed=4) | {"context": np.linspace(360 + 50, 360 + 70, 200)})
+    revisits = ask(adapted, "history")[before["versions"] :]
+    assert {(v["domain"], v["started_from"]) for v in revisits} == {(60, 60)}
+    assert ask(adapted, "status")["domains"] == before["domains"]
+
+
+def test_a_pause_stores_samples_but_learns_nothing(fresh):
+    ask(fresh, "pause")
+    adapt(fresh, orbit(0, 30, 300))
+    assert (ask(fresh, "status")["versions"], ask(fresh, "status")["backlog"]) == (1, 300)
+    ask(fresh, "resume")
+    adapt(fresh)
+    assert ask(fresh, "status")["backlog"] == 0
+
+
+def test_a_refused_version_is_kept_teaches_nothing_and_can_be_promoted(fresh, monkeypatch):
+    monkeypatch.setenv("CUELINE_LEARN__COSS__LEARNING_RATE", "30")
+    adapt(reopen(fresh.folder), orbit(16, 25, 100))
+    monkeypatch.undo()
+    refused = ask(fresh, "show", 2)
+    assert (refused["verdict"], refused["live"]) == ("refused", False)
+    assert "collapsed" in refused["reasons"][0]
+    assert [(h["kind"], h["samples"]) for h in ask(fresh, "held", "list")] == [("refused", 100)]
+    assert ask(fresh, "promote", 2)["live"] == 2
+    assert ask(fresh, "held", "list") == []
+
+
+def test_wild_values_are_set_aside_and_the_rest_is_learnt(fresh):
+    stream = orbit(0, 30, 300)
+    stream["x"][::50, 0] = 1e9
+    adapt(fresh, stream)
+    assert sum(hold["samples"] for hold in ask(fresh, "held", "list")) == 6
+    assert accuracy(fresh, orbit(30, 30, 100)) > 0.97
+
+
+@pytest.mark.parametrize(("newcomer", "evicted"), [(100, 21), (22, 21)])
+def test_a_full_cue_head_gives_up_its_most_crowded_slot(newcomer, evicted):
+    slots = [0, 20, 21, 23, 50]
+    assert slots[most_crowded(slots, newcomer, Axis(1))] == evicted

@@ -1,0 +1,97 @@
+from datetime import datetime
+from pathlib import Path
+
+import pytest
+from support import refusal
+
+from cueline.daemon import config
+from cueline.daemon.cron import cron_trigger
+from cueline.daemon.settings import Settings
+
+
+def load(tmp_path, text, encoding="utf-8"):
+    (tmp_path / "config.yaml").write_text(text, encoding)
+    return config.load(tmp_path / "config.yaml")
+
+
+def test_the_example_is_what_init_writes_by_default():
+    example = Path(__file__).parents[1] / "config.yaml"
+    assert example.read_text() == config.render(Settings())
+    assert config.load(example) == Settings()
+
+
+def test_written_settings_read_back(tmp_path):
+    values = {
+        "name": "on",
+        "learn": {"iada": {"learning_rate": 1e-5}},
+        "schedule": {"cron": "* * * * 0"},
+    }
+    settings = Settings.model_validate(values)
+    assert load(tmp_path, config.render(settings)) == settings
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
+    assert load(tmp_path, "serve:\r\n  port: 81\r\n", encoding).serve.port == 81
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("serve: {prot: 81}", ["serve.prot", "81", "Did you mean 'port'"]),
+        ("serve: {port: many}", ["serve.port", "'many'", "integer"]),
+        ("serve: {port: yes}", ["serve.port", "True", "number"]),
+        ("serve: 81", ["serve is 81", "port"]),
+        ("serve: {host: 0.0.0.0}", ["serve.host", "127.0.0.1"]),
+        ("learn: {method: magic}", ["learn.method", "magic", "coss"]),
+        ("schedule: {every: .nan}", ["schedule.every", "finite"]),
+        ("schedule: {cron: daily}", ["schedule.cron", "daily", "five fields"]),
+        ("store: {url: here}", ["store.url", "sqlite:///"]),
+        ("serve: {port: 1}\nserve: {cache: 2}", ["'serve' is given twice", "line 2"]),
+        ("a: &a [1]\nb: *a", ["quotes"]),
+        ("[" * 5000, ["not valid YAML"]),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_a_mistake_is_named_with_its_fix(tmp_path, text, words):
+    with pytest.raises(config.ConfigError) as error:
+        load(tmp_path, text)
+    assert [word for word in words if word not in str(error.value)] == []
+
+
+def test_a_section_whose_keys_are_all_commented_out_has_its_defaults(tmp_path):
+    assert load(tmp_path, "serve:\n  # port: 81\n") == Settings()
+
+
+def test_the_environment_overrides_the_file(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUELINE_SERVE__PORT", "82")
+    serve = load(tmp_path, "serve: {port: 81, cache: 3}").serve
+    assert (serve.port, serve.cache) == (82, 3)
+    monkeypatch.setenv("CUELINE_SERVE__PROT", "82")
+    with pytest.raises(config.ConfigError, match="CUELINE_SERVE__PROT"):
+        load(tmp_path, "")
+
+
+def test_the_domain_width_cannot_change_under_a_store(fresh, monkeypatch):
+    monkeypatch.setenv("CUELINE_STREAM__DOMAIN_WIDTH", "5")
+    assert "was made with 30" in refusal(fresh, "status")
+
+
+def test_the_inbox_may_not_hold_the_store(fresh, monkeypatch):
+    monkeypatch.setenv("CUELINE_STREAM__INBOX", ".")
+    assert "folder of its own" in refusal(fresh, "run", "--once")
+
+
+@pytest.mark.parametrize(
+    ("line", "day"),
+    [
+        ("0 2 * * 0", 7),
+        ("0 2 * * 7", 7),
+        ("0 2 * * 6-7", 6),
+        ("0 2 * * Fri-Sun", 5),
+        ("0 2 9 * 3", 3),
+    ],
+)
+def test_cron_weekdays_count_from_sunday(line, day):
+    monday = datetime(2024, 1, 1, 12).astimezone()
+    assert cron_trigger(line).get_next_fire_time(None, monday).day == day
