@@ -48,6 +48,10 @@ learn:
     replay: 0.6
     # Pseudo-labels are smoothed over this many similar samples.
     neighbours: 10
+    # Also train on source samples, for as long as they resemble the stream.
+    anchor: true
+    # Give those source images the stream's light and sharpness.
+    restyle: true
 
   iada:
     # Training passes for each new sample.
@@ -58,8 +62,10 @@ learn:
 gate:
   # Screen samples and check candidates. Turn it off only to reproduce the papers.
   enabled: true
-  # Samples wait if they lie this evenly between two known classes (1: halfway).
-  max_ambiguity: 0.6
+  # How unlike the known ones samples may be: 0 is as alike as usual, 1 takes anything.
+  tolerance: 0.3
+  # Nothing is learnt if the source lies this densely on its class boundaries (1: no gap).
+  max_crowding: 0.9
   # A candidate must agree with its parent on this share of the samples.
   min_agreement: 0.7
 

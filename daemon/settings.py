@@ -81,6 +81,10 @@ class CossSettings(Section):
     """Share of each batch that comes from earlier windows."""
     neighbours: Annotated[int, Field(ge=0)] = 10
     """Pseudo-labels are smoothed over this many similar samples."""
+    anchor: bool = True
+    """Also train on source samples, for as long as they resemble the stream."""
+    restyle: bool = True
+    """Give those source images the stream's light and sharpness."""
 
 
 class IadaSettings(Section):
@@ -112,6 +116,8 @@ class GateSettings(Section):
     """Screen samples and check candidates. Turn it off only to reproduce the papers."""
     tolerance: Share = 0.3
     """How unlike the known ones samples may be: 0 is as alike as usual, 1 takes anything."""
+    max_crowding: Positive = 0.9
+    """Nothing is learnt if the source lies this densely on its class boundaries (1: no gap)."""
     min_agreement: Share = 0.7
     """A candidate must agree with its parent on this share of the samples."""
 

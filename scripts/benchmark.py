@@ -15,7 +15,8 @@ from typing import Any
 
 import click
 import numpy as np
-from scenarios import SCENARIOS, Arrays, Scenario
+from audit import gate_errors
+from scenarios import SCENARIOS, Arrays, Scenario, join
 
 QUICK = (
     "rotate",
@@ -84,13 +85,11 @@ class Run:
         return 100 * float((np.load(self.folder / "out.npz")["label"] == test["y"]).mean())
 
     def account(self) -> str:
-        status, history = self.cueline("status"), self.cueline("history")
-        refused = sum(version["verdict"] == "refused" for version in history)
+        status = self.cueline("status")
         samples = ", ".join(f"{status['samples'][state]} {state}" for state in ("learnt", "steady"))
         kinds = {hold["kind"] for hold in status["held"]}
         held = {k: sum(h["samples"] for h in status["held"] if h["kind"] == k) for k in kinds}
-        versions = f"{len(history)} versions ({refused} refused)"
-        return f"{self.seconds:.0f} s, {versions}, {samples}, held {held}"
+        return f"{self.seconds:.0f} s, {status['versions']} versions, {samples}, held {held}"
 
 
 def _unlabelled(arrays: Arrays) -> Arrays:
@@ -137,8 +136,10 @@ def main(
             with tempfile.TemporaryDirectory() as scratch:
                 run = Run((keep or Path(scratch)) / f"{name}-{seed}", environment)
                 run.folder.mkdir(parents=True)
-                run.play(SCENARIOS[name](data, np.random.default_rng(seed)), seed)
-                click.echo(f"{title}, seed {seed}: {run.account()}")
+                scenario = SCENARIOS[name](data, np.random.default_rng(seed))
+                run.play(scenario, seed)
+                verdicts = dict(gate_errors(run.folder, join(scenario.files)))
+                click.echo(f"{title}, seed {seed}: {run.account()}, gate {verdicts}")
                 runs.append(run)
         summarise(title, runs)
 

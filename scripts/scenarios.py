@@ -90,8 +90,8 @@ def kumar(data: Path, rng: np.random.Generator) -> Scenario:
 
 def thesis(data: Path, rng: np.random.Generator) -> Scenario:
     train, test = mnist(data)
-    rows = np.concatenate([rng.permutation(60_000), rng.permutation(60_000)[:20_000]])
-    return Scenario(train, [along(take(train, rows), 0, 90)], quarter_turn_tests(test))
+    files = [along(take(train, rng.permutation(60_000)), start, start + 45) for start in (0, 45)]
+    return Scenario(train, files, quarter_turn_tests(test))
 
 
 def revolutions(data: Path, rng: np.random.Generator) -> Scenario:
@@ -112,6 +112,21 @@ def squash(data: Path, rng: np.random.Generator) -> Scenario:
         {"0.5": at(test, 0.5, squashed), "0.3": at(test, 0.3, squashed)},
         {"domain-width": 0.1},
     )
+
+
+def in_steps(data: Path, rng: np.random.Generator, steps: int) -> Scenario:
+    """`squash` with its stream at so many heights. One step is plain ADA."""
+    source, rest, test = split(data, rng, 30_000)
+    heights = np.repeat(np.linspace(1.0, 0.3, steps + 1)[1:], 30_000 // steps + 1)[:30_000]
+    stream, tests = at(rest, heights, squashed), {"0.3": at(test, 0.3, squashed)}
+    return Scenario(at(source, 1.0, unchanged), [stream], tests, {"domain-width": 0.1})
+
+
+def union(data: Path, rng: np.random.Generator) -> Scenario:
+    """`squash` with its stream shuffled into one domain: ADA-Union."""
+    gradual = squash(data, rng)
+    mixed = take(gradual.files[0], rng.permutation(30_000)) | {"context": np.full(30_000, 0.3)}
+    return replace(gradual, files=[mixed], tests={"0.3": gradual.tests["0.3"]})
 
 
 def still(data: Path, rng: np.random.Generator) -> Scenario:
@@ -144,7 +159,7 @@ def garbage(data: Path, rng: np.random.Generator) -> Scenario:
     clean = rotate(data, rng)
     frames = {
         "x": rng.integers(256, size=(2_000, 28, 28), dtype=np.uint8),
-        "y": np.zeros(2_000, int),
+        "y": np.full(2_000, -1),
     }
     noise, blank = at(frames, 30, unchanged), at(frames, 60, lambda x, _: np.zeros_like(x))
     stream = join([clean.files[0], noise, blank])
@@ -234,6 +249,8 @@ SCENARIOS: dict[str, Callable[[Path, np.random.Generator], Scenario]] = {
     "thesis": thesis,
     "revolutions": revolutions,
     "squash": squash,
+    **{f"squash-in-{steps}": partial(in_steps, steps=steps) for steps in (1, 2, 4, 7)},
+    "squash-union": union,
     "still": still,
     "skew-still": partial(skew, drift=unchanged),
     "skew": skew,

@@ -65,6 +65,8 @@ class Manifest:
     trunk: str
     cue: Cue
     domains: dict[float, Domain]
+    crowding: float = 0.0
+    """How densely the source lies on version 1's class boundaries: 0 in a gap, 1 with none."""
 
     def with_domains(self, *changed: Domain) -> Self:
         domains = self.domains | {domain.centre: domain for domain in changed}

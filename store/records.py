@@ -29,6 +29,7 @@ class State(StrEnum):
 class HoldKind(StrEnum):
     GARBAGE = "garbage"
     UNLIKE = "unlike"
+    GROUNDLESS = "groundless"
     REFUSED = "refused"
     ROLLBACK = "rollback"
 

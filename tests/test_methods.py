@@ -14,7 +14,7 @@ SETTINGS = {
     "plain coss": {
         "noise": False,
         "opening_epochs": 20,
-        "coss": {"replay": 0, "neighbours": 0, "confidence": 0.5},
+        "coss": {"replay": 0, "anchor": False, "neighbours": 0, "confidence": 0.5},
     },
 }
 

@@ -20,6 +20,11 @@ from cueline.daemon.cli.text import percent, place, places
 from cueline.daemon.ops import reports
 from cueline.daemon.settings import MethodName
 
+_NO_GROUND = (
+    "No gap parts the classes in this source, so adapting without labels could do harm. "
+    "cueline will serve version 1, and hold samples that drift (see gate.max_crowding)."
+)
+
 
 @click.command(epilog="Example: cueline init plant --source day.npz --period 24 --domain-width 2")
 @click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
@@ -60,6 +65,8 @@ def init(
         )
     version = reports.show(project, 1) | {"domain_width": project.spec.domain_width}
     emit(as_json, version, lambda version: _initialised(folder, version))
+    if version["label_free"].get("crowding", 0) > project.settings.gate.max_crowding:
+        click.echo(_NO_GROUND, err=True)
 
 
 @click.command(epilog="Example: cueline run --port 8080")

@@ -208,7 +208,7 @@ def _measures(by_routing: Report) -> str:
 
 
 def _lacks_probes(version: Report) -> bool:
-    return version["measures"]["context"]["P"] is None and bool(version["label_free"])
+    return version["measures"]["context"]["P"] is None and "agreement" in version["label_free"]
 
 
 def _number(version: Report) -> str:

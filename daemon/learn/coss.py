@@ -7,9 +7,9 @@ errors compound; docs/methods.md shows what each addition here buys.
 import numpy as np
 from scipy import sparse
 
+from cueline.daemon.learn.anchor import anchor
 from cueline.daemon.learn.method import Learnt, Lesson, Seen
 from cueline.daemon.learn.networks import Networks, chain
-from cueline.daemon.learn.restyle import restyled
 from cueline.daemon.learn.similarity import nearest, sketch, unit
 from cueline.daemon.learn.trainer import Examples, Trainer, batch_size
 from cueline.daemon.settings import LearnSettings
@@ -17,7 +17,7 @@ from cueline.daemon.stream.plan import window_size
 from cueline.store.manifest import Spec
 
 _LEAST_STEPS = 30
-_SOURCE_SHARE = 0.5
+_LEAST_PACE = 0.35
 _SPREAD_ROUNDS = 10
 _NEIGHBOURS_SAY = 0.8
 
@@ -32,27 +32,24 @@ class Coss:
         self._trainer = Trainer(model, batch_size(spec))
 
     def adapt(self, lesson: Lesson) -> Learnt:
-        settings, replayed = self._settings, len(lesson.replay)
+        settings = self._settings
         pool = lesson.replay.join(lesson.window)
         beliefs = self._beliefs(pool, lesson)
         labels = beliefs.argmax(1)
-        # A scrap of a window gets a smaller say, or the model would learn it by heart.
+        # A scrap of a window gets a smaller say and smaller steps, or it would be learnt by heart.
         fullness = min(len(lesson.window) / self._window, 1) ** 0.5
-        weights = np.concatenate(
-            [
-                np.full(replayed, settings.replay / max(replayed, 1)),
-                np.full(len(lesson.window), (1 - settings.replay) * fullness / len(lesson.window)),
-            ]
-        )
-        weights *= beliefs.max(1) >= settings.confidence
+        weights = self._weights(labels, lesson, fullness) * (beliefs.max(1) >= settings.confidence)
         if weights.any():
             examples = Examples(pool.x, labels, weights / weights.sum())
-            if settings.replay:
-                examples = _evened(examples)
-                examples = _anchored(examples, lesson, 4 * self._window)
-            self._fit(examples, settings.passes * len(lesson.window), lesson)
-        if settings.source_epochs and len((source := lesson.source()).x):
-            self._fit(source, settings.source_epochs * self._source_size, lesson)
+            if settings.anchor:
+                examples = examples.join(
+                    anchor(lesson, labels[len(lesson.replay) :], 4 * self._window, settings.restyle)
+                )
+            self._fit(
+                examples, settings.passes * len(lesson.window), max(fullness, _LEAST_PACE), lesson
+            )
+        if settings.source_epochs and len(source := lesson.source()):
+            self._fit(source, settings.source_epochs * self._source_size, 1, lesson)
         return Learnt(labels)
 
     def _beliefs(self, pool: Seen, lesson: Lesson) -> np.ndarray:
@@ -68,9 +65,22 @@ class Coss:
             beliefs[known] = truth
         return beliefs
 
-    def _fit(self, examples: Examples, passes: float, lesson: Lesson) -> None:
-        steps = self._trainer.steps(passes, _LEAST_STEPS)
-        self._trainer.fit(examples, steps, self._settings.learning_rate, lesson.rng, self._noisy)
+    def _weights(self, labels: np.ndarray, lesson: Lesson, fullness: float) -> np.ndarray:
+        """The replay has the source's class mix, and the whole is drawn halfway back to it: a burst
+        of one class must not teach the model to expect only that, nor be forced into others."""
+        share, classes = self._settings.replay, lesson.window.probabilities.shape[1]
+        is_new = np.arange(len(labels)) >= len(lesson.replay)
+        if not share:
+            return is_new.astype(float)
+        counts = np.bincount(lesson.source().labels, minlength=classes) + 1
+        mix = (counts / counts.sum())[labels]
+        remembered = np.bincount(labels[~is_new], minlength=classes).clip(1)[labels]
+        weights = np.where(is_new, (1 - share) * fullness / is_new.sum(), share * mix / remembered)
+        return weights * np.sqrt(mix / np.bincount(labels, weights)[labels])
+
+    def _fit(self, examples: Examples, passes: float, pace: float, lesson: Lesson) -> None:
+        steps, rate = self._trainer.steps(passes, _LEAST_STEPS), pace * self._settings.learning_rate
+        self._trainer.fit(examples, steps, rate, lesson.rng, self._noisy)
 
 
 def _smoothed(beliefs: np.ndarray, pool: Seen, count: int) -> np.ndarray:
@@ -86,23 +96,3 @@ def _smoothed(beliefs: np.ndarray, pool: Seen, count: int) -> np.ndarray:
     for _ in range(_SPREAD_ROUNDS):
         spread = _NEIGHBOURS_SAY * (links @ spread) / degree + (1 - _NEIGHBOURS_SAY) * beliefs
     return spread
-
-
-def _evened(examples: Examples) -> Examples:
-    """Halfway to equal classes: a burst of one must not teach the model to expect only it."""
-    totals = np.bincount(examples.labels, examples.weights)[examples.labels]
-    weights = examples.weights / np.sqrt(totals + 1e-12)
-    return Examples(examples.x, examples.labels, weights / weights.sum())
-
-
-def _anchored(examples: Examples, lesson: Lesson, most: int) -> Examples:
-    """True labels keep the model from wandering: in the source's own domains, and beyond them
-    until the stream has filled the memory."""
-    share = lesson.memory.is_source.sum() / max(len(lesson.memory), 1)
-    if not (share := max(share, _SOURCE_SHARE * lesson.in_source)):
-        return examples
-    source = lesson.source()
-    source = source[lesson.rng.permutation(len(source))[:most]]
-    is_image = source.x.ndim == 4 and len(source)
-    x = restyled(source, lesson.window, lesson.rng) if is_image else source.x
-    return examples.join(Examples.evenly(x, source.labels, share))

@@ -18,8 +18,8 @@ from cueline.store.blobs import Blobs
 from cueline.store.manifest import Cue, Manifest, Spec
 
 _REPLAY_WINDOWS = 12
-_RATE = 2e-3
-_LEAST_STEPS = 20
+_RATE = 3e-3
+_LEAST_STEPS, _NEWCOMER_STEPS = 30, 100
 
 
 class CueHead:
@@ -54,11 +54,11 @@ class CueHead:
         first, *others = (Examples.evenly(x, np.full(len(x), slot)) for slot, x in enumerate(drawn))
         examples = first.join(*others)
         self._network.set_weights(weights)
+        least = _LEAST_STEPS if tuple(slots) == manifest.cue.slots else _NEWCOMER_STEPS
+        steps = self._trainer.steps(passes, least)
         if len(examples):
             # Noise would hide the faint signs that tell neighbouring domains apart.
-            self._trainer.fit(
-                examples, self._trainer.steps(passes, _LEAST_STEPS), _RATE, rng, noisy=False
-            )
+            self._trainer.fit(examples, steps, _RATE, rng, noisy=False)
         return Cue(self._blobs.put_weights(self._network.get_weights()), tuple(slots))
 
     def _load_own_samples(self, key: str, domain: float) -> np.ndarray:

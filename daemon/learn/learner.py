@@ -16,7 +16,7 @@ from cueline.daemon.learn.memory import Memory
 from cueline.daemon.learn.method import Lesson, Method, Observer, Seen
 from cueline.daemon.learn.networks import Networks
 from cueline.daemon.learn.trainer import Examples
-from cueline.daemon.learn.triage import SetAside, Usable, has_drifted, triage
+from cueline.daemon.learn.triage import SetAside, Usable, grounded, has_drifted, triage
 from cueline.daemon.settings import Settings
 from cueline.daemon.stream.plan import Plan, window_size
 from cueline.store.manifest import Cue, Domain, Manifest
@@ -24,8 +24,6 @@ from cueline.store.records import Entries, State
 from cueline.store.store import Store
 
 _SOURCE_WINDOWS = 10
-_LEAP_TOLERANCE = 0.6
-"""Across a hole in the context the screen is stricter: what is missing may yet arrive."""
 _LEAST_PROOF = 20
 _CUE_PASSES = 4
 """For each new sample."""
@@ -82,12 +80,12 @@ class Learner:
         replay = self._observe(self._inputs[memory.id])
         window = self._observe(self._inputs[plan.window.id])
 
+        released = plan.window.released
         usable: SetAside | Usable = Usable(len(window))
         if checks.enabled:
             landmarks = self._landmarks(start, replay, rng)
             leaps = plan.approach.gap > self._spec.domain_width / 2
-            tolerance = checks.tolerance * (_LEAP_TOLERANCE if leaps else 1)
-            usable = triage(window, plan.window.released, replay, landmarks, tolerance)
+            usable = triage(window, released, replay, landmarks, checks.tolerance, leaps)
         if isinstance(usable, SetAside):
             return usable
         plan = plan.first(usable.count)
@@ -97,8 +95,13 @@ class Learner:
         rows = arrival[:: copies(window[arrival])]
         window, ids = window[rows], ids[rows]
         readings = usable.readings | {"drift": drift_score(window, replay)}
-        if checks.enabled and not has_drifted(readings["drift"], len(window), under_way):
+        if checks.enabled and not has_drifted(
+            readings["drift"], len(window), len(replay), under_way
+        ):
             return Steady(plan, readings, len(window) >= _LEAST_PROOF)
+        has_ground = not checks.enabled or frontier.crowding <= checks.max_crowding
+        if isinstance(usable := grounded(usable, released, has_ground), SetAside):
+            return usable
 
         place = plan.reached(frontier)
         in_source = place.grown_from is None

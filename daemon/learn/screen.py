@@ -13,8 +13,6 @@ _EVIDENCE = 3
 """Standard errors by which a part of a window must differ from the limit to be split off."""
 _SPREAD = 0.3
 """The standard deviation of strangeness among ordinary samples."""
-_CLEAR = 0.35
-"""Less ambiguity than this is no sign of trouble, however tight the known classes are."""
 _INPUT_ALLOWANCE = 1.5
 """Inputs change in many ways that do not matter, so they get more room than features."""
 
@@ -27,18 +25,19 @@ def far_out(x: np.ndarray, good: np.ndarray) -> np.ndarray:
     return radius > _FAR * np.quantile(usual, 0.99)
 
 
-def strangeness(window: Seen, known: Seen) -> np.ndarray:
+def strangeness(window: Seen, known: Seen, clear: float) -> np.ndarray:
     """For each sample: 0 on average if as near to a class as is usual, 1 if near to none.
 
     Features can take a strange input for a familiar one, so the inputs get a say too, where the
     known samples have any. The view that finds the window stranger is the one returned.
+    Ambiguity below `clear` counts as usual, however tight the known classes are.
     """
     ours, theirs = unit(window.features), unit(known.features)
-    views = [_excess_ambiguity(ours, theirs, known.labels)]
+    views = [_excess_ambiguity(ours, theirs, known.labels, clear)]
     if len(known) and known.x.shape[1:] == window.x.shape[1:]:
         ours = np.hstack([ours, pattern(window.x, known.x)])
         theirs = np.hstack([theirs, pattern(known.x, known.x)])
-        views.append(_excess_ambiguity(ours, theirs, known.labels) / _INPUT_ALLOWANCE)
+        views.append(_excess_ambiguity(ours, theirs, known.labels, clear) / _INPUT_ALLOWANCE)
     return max(views, key=lambda view: view.mean())
 
 
@@ -63,7 +62,9 @@ def verdict(strange: np.ndarray, limit: float, copies: float) -> tuple[int, bool
     return int(cut) + 1, bool(total[cut] < 0)
 
 
-def _excess_ambiguity(samples: np.ndarray, known: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def _excess_ambiguity(
+    samples: np.ndarray, known: np.ndarray, labels: np.ndarray, clear: float
+) -> np.ndarray:
     """Ambiguity is the distance to the nearest class over that to the second nearest, or over the
     usual such distance if that is less: a sample far from all classes belongs clearly to none."""
     later = _later_halves(labels)
@@ -74,7 +75,7 @@ def _excess_ambiguity(samples: np.ndarray, known: np.ndarray, labels: np.ndarray
     def ambiguity(distances: np.ndarray) -> np.ndarray:
         return np.fmin(distances[:, 0] / np.minimum(distances[:, 1], held_out[:, 1].mean()), 1)
 
-    usual = np.clip(ambiguity(held_out).mean(), _CLEAR, 0.99)
+    usual = np.clip(ambiguity(held_out).mean(), clear, 0.99)
     return (ambiguity(_two_nearest(samples, known, labels)) - usual) / (1 - usual)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from cueline.daemon.learn.export import export_graphs
 from cueline.daemon.learn.generator import Generator
+from cueline.daemon.learn.ground import crowding
 from cueline.daemon.learn.memory import Memory
 from cueline.daemon.learn.method import Observer
 from cueline.daemon.learn.networks import Networks, chain, default_networks
@@ -39,9 +40,9 @@ def train_source(
     rng = np.random.default_rng(settings.seed)
     networks = default_networks(spec, source.x, settings.frozen_trunk)
     _fit(networks, spec, Examples.evenly(source.x, source.y), settings, rng, progress)
-    state = {}
+    observe, state = Observer(networks), {}
     if settings.method == "iada-sdm":
-        features = Observer(networks)(source.x).features
+        features = observe(source.x).features
         state["generator"] = Generator.fit(features, source.y, len(spec.classes)).save(blobs)
     model = blobs.put_weights(networks.model_weights())
     window = window_size(spec, settings.window)
@@ -56,6 +57,7 @@ def train_source(
         trunk=blobs.put_weights(networks.trunk.get_weights()),
         cue=Cue(blobs.put_weights(networks.cue.get_weights()), (min(domains),)),
         domains=domains,
+        crowding=0.0 if spec.is_image else crowding(observe, source.x, rng),
     )
 
 

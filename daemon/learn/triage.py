@@ -1,6 +1,6 @@
 """The gate's first half: what to do with a window before any training."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -10,7 +10,11 @@ from cueline.daemon.learn.method import Seen
 from cueline.store.records import HoldKind
 
 _SOME_DRIFT = 1.0
+_CLEAR = 0.35
+_LEAP_LEEWAY = 0.6
+"""Across a hole in the context the screen is stricter: what is missing may yet arrive."""
 _UNLIKE = "They are too unlike any adapted domain for the model's own labels to be trusted."
+_NO_GROUND = "They have drifted, but no gap parts the classes, so only labels could do better."
 _FAR_OUT = "They lie far outside the range of every sample learnt from nearby."
 
 
@@ -34,7 +38,7 @@ class Usable:
 
 
 def triage(
-    window: Seen, released: np.ndarray, replay: Seen, landmarks: Seen, tolerance: float
+    window: Seen, released: np.ndarray, replay: Seen, landmarks: Seen, tolerance: float, leaps: bool
 ) -> SetAside | Usable:
     """`landmarks` shows where the classes lie: the replay, or SDM's stand-in for it."""
     findings = [
@@ -45,8 +49,9 @@ def triage(
     if held := _first_unreleased(findings, released):
         return held
 
-    strange = screen.strangeness(window, landmarks)
-    count, familiar = screen.verdict(strange, tolerance, drift.copies(window))
+    leeway = _LEAP_LEEWAY if leaps else 1
+    strange = screen.strangeness(window, landmarks, _CLEAR * leeway)
+    count, familiar = screen.verdict(strange, tolerance * leeway, drift.copies(window))
     # A few odd samples that show no drift are only odd.
     if not familiar and drift.drift_score(window[:count], replay) > _SOME_DRIFT:
         findings.append(SetAside(np.arange(len(window)) < count, HoldKind.UNLIKE, _UNLIKE))
@@ -55,9 +60,19 @@ def triage(
     return _first_unreleased(findings, released) or Usable(count, doubts, readings)
 
 
-def has_drifted(score: float, samples: int, under_way: bool) -> bool:
+def grounded(usable: Usable, released: np.ndarray, has_ground: bool) -> SetAside | Usable:
+    """The last question, for a window that has drifted: could anything be learnt from it?"""
+    if has_ground:
+        return usable
+    everything = SetAside(np.ones(len(released), bool), HoldKind.GROUNDLESS, _NO_GROUND)
+    doubted = replace(usable, doubts=[*usable.doubts, _NO_GROUND])
+    return _first_unreleased([everything], released) or doubted
+
+
+def has_drifted(score: float, new: int, known: int, under_way: bool) -> bool:
     """Slow drift hides in any one window, so a drift under way needs little proof. A new one needs
     more of many samples than of few, as many also reveal differences too small to matter."""
+    samples = max(new * known / (new + known), 1)
     return score > (_SOME_DRIFT if under_way else np.clip(np.log2(samples) - 3.5, 2, 6))
 
 

@@ -88,7 +88,8 @@ class Increments:
         pooled = max(self._window, _POOLED)
         steady = self._store.ledger.last_steady(turn.live.version, _LULL * pooled)
         earlier = planning.nearby(turn.frontier, plan, steady[-pooled:])
-        under_way = in_hand is not None and len(steady) < _LULL * self._window
+        latest = None if in_hand is None else turn.frontier.domains[in_hand].model
+        under_way = plan.approach.start.model == latest and len(steady) < _LULL * pooled
         seed = [self._project.settings.learn.seed, turn.live.version, plan.span.id[0]]
         rng = np.random.default_rng(seed)
         match outcome := self._learner.attempt(turn.frontier, plan, earlier, under_way, rng):

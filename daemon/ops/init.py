@@ -166,6 +166,7 @@ def _record_first_version(
         )
     account = Account(
         method="source",
+        readings={} if spec.is_image else {"crowding": manifest.crowding},
         samples=len(source),
         context_low=float(source.context.min()),
         context_high=float(source.context.max()),

@@ -11,8 +11,9 @@ from cueline.daemon.stream.validate import BadInputError
 from cueline.store.columns import Columns
 from cueline.store.manifest import Manifest
 
-_CANDIDATES = 3
-_LEAST_WEIGHT = 0.02
+_CANDIDATES = 4
+_LEAST_WEIGHT = 0.01
+_SURENESS = 3
 
 Answer = Callable[[str, np.ndarray | slice], np.ndarray]
 """Gives a model's class probabilities for some rows of a batch."""
@@ -77,15 +78,20 @@ class Router:
         top = np.take_along_axis(logits, likeliest, axis=1)
         weights = np.exp(top - top[:, :1])
         weights[weights < _LEAST_WEIGHT] = 0
-        return self._blend(self._slots[likeliest], weights / weights.sum(1, keepdims=True), answer)
+        return self._blend(self._slots[likeliest], weights, answer)
 
     def _blend(
         self, chosen: np.ndarray, weights: np.ndarray, answer: Answer
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Sum the chosen domains' answers by weight; name the first choice as the domain."""
+        """Average the chosen domains' answers by weight; name the first choice as the domain.
+
+        A model is less sure outside its own domain, which makes its confidence a second cue.
+        """
         probabilities = np.zeros((len(chosen), len(self.classes)), np.float32)
         used = weights != 0
         for domain in sorted(set(chosen[used].tolist())):
             rows, ranks = np.nonzero(used & (chosen == domain))
-            probabilities[rows] += weights[rows, ranks, None] * answer(self._models[domain], rows)
-        return probabilities, self._centres[chosen[:, 0]]
+            answers = answer(self._models[domain], rows)
+            say = weights[rows, ranks] * answers.max(1) ** _SURENESS
+            probabilities[rows] += say[:, None] * answers
+        return probabilities / probabilities.sum(1, keepdims=True), self._centres[chosen[:, 0]]

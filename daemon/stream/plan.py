@@ -78,9 +78,20 @@ def approach(frontier: Manifest, place: Queue | Hold) -> Approach:
     return Approach(domains[gaps.argmin()], float(gaps.min()))
 
 
-def next_queue(frontier: Manifest, queues: Sequence[Queue], unfinished: float | None) -> Queue:
-    """Finish the domain in hand, then take the one nearest to the frontier."""
-    return min(queues, key=lambda q: (q.domain != unfinished, approach(frontier, q).gap, q.domain))
+def next_queue(frontier: Manifest, queues: Sequence[Queue], in_hand: float | None) -> Queue:
+    """Finish the domain in hand, then take the one nearest to the frontier.
+
+    Of those about as near, the one nearest to the source goes first, so that both arms of the
+    frontier grow, and no model is more steps from true labels than it need be.
+    """
+    axis = Axis.of(frontier.spec)
+    sources = np.array([d.centre for d in frontier.domains.values() if d.grown_from is None])
+
+    def urgency(queue: Queue) -> tuple[float, ...]:
+        gap = approach(frontier, queue).gap
+        return gap // (axis.width / 2), np.abs(axis.offset(queue.domain, sources)).min(), gap
+
+    return next((q for q in queues if q.domain == in_hand), None) or min(queues, key=urgency)
 
 
 def worth_retrying(frontier: Manifest, holds: Sequence[Hold]) -> list[Hold]:
