@@ -86,7 +86,7 @@ def environment() -> Tree:
 def validated(path: Path, *layers: Tree) -> Settings:
     """Settings from layers of values, of which the later win."""
     try:
-        return Settings.model_validate(reduce(_merge, layers, {}))
+        return Settings.model_validate(reduce(_merge, layers))
     except ValidationError as error:
         problems = (_explain(problem, path) for problem in error.errors())
         raise ConfigError("\n".join(problems)) from None

@@ -79,10 +79,11 @@ class Holds:
         """The hold to add to: a long outage makes one for each domain, not one for each window."""
         fields = {"kind": kind.value, "domain": domain, "reason": reason}
         in_use = sa.exists().where(samples.c.hold == holds.c.id)
-        alike = self._db.rows(sa.select(holds.c.id, holds.c.gap).filter_by(**fields).where(in_use))
-        if not alike:
-            return self._db.insert(holds, **fields, gap=gap, at=time.time())
-        hold, known_gap = alike[0]
-        if gap is not None and gap < known_gap:
-            self._db.execute(holds.update().where(holds.c.id == hold).values(gap=gap))
-        return hold
+        query = sa.select(holds.c.id, holds.c.gap).filter_by(**fields).where(in_use)
+        for hold, known_gap in self._db.rows(query):
+            # Samples at gap zero are never retried, so they must not absorb some that would be.
+            if bool(known_gap) == bool(gap):
+                if gap and gap < known_gap:
+                    self._db.execute(holds.update().where(holds.c.id == hold).values(gap=gap))
+                return hold
+        return self._db.insert(holds, **fields, gap=gap, at=time.time())

@@ -1,9 +1,16 @@
 import keras
 import numpy as np
 import pytest
-from support import accuracy, adapt, ask, copy, drop, orbit, predict, reopen, trainer
+from scipy.ndimage import gaussian_filter
+from support import accuracy, adapt, ask, cli, copy, drop, orbit, predict, reopen, save, trainer
 
+from cueline.daemon import digits
 from cueline.daemon.learn.cue import most_crowded
+from cueline.daemon.learn.method import Seen
+from cueline.daemon.learn.restyle import restyled
+from cueline.daemon.learn.screen import verdict
+from cueline.daemon.learn.trainer import Examples
+from cueline.daemon.ops.init import init
 from cueline.daemon.stream.axis import Axis
 
 AT_90 = orbit(90, 90, 200, seed=2)
@@ -117,3 +124,40 @@ def test_wild_values_are_set_aside_and_the_rest_is_learnt(fresh):
 def test_a_full_cue_head_gives_up_its_most_crowded_slot(newcomer, evicted):
     slots = [0, 20, 21, 23, 50]
     assert slots[most_crowded(slots, newcomer, Axis(1))] == evicted
+
+
+def test_drift_is_held_where_no_gap_parts_the_classes(tmp_path):
+    def sliding(context):
+        x = np.random.default_rng(len(context)).normal(size=(len(context), 3)) + context[:, None]
+        return {"x": x, "y": x[:, 0] > 0, "context": context}
+
+    source = save(tmp_path / "source.npz", sliding(np.zeros(2_000)))
+    project = init(tmp_path, source, options={"stream": {"domain_width": 1}})
+    adapt(project, sliding(np.linspace(0, 1, 2_001)))
+    assert ask(project, "status")["versions"] == 1
+    assert "no gap parts the classes" in cli(project, "status").stdout
+
+
+def test_a_few_dim_frames_are_enough_to_restyle_the_source():
+    source = digits.bundled(np.random.default_rng(0))[0]
+    x, shown = source.x[..., None], slice(600, 640)
+    dusk = (gaussian_filter(x.astype(float), (0, 1, 1, 0)) * 0.4).astype(np.uint8)
+    window = Seen(dusk[shown], np.zeros((40, 1)), np.eye(10)[source.y[shown]])
+    made = restyled(Examples.evenly(x[:600], source.y[:600]), window, np.random.default_rng(0))
+    before, after = (np.abs(images[:600] - dusk[:600].astype(float)).mean() for images in (x, made))
+    assert after < before / 4
+
+
+@pytest.mark.parametrize(
+    ("stretches", "expected"),
+    [
+        ([(0.0, 100)], (100, True)),
+        ([(0.8, 100)], (100, False)),
+        ([(0.0, 60), (0.8, 40)], (60, True)),
+        ([(0.8, 30), (0.0, 70)], (30, False)),
+        ([(0.2, 5), (0.8, 95)], (100, False)),
+    ],
+)
+def test_a_window_is_split_only_at_a_clear_change(stretches, expected):
+    strange = np.concatenate([np.full(count, level) for level, count in stretches])
+    assert verdict(strange, limit=0.3, copies=1) == expected

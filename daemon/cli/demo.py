@@ -40,7 +40,7 @@ def demo(
     project = Project.open(folder / "config.yaml")
     logging.getLogger("cueline.daemon.ops").setLevel(logging.WARNING)
     click.echo("Adapting, without labels, as the digits turn to 90°", err=True)
-    with run.daemon(project, port or 0) as server:
+    with run.daemon(project, demo.free_port(project) if port is None else port) as server:
         with progress_bar() as progress:
             demo.await_adaptation(project, progress)
         results = {

@@ -65,7 +65,7 @@ def init(
         )
     version = reports.show(project, 1) | {"domain_width": project.spec.domain_width}
     emit(as_json, version, lambda version: _initialised(folder, version))
-    if version["label_free"].get("crowding", 0) > project.settings.gate.max_crowding:
+    if project.store.versions.manifest(1).crowding > project.settings.gate.max_crowding:
         click.echo(_NO_GROUND, err=True)
 
 

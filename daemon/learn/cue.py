@@ -18,7 +18,7 @@ from cueline.store.blobs import Blobs
 from cueline.store.manifest import Cue, Manifest, Spec
 
 _REPLAY_WINDOWS = 12
-_RATE = 3e-3
+_IMAGE_RATE, _VECTOR_RATE = 3e-3, 2e-2
 _LEAST_STEPS, _NEWCOMER_STEPS = 30, 100
 
 
@@ -31,6 +31,7 @@ class CueHead:
         self._own_samples = lru_cache(2 * CUE_SLOTS)(self._load_own_samples)
         self._network = networks.cue
         self._blobs = blobs
+        self._rate = _IMAGE_RATE if spec.is_image else _VECTOR_RATE
         self._trainer = Trainer(chain(networks.trunk, networks.cue), batch_size(spec))
 
     def refit(
@@ -58,7 +59,7 @@ class CueHead:
         steps = self._trainer.steps(passes, least)
         if len(examples):
             # Noise would hide the faint signs that tell neighbouring domains apart.
-            self._trainer.fit(examples, steps, _RATE, rng, noisy=False)
+            self._trainer.fit(examples, steps, self._rate, rng, noisy=False)
         return Cue(self._blobs.put_weights(self._network.get_weights()), tuple(slots))
 
     def _load_own_samples(self, key: str, domain: float) -> np.ndarray:

@@ -10,6 +10,7 @@ import numpy as np
 from cueline.daemon import config, digits
 from cueline.daemon.ops.project import Project
 from cueline.daemon.progress import Progress
+from cueline.daemon.serve.server import listen
 from cueline.daemon.stream.inbox import waiting_files
 from cueline.store.errors import CuelineError
 from cueline.store.records import Samples
@@ -48,6 +49,16 @@ def await_adaptation(project: Project, progress: Progress) -> None:
         total = store.ledger.streamed()
         progress("Adapting as the digits turn", total - store.ledger.backlog(), total)
         time.sleep(0.3)
+
+
+def free_port(project: Project) -> int:
+    """The configured port, or 0 for any if that one is taken."""
+    serve = project.settings.serve
+    try:
+        listen(serve.host, serve.port).close()
+    except CuelineError:
+        return 0
+    return serve.port
 
 
 def _fresh_folder() -> Path:

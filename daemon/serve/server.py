@@ -20,7 +20,7 @@ class Server:
 
     def __init__(self, store: Store, name: str, settings: ServeSettings) -> None:
         self._follower = Follower(store, settings.cache)
-        self._socket = _listen(settings.host, settings.port)
+        self._socket = listen(settings.host, settings.port)
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         self.address = f"http://{host}:{self._socket.getsockname()[1]}"
         self.url = f"{self.address}/v2/models/{name}"
@@ -48,7 +48,7 @@ class Server:
         self._uvicorn.should_exit = True
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         return socket.create_server((host, port), family=family)

@@ -1,7 +1,6 @@
 """Reading `.npz` and `.h5` files into checked samples."""
 
 import zipfile
-import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -65,8 +64,9 @@ def _read(path: Path, required: Collection[str]) -> Arrays:
     signature, reader = _FORMATS[path.suffix.lower()]
     try:
         return reader(path, required)
-    except (zipfile.BadZipFile, zlib.error, OSError, EOFError, ValueError, KeyError,
-            RuntimeError, TypeError, MemoryError) as error:  # fmt: skip
+    except BadInputError:
+        raise
+    except Exception as error:  # Damage comes out of zipfile, NumPy and h5py as a dozen types.
         with path.open("rb") as file:
             start = file.read(len(signature))
         # Some copiers reserve the file's space first, which reads as zeros.
