@@ -53,6 +53,8 @@ def load(path: Path) -> Settings:
 
 
 def read(path: Path) -> Tree:
+    if path.is_dir():
+        raise ConfigError(f"{path} is a folder. Name its config file: -c {path / 'config.yaml'}")
     if not path.is_file():
         raise ConfigError(
             f"There is no {path}. Change to your project's folder, name its file with -c, "
@@ -123,6 +125,8 @@ def _explain(problem: Mapping[str, Any], path: Path) -> str:
         fix = f"There is no such key. {_suggest(keys)}"
     elif problem["type"] == "model_type":
         fix = f"It is a section, with the keys {', '.join(_section(keys).model_fields)}."
+    elif problem["type"] == "string_pattern_mismatch":
+        fix = str(_section(keys[:-1]).model_fields[keys[-1]].description)
     else:
         fix = problem["msg"].removeprefix("Value error, ").replace("Input", "It", 1) + "."
     return f"{origin}: {'.'.join(keys)} is {problem['input']!r}. {fix}"

@@ -44,7 +44,7 @@ class Blobs:
         try:
             content = path.read_bytes()
         except FileNotFoundError:
-            raise DamagedError(f"{path} is missing. Restore it from a backup.") from None
+            raise DamagedError(f"{path} is missing. Check store.blobs, or restore it.") from None
         if hashlib.sha256(content).hexdigest() != key:
             raise DamagedError(f"{path} does not match its hash. Restore it from a backup.")
         return content

@@ -40,7 +40,11 @@ class Ledger:
             ]
             connection.execute(samples.insert(), rows)
             if state is State.QUEUED:
-                connection.execute(control.update().values(streamed=control.c.streamed + len(new)))
+                tally = control.update().values(streamed=control.c.streamed + len(new))
+                connection.execute(tally if new.context is None else tally.values(has_context=True))
+
+    def stream_has_context(self) -> bool:
+        return self._db.rows(sa.select(control.c.has_context))[0].has_context
 
     def streamed(self) -> int:
         """How many stream samples were ever stored."""

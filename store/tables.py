@@ -121,13 +121,15 @@ events = _numbered(
     Column("version", ForeignKey("versions.id")),
 )
 
-# One row: the pause switch, the trainer's lease, and the count of stream samples.
+# One row: the pause switch, the trainer's lease, the count of stream samples, and whether any
+# of them brought a context.
 control = Table(
     "control",
     metadata,
     Column("id", Integer, primary_key=True, autoincrement=False),
     Column("paused", Boolean, nullable=False),
     Column("streamed", BigInteger, nullable=False),
+    Column("has_context", Boolean, nullable=False),
     Column("holder", Text),
     Column("host", Text),
     Column("pid", Integer),

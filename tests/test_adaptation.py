@@ -161,3 +161,9 @@ def test_a_few_dim_frames_are_enough_to_restyle_the_source():
 def test_a_window_is_split_only_at_a_clear_change(stretches, expected):
     strange = np.concatenate([np.full(count, level) for level, count in stretches])
     assert verdict(strange, limit=0.3, copies=1) == expected
+
+
+def test_samples_beyond_a_jump_stay_held_as_they_drift_towards_another_class(fresh):
+    beyond = orbit(110, 130, 300) | {"context": np.linspace(50.1, 70, 300)}
+    adapt(fresh, orbit(0, 50, 600), beyond)
+    assert ask(fresh, "status")["samples"]["held"] == 300

@@ -132,3 +132,13 @@ def test_images_may_lack_a_channel_axis_but_not_be_scaled_to_one():
     assert np.array_equal(validate.inputs(images / 1.0, (4, 5, 1)), images[..., None])
     with pytest.raises(validate.BadInputError, match="0 to 255"):
         validate.inputs(images / 255, (4, 5, 1))
+
+
+def test_a_file_that_lost_its_context_is_not_given_a_count(fresh):
+    with h5py.File(fresh.inbox / "first.h5", "w") as file:
+        file["x"], file.attrs["context"] = STREAM["x"], 11
+    take_in(fresh)
+    drop(fresh, {"x": STREAM["x"] + 1, "angle": STREAM["context"]})
+    take_in(fresh)
+    assert fresh.store.ledger.entries(State.QUEUED).context.tolist() == [11] * 40
+    assert "earlier files had one" in ask(fresh, "events")[-1]["message"]

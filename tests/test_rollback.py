@@ -40,7 +40,7 @@ def test_bare_rollbacks_walk_back_and_never_toggle(adapted):
     assert [ask(adapted, "rollback")["live"] for _ in range(2)] == [last - 1, last - 2]
     ask(adapted, "rollback", 2)
     assert ask(adapted, "rollback")["live"] == 1
-    assert "Nothing was live before" in refusal(adapted, "rollback")
+    assert "as far back as it goes" in refusal(adapted, "rollback")
 
 
 def test_going_forward_again_lifts_the_holds(adapted):

@@ -20,6 +20,7 @@ from cueline.daemon.cli.text import percent, place, places
 from cueline.daemon.ops import reports
 from cueline.daemon.settings import MethodName
 
+_POSITIVE = click.FloatRange(0, min_open=True)
 _NO_GROUND = (
     "No gap parts the classes in this source, so adapting without labels could do harm. "
     "cueline will serve version 1, and hold samples that drift (see gate.max_crowding)."
@@ -31,13 +32,15 @@ _NO_GROUND = (
 @click.option("--source", type=FILE, required=True, help="Labelled samples: x, y, and any context.")
 @click.option("--probes", type=FILE, help="Labelled samples that only measure: x, y and context.")
 @click.option(
-    "--period", type=float, help="The context repeats after this much, such as 24 or 360."
+    "--period", type=_POSITIVE, help="The context repeats after this much, such as 24 or 360."
 )
-@click.option("--domain-width", type=float, help="How much context one model covers.")
+@click.option("--domain-width", type=_POSITIVE, help="How much context one model covers.")
 @click.option(
     "--method", type=click.Choice(get_args(MethodName)), help="How to adapt. [default: coss]"
 )
-@click.option("--seed", type=int, help="Seeds all randomness. [default: 0]")
+@click.option(
+    "--seed", type=click.IntRange(0, 2**32 - 1), help="Seeds all randomness. [default: 0]"
+)
 @json_option
 def init(
     folder: Path,
@@ -107,7 +110,7 @@ def _announce(url: str, as_json: bool) -> None:
 
 def _ask_width() -> float:
     question = "How much context should one model cover (without a context: how many samples)?"
-    return click.prompt(question, type=click.FloatRange(0, 1e30, min_open=True), err=True)
+    return click.prompt(question, type=_POSITIVE, err=True)
 
 
 def _initialised(folder: Path, version: reports.Report) -> str:

@@ -18,6 +18,7 @@ from cueline.daemon.learn.networks import Networks
 from cueline.daemon.learn.trainer import Examples
 from cueline.daemon.learn.triage import SetAside, Usable, grounded, has_drifted, triage
 from cueline.daemon.settings import Settings
+from cueline.daemon.stream import plan as planning
 from cueline.daemon.stream.plan import Plan, window_size
 from cueline.store.manifest import Cue, Domain, Manifest
 from cueline.store.records import Entries, State
@@ -84,8 +85,8 @@ class Learner:
         usable: SetAside | Usable = Usable(len(window))
         if checks.enabled:
             landmarks = self._landmarks(start, replay, rng)
-            leaps = plan.approach.gap > self._spec.domain_width / 2
-            usable = triage(window, released, replay, landmarks, checks.tolerance, leaps)
+            leeway = planning.leeway(frontier, plan, self._store.holds.all())
+            usable = triage(window, released, replay, landmarks, checks.tolerance, leeway)
         if isinstance(usable, SetAside):
             return usable
         plan = plan.first(usable.count)

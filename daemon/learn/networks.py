@@ -51,7 +51,7 @@ def default_networks(spec: Spec, source: np.ndarray, frozen_trunk: bool) -> Netw
     encoder = _stack("encoder", trunk.output_shape[1:], adapted)
     head = _stack("head", (_FEATURES,), [layers.Dropout(_DROPOUT), layers.Dense(len(spec.classes))])
     # While the first domains look alike, plain ReLUs have nothing to learn and die.
-    cue_body = _body(trunk.output_shape[1:], _CUE_FILTERS, 64, "leaky_relu")
+    cue_body = _body(trunk.output_shape[1:], _CUE_FILTERS, 64, "elu")
     cue = _stack("cue", trunk.output_shape[1:], [*cue_body, layers.Dense(CUE_SLOTS)])
     return Networks(trunk, encoder, head, cue)
 

@@ -11,8 +11,6 @@ from cueline.store.records import HoldKind
 
 _SOME_DRIFT = 1.0
 _CLEAR = 0.35
-_LEAP_LEEWAY = 0.6
-"""Across a hole in the context the screen is stricter: what is missing may yet arrive."""
 _UNLIKE = "They are too unlike any adapted domain for the model's own labels to be trusted."
 _NO_GROUND = "They have drifted, but no gap parts the classes, so only labels could do better."
 _FAR_OUT = "They lie far outside the range of every sample learnt from nearby."
@@ -38,7 +36,12 @@ class Usable:
 
 
 def triage(
-    window: Seen, released: np.ndarray, replay: Seen, landmarks: Seen, tolerance: float, leaps: bool
+    window: Seen,
+    released: np.ndarray,
+    replay: Seen,
+    landmarks: Seen,
+    tolerance: float,
+    leeway: float,
 ) -> SetAside | Usable:
     """`landmarks` shows where the classes lie: the replay, or SDM's stand-in for it."""
     findings = [
@@ -49,7 +52,6 @@ def triage(
     if held := _first_unreleased(findings, released):
         return held
 
-    leeway = _LEAP_LEEWAY if leaps else 1
     strange = screen.strangeness(window, landmarks, _CLEAR * leeway)
     count, familiar = screen.verdict(strange, tolerance * leeway, drift.copies(window))
     # A few odd samples that show no drift are only odd.

@@ -25,6 +25,10 @@ def predict_file(
     cue_only: bool = False,
     progress: Progress = silent,
 ) -> dict[str, Any]:
+    if output.suffix.lower() not in ("", ".npz"):
+        raise CuelineError(f"Predictions are written as .npz, so {output.name} needs that ending.")
+    if not output.parent.is_dir():
+        raise CuelineError(f"There is no folder {output.parent} for --output.")
     if output.exists() and output.samefile(file):
         raise CuelineError(f"--output would overwrite {file}. Name another file.")
     samples = files.read_unlabelled(file, project.spec)

@@ -11,7 +11,7 @@ from cueline.daemon.stream.plan import window_size
 from cueline.store.records import Event, Live, State, Version
 
 Report = dict[str, Any]
-_PROGRESS = ("increment", "refused", "steady", "held", "failed")
+_PROGRESS = ("increment", "refused", "steady", "held", "failed", "rollback", "promote")
 
 
 def status(project: Project) -> Report:

@@ -122,7 +122,9 @@ def _earlier(live: Live, moves: Mapping[int, Live]) -> int:
         if (earlier := moves[live.previous]).version != live.version:
             return earlier.version
         live = earlier
-    raise CuelineError(f"Nothing was live before version {live.version}.")
+    raise CuelineError(
+        f"Version {live.version} is as far back as it goes. Name a version to go forward."
+    )
 
 
 def _before(target: int, live: Live, moves: Mapping[int, Live]) -> int | None:
@@ -150,7 +152,7 @@ def _before_last_change(store: Store, domain: float) -> int:
         v for v in embodied(versions, store.versions.live().version) if versions[v].domain == domain
     ]
     if not changes:
-        raise NotFoundError(f"No increment has changed domain {spell(domain)}.")
+        raise NotFoundError(f"The live version holds no increment on domain {spell(domain)}.")
     return versions[max(changes)].parent or 1
 
 

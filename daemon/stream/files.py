@@ -95,7 +95,7 @@ def _read_h5(path: Path, required: Collection[str]) -> Arrays:
     import h5py
 
     with h5py.File(path, "r") as file:
-        arrays = {}
+        arrays = {"context": np.asarray(file.attrs["context"])} if "context" in file.attrs else {}
         for name, spelling in _find(file, required).items():
             linked = not isinstance(file.get(spelling, getlink=True), h5py.HardLink)
             data = None if linked else file[spelling]

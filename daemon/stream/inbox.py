@@ -46,7 +46,7 @@ class Inbox:
         if path.suffix.lower() != ".npz":
             time.sleep(min(max(_QUIET_SECONDS - _age(before), 0), _QUIET_SECONDS))
         try:
-            samples = read_unlabelled(path, self._spec)
+            samples = self._read(path)
         except (BadInputError, PermissionError) as error:
             unfinished = isinstance(error, IncompleteError) and _age(before) < self._patience
             if _unchanged(path, before) and not unfinished:
@@ -54,6 +54,15 @@ class Inbox:
         else:
             if _unchanged(path, before):
                 self._accept(path, samples, before)
+
+    def _read(self, path: Path) -> Samples:
+        samples = read_unlabelled(path, self._spec)
+        # A running count would scatter these samples over domains that they are not from.
+        if samples.context is None and self._store.ledger.stream_has_context():
+            raise BadInputError(
+                f"{path.name}: there is no array 'context', though earlier files had one. Add it."
+            )
+        return samples
 
     def _accept(self, path: Path, samples: Samples, before: os.stat_result) -> None:
         name = printable(path.name)

@@ -8,13 +8,14 @@ import numpy as np
 
 from cueline.daemon.stream.axis import Axis
 from cueline.store.manifest import Domain, Manifest, Spec
-from cueline.store.records import Entries, Hold, Queue
+from cueline.store.records import Entries, Hold, HoldKind, Queue
 
 _DEEP_BACKLOG = 100
 """A backlog of more windows than this is thinned..."""
 _STEPS_PER_DOMAIN = 8
 """...down to this many increments for each domain."""
 _MOST_VALUES = 2**25
+_ACROSS_A_HOLE, _BEYOND_A_JUMP = 0.6, 0.3
 
 
 @dataclass(frozen=True)
@@ -97,6 +98,19 @@ def next_queue(frontier: Manifest, queues: Sequence[Queue], in_hand: float | Non
 def worth_retrying(frontier: Manifest, holds: Sequence[Hold]) -> list[Hold]:
     """The holds that the frontier has come nearer to since they were tried."""
     return [h for h in holds if h.gap is not None and approach(frontier, h).gap < h.gap]
+
+
+def leeway(frontier: Manifest, plan: Plan, holds: Sequence[Hold]) -> float:
+    """How much of the screen's usual tolerance the plan gets.
+
+    Less across a hole, as what is missing may yet arrive. Least beyond a jump: samples that come
+    to look familiar there have more likely drifted towards the wrong class than returned.
+    """
+    start, gap = plan.approach.start, plan.approach.gap
+    unlike = (approach(frontier, hold) for hold in holds if hold.kind is HoldKind.UNLIKE)
+    if any(held.start == start and 0 < held.gap <= gap for held in unlike):
+        return _BEYOND_A_JUMP
+    return _ACROSS_A_HOLE if gap > frontier.spec.domain_width / 2 else 1.0
 
 
 def plan(frontier: Manifest, queue: Queue, queued: Entries, window: int, backlog: int) -> Plan:

@@ -24,6 +24,7 @@ def upgrade() -> None:
         sa.Column("id", sa.Integer(), autoincrement=False, nullable=False),
         sa.Column("paused", sa.Boolean(), nullable=False),
         sa.Column("streamed", sa.BigInteger(), nullable=False),
+        sa.Column("has_context", sa.Boolean(), nullable=False),
         sa.Column("holder", sa.Text(), nullable=True),
         sa.Column("host", sa.Text(), nullable=True),
         sa.Column("pid", sa.Integer(), nullable=True),
@@ -135,4 +136,6 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["version"], ["versions.id"], name="fk_sightings_version"),
         sa.PrimaryKeyConstraint("version", "domain", name="pk_sightings"),
     )
-    op.execute("INSERT INTO control (id, paused, streamed) VALUES (1, FALSE, 0)")
+    op.execute(
+        "INSERT INTO control (id, paused, streamed, has_context) VALUES (1, FALSE, 0, FALSE)"
+    )
