@@ -68,6 +68,10 @@ class Manifest:
     crowding: float = 0.0
     """How densely the source lies on version 1's class boundaries: 0 in a gap, 1 with none."""
 
+    @property
+    def sources(self) -> list[Domain]:
+        return [domain for domain in self.domains.values() if domain.grown_from is None]
+
     def with_domains(self, *changed: Domain) -> Self:
         domains = self.domains | {domain.centre: domain for domain in changed}
         return replace(self, domains=dict(sorted(domains.items())))

@@ -164,6 +164,12 @@ def test_a_window_is_split_only_at_a_clear_change(stretches, expected):
 
 
 def test_samples_beyond_a_jump_stay_held_as_they_drift_towards_another_class(fresh):
-    beyond = orbit(110, 130, 300) | {"context": np.linspace(50.1, 70, 300)}
-    adapt(fresh, orbit(0, 50, 600), beyond)
+    adapt(fresh, orbit(60, 85, 300) | {"context": np.linspace(0.1, 14, 300)})
     assert ask(fresh, "status")["samples"]["held"] == 300
+
+
+@pytest.mark.parametrize(("reached", "angle"), [(60, 0), (100, 35)])
+def test_a_jump_back_to_a_known_state_takes_that_domains_model(fresh, reached, angle):
+    context = {"context": np.linspace(reached + 0.1, reached + 40, 400)}
+    adapt(fresh, orbit(0, reached, 10 * reached), orbit(angle, angle, 400) | context)
+    assert accuracy(fresh, orbit(angle, angle, 400, seed=2) | context) > 0.97

@@ -12,7 +12,7 @@ import numpy as np
 from cueline.daemon.learn.cache import InputCache
 from cueline.daemon.learn.memory import Memory
 from cueline.daemon.learn.networks import CUE_SLOTS, Networks, chain
-from cueline.daemon.learn.trainer import Examples, Trainer, batch_size
+from cueline.daemon.learn.trainer import Examples, Trainer, batch_size, infer
 from cueline.daemon.stream.axis import Axis
 from cueline.store.blobs import Blobs
 from cueline.store.manifest import Cue, Manifest, Spec
@@ -32,7 +32,14 @@ class CueHead:
         self._network = networks.cue
         self._blobs = blobs
         self._rate = _IMAGE_RATE if spec.is_image else _VECTOR_RATE
-        self._trainer = Trainer(chain(networks.trunk, networks.cue), batch_size(spec))
+        self._model = chain(networks.trunk, networks.cue)
+        self._trainer = Trainer(self._model, batch_size(spec))
+
+    def likeliest(self, manifest: Manifest, x: np.ndarray) -> float:
+        """The domain that the inputs, taken together, most look like."""
+        self._network.set_weights(self._blobs.get_weights(manifest.cue.weights))
+        slots = manifest.cue.slots
+        return slots[infer(self._model, x).mean(0)[: len(slots)].argmax()]
 
     def refit(
         self,

@@ -1,6 +1,6 @@
 """One increment, from a plan to a candidate. It writes blobs, but never the registry."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -15,13 +15,14 @@ from cueline.daemon.learn.iada import Iada
 from cueline.daemon.learn.memory import Memory
 from cueline.daemon.learn.method import Lesson, Method, Observer, Seen
 from cueline.daemon.learn.networks import Networks
+from cueline.daemon.learn.outcomes import Candidate, Outcome, Recent, SetAside, Steady
 from cueline.daemon.learn.trainer import Examples
-from cueline.daemon.learn.triage import SetAside, Usable, grounded, has_drifted, triage
+from cueline.daemon.learn.triage import Usable, grounded, has_drifted, triage
 from cueline.daemon.settings import Settings
 from cueline.daemon.stream import plan as planning
 from cueline.daemon.stream.plan import Plan, window_size
 from cueline.store.manifest import Cue, Domain, Manifest
-from cueline.store.records import Entries, State
+from cueline.store.records import HoldKind, State
 from cueline.store.store import Store
 
 _SOURCE_WINDOWS = 10
@@ -30,24 +31,6 @@ _CUE_PASSES = 4
 """For each new sample."""
 _CUE_REFIT_PASSES = 60
 """For each sample of a window."""
-
-
-@dataclass(frozen=True)
-class Steady:
-    """The starting model fits the plan's samples as it is."""
-
-    plan: Plan
-    readings: dict[str, float]
-    proven: bool
-    """False if the samples were too few to show a drift, had there been one."""
-
-
-@dataclass(frozen=True)
-class Candidate:
-    plan: Plan
-    manifest: Manifest
-    readings: dict[str, float]
-    reasons: list[str]
 
 
 class Learner:
@@ -67,38 +50,59 @@ class Learner:
         self._cue = CueHead(self._networks, self._spec, self._blobs, self._inputs, self._window)
 
     def attempt(
+        self, frontier: Manifest, plan: Plan, recent: Recent, rng: np.random.Generator
+    ) -> Outcome:
+        leeway = planning.leeway(frontier, plan, self._store.holds.all())
+        outcome = self._attempt(frontier, plan, recent, leeway, rng)
+        if isinstance(outcome, SetAside) and outcome.kind is HoldKind.UNLIKE:
+            count = int(np.cumprod(outcome.rows).sum())
+            if count >= _LEAST_PROOF and not plan.crosses_a_hole(self._spec):
+                return self._return_to_known(frontier, plan.first(count), rng) or outcome
+        return outcome
+
+    def _return_to_known(
+        self, frontier: Manifest, plan: Plan, rng: np.random.Generator
+    ) -> Steady | Candidate | None:
+        """A jump may lead back to what another domain knows, as when a lens is cleaned."""
+        cued = frontier.domains[self._cue.likeliest(frontier, self._inputs[plan.window.id])]
+        others = {domain.model: domain for domain in (cued, *frontier.sources[:1])}
+        others.pop(plan.approach.start.model, None)
+        for other in others.values():
+            detour = replace(plan, approach=replace(plan.approach, start=other))
+            nothing = Recent(plan.span[:0], under_way=False)
+            outcome = self._attempt(frontier, detour, nothing, planning.ACROSS_A_HOLE, rng)
+            if isinstance(outcome, Candidate) or (isinstance(outcome, Steady) and outcome.proven):
+                return outcome
+        return None
+
+    def _attempt(
         self,
         frontier: Manifest,
         plan: Plan,
-        earlier: Entries,
-        under_way: bool,
+        recent: Recent,
+        leeway: float,
         rng: np.random.Generator,
-    ) -> SetAside | Steady | Candidate:
-        """`earlier` are nearby samples that showed no drift on their own; they join the window."""
+    ) -> Outcome:
         start, checks = plan.approach.start, self._settings.gate
         self._networks.load_model(self._blobs.get_weights(start.model))
         memory = Memory.load(self._blobs, start.memory)
         replay = self._observe(self._inputs[memory.id])
-        window = self._observe(self._inputs[plan.window.id])
+        window, released = self._observe(self._inputs[plan.window.id]), plan.window.released
 
-        released = plan.window.released
         usable: SetAside | Usable = Usable(len(window))
         if checks.enabled:
             landmarks = self._landmarks(start, replay, rng)
-            leeway = planning.leeway(frontier, plan, self._store.holds.all())
             usable = triage(window, released, replay, landmarks, checks.tolerance, leeway)
         if isinstance(usable, SetAside):
             return usable
         plan = plan.first(usable.count)
-        ids = earlier.join(plan.window).id
-        window = self._observe(self._inputs[earlier.id]).join(window[: usable.count])
-        arrival = np.argsort(ids)
-        rows = arrival[:: copies(window[arrival])]
-        window, ids = window[rows], ids[rows]
+        entries = recent.steady.join(plan.window)
+        window = self._observe(self._inputs[recent.steady.id]).join(window[: usable.count])
+        window, ids = _distinct(window, entries.id)
+
         readings = usable.readings | {"drift": drift_score(window, replay)}
-        if checks.enabled and not has_drifted(
-            readings["drift"], len(window), len(replay), under_way
-        ):
+        drifted = has_drifted(readings["drift"], len(window), len(replay), recent.under_way)
+        if checks.enabled and not drifted:
             return Steady(plan, readings, len(window) >= _LEAST_PROOF)
         has_ground = not checks.enabled or frontier.crowding <= checks.max_crowding
         if isinstance(usable := grounded(usable, released, has_ground), SetAside):
@@ -107,13 +111,12 @@ class Learner:
         place = plan.reached(frontier)
         in_source = place.grown_from is None
         lesson = Lesson(in_source, window, replay, memory, lambda: self._source, start.state, rng)
-        adapted = self._adapt(lesson, place, ids)
+        manifest = frontier.with_domains(self._adapt(lesson, place, ids))
         parent = replay.join(window)
         readings |= gate.compare(parent, self._observe(parent.x), len(replay))
-        manifest = frontier.with_domains(adapted)
         cue = self._cue.refit(manifest, [plan.domain], _CUE_PASSES * len(window), rng)
         reasons = usable.doubts + gate.objections(readings, checks)
-        return Candidate(plan, replace(manifest, cue=cue), readings, reasons)
+        return Candidate(plan, replace(manifest, cue=cue), readings, reasons, entries)
 
     def refit_cue(self, manifest: Manifest, rng: np.random.Generator) -> Cue:
         """Bring an older cue head up to date with all of the manifest's domains."""
@@ -154,3 +157,10 @@ class Learner:
         source = self._store.ledger.load(some)
         assert source.y is not None
         return Examples.evenly(source.x, source.y)
+
+
+def _distinct(window: Seen, ids: np.ndarray) -> tuple[Seen, np.ndarray]:
+    """In order of arrival, with one sample for each run of near copies."""
+    arrival = np.argsort(ids)
+    rows = arrival[:: copies(window[arrival])]
+    return window[rows], ids[rows]

@@ -7,6 +7,7 @@ import numpy as np
 from cueline.daemon.learn import drift, screen
 from cueline.daemon.learn.garbage import find_garbage
 from cueline.daemon.learn.method import Seen
+from cueline.daemon.learn.outcomes import SetAside
 from cueline.store.records import HoldKind
 
 _SOME_DRIFT = 1.0
@@ -14,15 +15,6 @@ _CLEAR = 0.35
 _UNLIKE = "They are too unlike any adapted domain for the model's own labels to be trusted."
 _NO_GROUND = "They have drifted, but no gap parts the classes, so only labels could do better."
 _FAR_OUT = "They lie far outside the range of every sample learnt from nearby."
-
-
-@dataclass(frozen=True)
-class SetAside:
-    """Some rows are held; the rest of the window is planned anew."""
-
-    rows: np.ndarray
-    kind: HoldKind
-    reason: str
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cueline.daemon.learn.outcomes import Candidate, Recent, SetAside, Steady
 from cueline.daemon.ops.drafts import Drafter
 from cueline.daemon.ops.project import Project
 from cueline.daemon.stream import plan as planning
@@ -18,8 +19,7 @@ from cueline.store.manifest import Manifest
 from cueline.store.records import Account, Draft, Entries, HoldKind, Live, State
 
 if TYPE_CHECKING:
-    from cueline.daemon.learn.learner import Learner, Steady
-    from cueline.daemon.learn.triage import SetAside
+    from cueline.daemon.learn.learner import Learner
 
 _INGEST_SECONDS = 20
 _POOLED = 100
@@ -83,47 +83,43 @@ class Increments:
             self._retried_for = frontier
 
     def _attempt(self, turn: _Turn, plan: Plan, in_hand: float | None) -> None:
-        from cueline.daemon.learn.learner import Candidate, Steady
-
-        pooled = max(self._window, _POOLED)
-        steady = self._store.ledger.last_steady(turn.live.version, _LULL * pooled)
-        earlier = planning.nearby(turn.frontier, plan, steady[-pooled:])
-        latest = None if in_hand is None else turn.frontier.domains[in_hand].model
-        under_way = plan.approach.start.model == latest and len(steady) < _LULL * pooled
-        seed = [self._project.settings.learn.seed, turn.live.version, plan.span.id[0]]
-        rng = np.random.default_rng(seed)
-        match outcome := self._learner.attempt(turn.frontier, plan, earlier, under_way, rng):
+        learn = self._project.settings.learn
+        rng = np.random.default_rng([learn.seed, turn.live.version, plan.span.id[0]])
+        outcome = self._learner.attempt(turn.frontier, plan, self._recent(turn, plan, in_hand), rng)
+        match outcome:
             case Candidate():
-                method = self._project.settings.learn.method
-                account = _account(method, outcome.plan, outcome.readings, outcome.reasons)
+                account = _account(learn.method, outcome.plan, outcome.readings, outcome.reasons)
                 draft = self._drafter.draft(outcome.manifest, account, turn.began)
-                self._record(turn, outcome.plan, draft, earlier)
+                self._record(turn, outcome.plan, draft, outcome.learnt)
             case Steady():
                 self._note_steady(turn, outcome)
-            case _:
+            case SetAside():
                 self._set_aside(turn, plan, outcome)
 
-    def _record(self, turn: _Turn, plan: Plan, draft: Draft, earlier: Entries) -> None:
-        store, account = self._store, draft.account
+    def _recent(self, turn: _Turn, plan: Plan, in_hand: float | None) -> Recent:
+        pooled = max(self._window, _POOLED)
+        steady = self._store.ledger.last_steady(turn.live.version, _LULL * pooled)
+        latest = None if in_hand is None else turn.frontier.domains[in_hand].model
+        under_way = plan.approach.start.model == latest and len(steady) < _LULL * pooled
+        return Recent(planning.nearby(turn.frontier, plan, steady[-pooled:]), under_way)
+
+    def _record(self, turn: _Turn, plan: Plan, draft: Draft, learnt: Entries) -> None:
+        store, reasons = self._store, " ".join(draft.account.reasons)
         with store.transaction():
             self._require_unmoved(turn)
             version = store.versions.add(draft, turn.live.version)
-            summary = (
-                f"Version {version} (domain {spell(plan.domain)}, {account.samples:,} samples)"
-            )
-            if account.reasons:
+            name = f"Version {version} (domain {spell(plan.domain)}, {len(plan.drawn):,} samples)"
+            if reasons:
                 gap = plan.approach.gap
                 store.holds.add(plan.span.id, HoldKind.REFUSED, plan.domain, _REFUSED, gap, version)
-                store.events.add(
-                    "refused", f"{summary} was refused. {' '.join(account.reasons)}", version
-                )
+                store.events.add("refused", f"{name} was refused. {reasons}", version)
                 return
             store.ledger.mark(plan.passed_over.id, State.PASSED_OVER, version=version)
-            store.ledger.mark(earlier.join(plan.window).id, State.LEARNT, version=version)
+            store.ledger.mark(learnt.id, State.LEARNT, version=version)
             store.versions.move_live(version, turn.live.id, "increment", "daemon")
-            store.events.add("increment", f"{summary} is live.", version)
+            store.events.add("increment", f"{name} is live.", version)
 
-    def _note_steady(self, turn: _Turn, steady: "Steady") -> None:
+    def _note_steady(self, turn: _Turn, steady: Steady) -> None:
         """No new version is needed, unless another model than the one that fits would answer."""
         store, plan, place = self._store, steady.plan, steady.plan.reached(turn.frontier)
         served = store.versions.manifest(turn.live.version).domains
@@ -132,7 +128,7 @@ class Increments:
         if steady.proven and answering.model != place.model:
             account = _account("steady", plan, steady.readings, [])
             draft = self._drafter.draft(turn.frontier.with_domains(place), account, turn.began)
-            self._record(turn, plan, draft, plan.span[:0])
+            self._record(turn, plan, draft, plan.window)
             return
         with store.transaction():
             self._require_unmoved(turn)
@@ -141,7 +137,7 @@ class Increments:
                 store.versions.add_sighting(turn.live.version, place, answering.centre)
                 store.events.add_once("steady", f"No drift in domain {spell(plan.domain)}.")
 
-    def _set_aside(self, turn: _Turn, plan: Plan, finding: "SetAside") -> None:
+    def _set_aside(self, turn: _Turn, plan: Plan, finding: SetAside) -> None:
         ids = plan.window.id[finding.rows]
         gap = plan.approach.gap if finding.kind is HoldKind.UNLIKE else None
         with self._store.transaction():

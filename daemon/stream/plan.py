@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,7 +15,7 @@ _DEEP_BACKLOG = 100
 _STEPS_PER_DOMAIN = 8
 """...down to this many increments for each domain."""
 _MOST_VALUES = 2**25
-_ACROSS_A_HOLE, _BEYOND_A_JUMP = 0.6, 0.3
+ACROSS_A_HOLE, _BEYOND_A_JUMP = 0.6, 0.3
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,9 @@ class Plan:
     def passed_over(self) -> Entries:
         return self.span[np.delete(np.arange(len(self.span)), self.drawn)]
 
+    def crosses_a_hole(self, spec: Spec) -> bool:
+        return self.approach.gap > spec.domain_width / 2
+
     def first(self, count: int) -> "Plan":
         """The same plan, cut short after `count` samples of its window."""
         end = self.drawn[count] if count < len(self.drawn) else len(self.span)
@@ -54,7 +57,9 @@ class Plan:
         low, high, start = float(offsets.min()), float(offsets.max()), self.approach.start
         if start.centre == self.domain:
             return start.reaching(low, high)
-        return start.lent_to(self.domain, low, high)
+        place = start.lent_to(self.domain, low, high)
+        is_source = any(domain.centre == self.domain for domain in frontier.sources)
+        return replace(place, grown_from=None) if is_source else place
 
 
 def window_size(spec: Spec, chosen: int | None) -> int:
@@ -86,7 +91,7 @@ def next_queue(frontier: Manifest, queues: Sequence[Queue], in_hand: float | Non
     frontier grow, and no model is more steps from true labels than it need be.
     """
     axis = Axis.of(frontier.spec)
-    sources = np.array([d.centre for d in frontier.domains.values() if d.grown_from is None])
+    sources = np.array([domain.centre for domain in frontier.sources])
 
     def urgency(queue: Queue) -> tuple[float, ...]:
         gap = approach(frontier, queue).gap
@@ -110,7 +115,7 @@ def leeway(frontier: Manifest, plan: Plan, holds: Sequence[Hold]) -> float:
     unlike = (approach(frontier, hold) for hold in holds if hold.kind is HoldKind.UNLIKE)
     if any(held.start == start and 0 < held.gap <= gap for held in unlike):
         return _BEYOND_A_JUMP
-    return _ACROSS_A_HOLE if gap > frontier.spec.domain_width / 2 else 1.0
+    return ACROSS_A_HOLE if plan.crosses_a_hole(frontier.spec) else 1.0
 
 
 def plan(frontier: Manifest, queue: Queue, queued: Entries, window: int, backlog: int) -> Plan:
