@@ -3,6 +3,10 @@
 import logging
 import os
 
-# TensorFlow reads this as it loads, and is otherwise loud about things no operator can act on.
+from cueline.daemon.hush import hushed
+
+# TensorFlow is loud about things that no operator can act on, partly whatever its log level.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+with hushed():
+    import keras  # noqa: F401
 logging.getLogger("tensorflow").setLevel(logging.ERROR)

@@ -1,9 +1,6 @@
 """ONNX graphs without weights. They are exported once; each version only adds weights."""
 
-import os
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +8,7 @@ import keras
 import numpy as np
 import onnx
 
+from cueline.daemon.hush import hushed
 from cueline.daemon.learn.networks import Networks, chain
 from cueline.store.blobs import weight_name
 
@@ -39,7 +37,7 @@ def _graph(network: keras.Model) -> bytes:
     signature = [keras.InputSpec("float32", shape, name=name) for name, shape in shapes.items()]
     wrapper = _WeightsAsInputs(network)
     wrapper([np.zeros((1, *network.input_shape[1:]), np.float32), *weights])
-    with tempfile.TemporaryDirectory() as folder, _hushed():
+    with tempfile.TemporaryDirectory() as folder, hushed():
         path = str(Path(folder) / "graph.onnx")
         wrapper.export(path, format="onnx", verbose=False, input_signature=[signature])
         model = onnx.load(path)
@@ -54,16 +52,3 @@ def _graph(network: keras.Model) -> bytes:
         placeholder.external_data.add(key="location", value="bound-at-load")
     del model.graph.input[1:]
     return model.SerializeToString()
-
-
-@contextmanager
-def _hushed() -> Iterator[None]:
-    """The converter's C++ side reports on its sessions whatever the log level is."""
-    stderr = os.dup(2)
-    try:
-        with Path(os.devnull).open("w") as nowhere:
-            os.dup2(nowhere.fileno(), 2)
-        yield
-    finally:
-        os.dup2(stderr, 2)
-        os.close(stderr)

@@ -15,11 +15,11 @@ from cueline.daemon.learn.iada import Iada
 from cueline.daemon.learn.memory import Memory
 from cueline.daemon.learn.method import Lesson, Method, Observer, Seen
 from cueline.daemon.learn.networks import Networks
-from cueline.daemon.learn.outcomes import Candidate, Outcome, Recent, SetAside, Steady
 from cueline.daemon.learn.trainer import Examples
 from cueline.daemon.learn.triage import Usable, grounded, has_drifted, triage
 from cueline.daemon.settings import Settings
 from cueline.daemon.stream import plan as planning
+from cueline.daemon.stream.outcomes import Candidate, Outcome, Recent, SetAside, Steady
 from cueline.daemon.stream.plan import Plan, window_size
 from cueline.store.manifest import Cue, Domain, Manifest
 from cueline.store.records import HoldKind, State

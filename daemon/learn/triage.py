@@ -7,7 +7,7 @@ import numpy as np
 from cueline.daemon.learn import drift, screen
 from cueline.daemon.learn.garbage import find_garbage
 from cueline.daemon.learn.method import Seen
-from cueline.daemon.learn.outcomes import SetAside
+from cueline.daemon.stream.outcomes import SetAside
 from cueline.store.records import HoldKind
 
 _SOME_DRIFT = 1.0

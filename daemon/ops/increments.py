@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cueline.daemon.learn.outcomes import Candidate, Recent, SetAside, Steady
 from cueline.daemon.ops.drafts import Drafter
 from cueline.daemon.ops.project import Project
 from cueline.daemon.stream import plan as planning
 from cueline.daemon.stream.axis import spell
 from cueline.daemon.stream.inbox import Inbox
+from cueline.daemon.stream.outcomes import Candidate, Recent, SetAside, Steady
 from cueline.daemon.stream.plan import Plan
 from cueline.store.errors import ConflictError
 from cueline.store.manifest import Manifest
