@@ -173,3 +173,26 @@ def test_a_jump_back_to_a_known_state_takes_that_domains_model(fresh, reached, a
     context = {"context": np.linspace(reached + 0.1, reached + 40, 400)}
     adapt(fresh, orbit(0, reached, 10 * reached), orbit(angle, angle, 400) | context)
     assert accuracy(fresh, orbit(angle, angle, 400, seed=2) | context) > 0.97
+
+
+def test_with_more_domains_than_slots_the_cue_still_finds_a_near_one(tmp_path):
+    def along(count):
+        context, y = np.linspace(0, 99, count), np.arange(count) % 2
+        return {"x": np.stack([context, y], 1), "y": y, "context": context}
+
+    source = save(tmp_path / "source.npz", along(3_000))
+    project = init(tmp_path, source, options={"stream": {"domain_width": 1}})
+    assert len(project.store.versions.manifest(1).cue.slots) == 64
+    assert ask(project, "evaluate", source, "--cue-only")["cue_error"] < 3
+
+
+def test_a_deep_backlog_records_what_it_passed_over(fresh, monkeypatch):
+    monkeypatch.setenv("CUELINE_LEARN__WINDOW", "50")
+    drop(fresh, orbit(16, 44, 8_000))
+    with trainer(reopen(fresh.folder)) as increments:
+        increments.take_in()
+        increments.step(0)
+    version, samples = ask(fresh, "show", 2), ask(fresh, "status")["samples"]
+    assert (version["samples"], version["passed_over"]) == (50, samples["passed_over"])
+    assert version["context_high"] == pytest.approx(16 + 30 / 8, abs=0.01)
+    assert samples["queued"] + samples["passed_over"] + 50 == 8_000

@@ -1,11 +1,14 @@
 """Small versions of the no-harm scenarios, on scikit-learn's digits."""
 
+import json
+
 import numpy as np
 import pytest
-from support import accuracy, adapt, ask, cli, copy, save
+from support import accuracy, adapt, ask, cli, copy, request, save
 
 from cueline.daemon import digits
 from cueline.daemon.ops.init import init
+from cueline.daemon.serve import protocol
 
 SOURCE, STREAM, TEST = digits.bundled(np.random.default_rng(0))
 SKEW = np.array([8, 8, 1, 1, 1, 1, 1, 1, 0.2, 0.2])
@@ -82,3 +85,14 @@ def test_files_out_of_order_wait_for_the_gap_to_fill(project):
     adapt(project, parts[0], parts[2], parts[1])
     assert held(project) == []
     assert accuracy(project, turned(TEST, 48, 48)) > 0.88
+
+
+def test_a_context_that_steps_from_domain_to_domain_is_followed(project):
+    adapt(project, *(turned(STREAM[700 * i : 700 * i + 400], 10 * i, 10 * i) for i in (1, 2, 3)))
+    assert held(project) == []
+    assert accuracy(project, turned(TEST, 30, 30)) > 0.85
+
+
+def test_a_nearly_black_frame_is_not_taken_for_scaled_pixels(project):
+    body = json.dumps(request(np.eye(28, dtype=int)[None], datatype="UINT8")).encode()
+    assert protocol.parse(body, project.spec).x.sum() == 28

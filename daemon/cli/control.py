@@ -5,7 +5,7 @@ from dataclasses import asdict
 import click
 
 from cueline.daemon.cli import views
-from cueline.daemon.cli.shared import emit, json_option, open_project
+from cueline.daemon.cli.shared import emit, json_option, open_project, progress_bar
 from cueline.daemon.cli.text import places
 from cueline.daemon.ops import held as holds
 from cueline.daemon.ops import reports
@@ -28,7 +28,8 @@ def rollback(version: int | None, domain: float | None, reason: str, as_json: bo
     if domain is None:
         move = moves.rollback(open_project(), version, reason)
     else:
-        move = moves.rollback_domain(open_project(), version, domain, reason)
+        with progress_bar() as progress:
+            move = moves.rollback_domain(open_project(), version, domain, reason, progress)
     emit(as_json, asdict(move), _moved)
 
 

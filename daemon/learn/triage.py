@@ -12,6 +12,7 @@ from cueline.store.records import HoldKind
 
 _SOME_DRIFT = 1.0
 _CLEAR = 0.35
+"""Ambiguity that is harmless in small steps. Where classes are tight, a leap may not use it up."""
 _UNLIKE = "They are too unlike any adapted domain for the model's own labels to be trusted."
 _NO_GROUND = "They have drifted, but no gap parts the classes, so only labels could do better."
 _FAR_OUT = "They lie far outside the range of every sample learnt from nearby."
@@ -44,7 +45,7 @@ def triage(
     if held := _first_unreleased(findings, released):
         return held
 
-    strange = screen.strangeness(window, landmarks, _CLEAR * leeway)
+    strange = screen.strangeness(window, landmarks, _CLEAR * leeway**2)
     count, familiar = screen.verdict(strange, tolerance * leeway, drift.copies(window))
     # A few odd samples that show no drift are only odd.
     if not familiar and drift.drift_score(window[:count], replay) > _SOME_DRIFT:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from cueline.daemon.ops.project import Project, operator
+from cueline.daemon.progress import Progress, silent
 from cueline.daemon.stream.axis import spell
 from cueline.store.errors import ConflictError, CuelineError, NotFoundError
 from cueline.store.lineage import embodied
@@ -42,13 +43,20 @@ def rollback(project: Project, target: int | None = None, reason: str = "") -> M
         return _move(store, live, target, _before(target, live, moves), "rollback", reason, held)
 
 
-def rollback_domain(project: Project, target: int | None, domain: float, reason: str = "") -> Move:
+def rollback_domain(
+    project: Project,
+    target: int | None,
+    domain: float,
+    reason: str = "",
+    progress: Progress = silent,
+) -> Move:
     """Make a version that is the live one, with one domain as it was in `target`."""
     from cueline.daemon.ops.drafts import Drafter
 
     store, domain = project.store, _named_domain(project, domain)
     target = _before_last_change(store, domain) if target is None else target
     manifest = _with_restored(store, store.versions.live(), target, domain)
+    progress("Loading Keras", 0, 2)
     from cueline.daemon.learn.learner import Learner
 
     learner, drafter = Learner(store, manifest, project.settings), Drafter(project)
@@ -58,6 +66,7 @@ def rollback_domain(project: Project, target: int | None, domain: float, reason:
     for _ in range(_ATTEMPTS):
         began, live = time.monotonic(), store.versions.live()
         manifest = _with_restored(store, live, target, domain)
+        progress("Refitting the cue head", 1, 2)
         cue = learner.refit_cue(manifest, np.random.default_rng(project.settings.learn.seed))
         draft = drafter.draft(replace(manifest, cue=cue), account, began)
         with store.transaction():

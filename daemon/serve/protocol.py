@@ -132,7 +132,7 @@ def _tensor(tensor: dict[str, Any]) -> np.ndarray:
     limits = _WHOLE.get(datatype)
     if limits and (values != np.rint(values).clip(limits.min, limits.max)).any():
         raise BadInputError(f"{name} holds values that its datatype {datatype} cannot.")
-    return values.reshape(shape)
+    return values.astype(limits.dtype if limits else float, copy=False).reshape(shape)
 
 
 def _values(name: str, data: Any) -> np.ndarray:

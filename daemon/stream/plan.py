@@ -15,7 +15,7 @@ _DEEP_BACKLOG = 100
 _STEPS_PER_DOMAIN = 8
 """...down to this many increments for each domain."""
 _MOST_VALUES = 2**25
-ACROSS_A_HOLE, _BEYOND_A_JUMP = 0.6, 0.3
+_ACROSS_A_STEP, ACROSS_A_HOLE, _BEYOND_A_JUMP = 0.8, 0.6, 0.3
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,8 @@ class Plan:
         return self.span[np.delete(np.arange(len(self.span)), self.drawn)]
 
     def crosses_a_hole(self, spec: Spec) -> bool:
-        return self.approach.gap > spec.domain_width / 2
+        """Whether more is missing than when the context steps from one domain to the next."""
+        return self.approach.gap > 1.1 * spec.domain_width
 
     def first(self, count: int) -> "Plan":
         """The same plan, cut short after `count` samples of its window."""
@@ -115,7 +116,9 @@ def leeway(frontier: Manifest, plan: Plan, holds: Sequence[Hold]) -> float:
     unlike = (approach(frontier, hold) for hold in holds if hold.kind is HoldKind.UNLIKE)
     if any(held.start == start and 0 < held.gap <= gap for held in unlike):
         return _BEYOND_A_JUMP
-    return ACROSS_A_HOLE if plan.crosses_a_hole(frontier.spec) else 1.0
+    if plan.crosses_a_hole(frontier.spec):
+        return ACROSS_A_HOLE
+    return _ACROSS_A_STEP if gap > frontier.spec.domain_width / 2 else 1.0
 
 
 def plan(frontier: Manifest, queue: Queue, queued: Entries, window: int, backlog: int) -> Plan:
