@@ -25,6 +25,7 @@ class Follower:
 
     @contextmanager
     def following(self) -> Iterator[None]:
+        self._catch_up()
         stop = threading.Event()
         thread = threading.Thread(target=self._follow, args=(stop,), name="follower")
         thread.start()
@@ -38,13 +39,16 @@ class Follower:
         failure = ""
         while not stop.wait(_RETRY_SECONDS if failure else _POLL_SECONDS):
             try:
-                if (version := self._store.versions.live().version) != self.live.version:
-                    self.live = self._load(version)
+                self._catch_up()
                 failure = ""
             except Exception as error:  # Whatever went wrong, the loaded version keeps answering.
                 if str(error) != failure:
                     log.error("Still serving version %d: %s", self.live.version, error)
                 failure = str(error)
+
+    def _catch_up(self) -> None:
+        if (version := self._store.versions.live().version) != self.live.version:
+            self.live = self._load(version)
 
     def _load(self, version: int) -> Router:
         router = self.router(version)

@@ -40,8 +40,8 @@ class Server:
         # Uvicorn raises the signal again once it has stopped; unhandled, that would skip clean-up.
         for stop_signal in (signal.SIGTERM, signal.SIGINT):
             signal.signal(stop_signal, lambda *_: self.stop())
-        log.info("Serving version %d at %s", self._follower.live.version, self.url)
         with self._socket, self._follower.following():
+            log.info("Serving version %d at %s", self._follower.live.version, self.url)
             self._uvicorn.run([self._socket])
 
     def stop(self) -> None:
