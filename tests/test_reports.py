@@ -78,7 +78,7 @@ def commands(group, prefix="cueline"):
             yield f"{prefix} {name}", command
 
 
-@pytest.mark.parametrize(("name", "command"), commands(main))
+@pytest.mark.parametrize(("name", "command"), list(commands(main)))
 def test_every_command_and_option_is_documented(name, command):
     page = (Path(__file__).parents[1] / "docs" / "commands.md").read_text()
     section = re.search(rf"^\| `{name.removeprefix('cueline ')}[ `].*$", page, re.MULTILINE)[0]
