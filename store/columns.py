@@ -16,4 +16,6 @@ class Columns:
 
     def join(self, *others: Self) -> Self:
         columns = zip(*(vars(record).values() for record in (self, *others)), strict=True)
-        return type(self)(*(np.concatenate(parts) for parts in columns))
+        return type(self)(
+            *(None if parts[0] is None else np.concatenate(parts) for parts in columns)
+        )

@@ -15,6 +15,7 @@ class Spec:
     domain_width: float
     period: float | None
     source_size: int
+    task: str = "classify"
 
     @property
     def is_image(self) -> bool:

@@ -41,6 +41,8 @@ class Samples(Columns):
     x: np.ndarray
     context: np.ndarray | None = None
     y: np.ndarray | None = None
+    omits: np.ndarray | None = None
+    """For each mask, the classes that nobody marked in it, whether or not they are in view."""
 
 
 @dataclass(frozen=True)
