@@ -9,6 +9,10 @@ Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1)]
 MethodName = Literal["coss", "iada", "iada-sdm"]
+TaskName = Literal["classify", "segment"]
+PixelRange = Literal["0:255", "0:1", "-1:1"]
+PIXEL_RANGES = {"0:255": (1.0, 0.0), "0:1": (1 / 255, 0.0), "-1:1": (2 / 255, -1.0)}
+"""The scale and offset that take pixels there."""
 
 
 class Section(BaseModel):
@@ -66,6 +70,21 @@ class StreamSettings(Section):
     """The context repeats after this much, such as 24 or 360. Fixed by init."""
     domain_width: Positive | None = None
     """How much context one model covers. Fixed by init."""
+
+
+class ModelSettings(Section):
+    task: TaskName | None = None
+    """classify or segment. null: that of --model, else classify. Like this whole section, read by init."""
+    void: int | None = None
+    """The value of a mask's unlabelled pixels. null: 255, unless the masks are black and white."""
+    classes: list[str] | None = None
+    """The names of --model's outputs, in order. null: the source's sorted labels, else 0, 1, 2."""
+    pixels: PixelRange | None = None
+    """The range that --model takes: "0:255", "0:1" or "-1:1". null: tried on the source, else the first."""
+    trunk_end: str | None = None
+    """The last layer of --model that stays frozen. null: chosen by its size."""
+    encoder_end: str | None = None
+    """The last layer of --model before the head. null: the head is its last layer with weights."""
 
 
 class CossSettings(Section):
@@ -158,6 +177,8 @@ class Settings(Section):
     """The model's name in URLs: letters, digits, and _ . -"""
     store: StoreSettings = StoreSettings()
     stream: StreamSettings = StreamSettings()
+    model: ModelSettings = ModelSettings()
+    data: None = None
     learn: LearnSettings = LearnSettings()
     gate: GateSettings = GateSettings()
     schedule: ScheduleSettings = ScheduleSettings()

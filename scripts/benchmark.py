@@ -17,6 +17,7 @@ import click
 import numpy as np
 from audit import gate_errors
 from scenarios import SCENARIOS, Arrays, Scenario, join
+from sklearn.metrics import jaccard_score
 
 QUICK = (
     "rotate",
@@ -36,7 +37,7 @@ QUICK = (
 class Run:
     folder: Path
     environment: dict[str, str]
-    scores: dict[str, tuple[float, float]] = field(default_factory=dict)
+    scores: dict[str, list[float]] = field(default_factory=dict)
     """Frozen and adapted accuracy, by test."""
     seconds: float = 0.0
 
@@ -75,14 +76,15 @@ class Run:
         for name, test in scenario.tests.items():
             np.savez(self.folder / "test.npz", **_unlabelled(test))
             routing = ["--cue-only"] if name.startswith("cue") else []
-            self.scores[name + suffix] = (
-                self.accuracy(test, "--version=1"),
-                self.accuracy(test, *routing),
-            )
+            answers = self.labels("--version=1"), self.labels(*routing)
+            self.scores[name + suffix] = [score(test["y"], found, scenario) for found in answers]
+            if (label := scenario.watched) is not None:
+                own = [score(test["y"], found, scenario, [label]) for found in answers]
+                self.scores[f"{name}, class {label}"] = own
 
-    def accuracy(self, test: Arrays, *options: str) -> float:
+    def labels(self, *options: str) -> np.ndarray:
         self.cueline("predict", "test.npz", "--output", "out.npz", *options)
-        return 100 * float((np.load(self.folder / "out.npz")["label"] == test["y"]).mean())
+        return np.load(self.folder / "out.npz")["label"]
 
     def account(self) -> str:
         status = self.cueline("status")
@@ -90,6 +92,16 @@ class Run:
         kinds = {hold["kind"] for hold in status["held"]}
         held = {k: sum(h["samples"] for h in status["held"] if h["kind"] == k) for k in kinds}
         return f"{self.seconds:.0f} s, {status['versions']} versions, {samples}, held {held}"
+
+
+def score(
+    truth: np.ndarray, found: np.ndarray, scenario: Scenario, classes: list[int] | None = None
+) -> float:
+    """Accuracy, or mIoU for masks, in %. It does not rest on cueline's own measures."""
+    if truth.ndim == 1:
+        return 100 * float((found == truth).mean())
+    marked = truth != scenario.options.get("void")
+    return 100 * jaccard_score(truth[marked], found[marked], labels=classes, average="macro")
 
 
 def _unlabelled(arrays: Arrays) -> Arrays:
@@ -138,7 +150,9 @@ def main(
                 run.folder.mkdir(parents=True)
                 scenario = SCENARIOS[name](data, np.random.default_rng(seed))
                 run.play(scenario, seed)
-                verdicts = dict(gate_errors(run.folder, join(scenario.files)))
+                verdicts = {}
+                if "task" not in scenario.options:
+                    verdicts = dict(gate_errors(run.folder, join(scenario.files)))
                 click.echo(f"{title}, seed {seed}: {run.account()}, gate {verdicts}")
                 runs.append(run)
         summarise(title, runs)

@@ -24,6 +24,8 @@ class Scenario:
     """A name that starts with "cue" is routed by the cue head alone."""
     options: dict[str, object] = field(default_factory=lambda: {"domain-width": 10})
     score_each_file: bool = False
+    watched: int | None = None
+    """A class whose own IoU is reported too."""
 
 
 def take(arrays: Arrays, rows: np.ndarray | slice) -> Arrays:
@@ -243,6 +245,48 @@ def elec2(data: Path, _rng: np.random.Generator) -> Scenario:
     return real(recorded(data, "elec2"), 5_000, {"domain-width": 60})
 
 
+def crops(frames: Arrays, each: int, rng: np.random.Generator) -> Arrays:
+    """64 × 64 cuts, since each camera has one mask, which a network could learn by position."""
+    cut = take(frames, np.repeat(np.arange(len(frames["x"])), each))
+    corners = rng.integers(np.subtract(cut["x"].shape[1:3], 63), size=(len(cut["x"]), 2))
+    for name in ("x", "y"):
+        pairs = zip(cut[name], corners, strict=True)
+        cut[name] = np.stack([image[top : top + 64, left : left + 64] for image, (top, left) in pairs])
+    return cut
+
+
+def sky(data: Path, rng: np.random.Generator, labelled_night: bool = False) -> Scenario:
+    """Every fourth frame is test. The reference's source has the night's masks too."""
+    frames = recorded(data, "skyfinder")
+    from_noon = np.abs((frames["context"] + 12) % 24 - 12)
+    frames["context"] = (frames["context"] + 12) % 24  # The hour of the day.
+    test, day, night = np.arange(len(from_noon)) % 4 == 3, from_noon <= 3, from_noon > 9
+    tests = {"day": take(frames, test & day), "night": take(frames, test & night)}
+    tests = {name: crops(part, 8, rng) for name, part in tests.items()}
+    stream = crops(take(frames, ~test & ~day), 4, rng)
+    source = crops(take(frames, ~test & (day | night if labelled_night else day)), 4, rng)
+    options = {"task": "segment", "period": 24, "domain-width": 2}
+    return Scenario(source, [] if labelled_night else [stream], tests, options)
+
+
+def camvid(data: Path, rng: np.random.Generator, dropped: float = 0, fill: int = 11) -> Scenario:
+    """Supervised on the training split, with a share of the road masks painted over by `fill`."""
+    file, road = np.load(data / "camvid.npz"), 3
+    frames = {"x": file["x"], "y": file["y"]}
+    source, test = (take(frames, file["split"] == split) for split in ("train", "test"))
+    lacking = rng.permutation(len(source["x"])) < dropped * len(source["x"])
+    source["y"][lacking[:, None, None] & (source["y"] == road)] = fill
+    source["omits"] = np.where(lacking, str(road), "")
+    options = {"task": "segment", "void": 11, "domain-width": 1}
+    return Scenario(source, [], {"test": test}, options, watched=road)
+
+
+def camvid_untold(data: Path, rng: np.random.Generator) -> Scenario:
+    """The control: road is painted as class 0, and nothing says that those masks omit it."""
+    told = camvid(data, rng, 0.4, fill=0)
+    return replace(told, source={name: told.source[name] for name in ("x", "y")})
+
+
 SCENARIOS: dict[str, Callable[[Path, np.random.Generator], Scenario]] = {
     "rotate": rotate,
     "kumar": kumar,
@@ -263,4 +307,10 @@ SCENARIOS: dict[str, Callable[[Path, np.random.Generator], Scenario]] = {
     "coil20": coil20,
     "gas": gas,
     "elec2": elec2,
+    "sky": sky,
+    "sky-labelled": partial(sky, labelled_night=True),
+    "camvid": camvid,
+    "camvid-void": partial(camvid, dropped=0.4),
+    "camvid-background": partial(camvid, dropped=0.4, fill=0),
+    "camvid-untold": camvid_untold,
 }

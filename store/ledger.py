@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,18 +20,23 @@ class Ledger:
         self._db = db
         self._blobs = blobs
 
-    def unknown(self, digests: Sequence[bytes]) -> np.ndarray:
-        """A mask of the digests that the ledger has never seen."""
+    def ids(self, digests: Sequence[bytes]) -> np.ndarray:
+        """Each digest's sample, or 0 for one that the ledger has never seen."""
+        query = sa.select(samples.c.digest, samples.c.id)
         known = {
-            row.digest
+            digest: sample
             for batch in batches(digests)
-            for row in self._db.rows(sa.select(samples.c.digest).where(samples.c.digest.in_(batch)))
+            for digest, sample in self._db.rows(query.where(samples.c.digest.in_(batch)))
         }
-        return np.array([digest not in known for digest in digests], dtype=bool)
+        return np.array([known.get(digest, 0) for digest in digests], np.int64)
+
+    def unknown(self, digests: Sequence[bytes]) -> np.ndarray:
+        return self.ids(digests) == 0
 
     def add(self, new: Samples, state: State, origin: str, **columns: Sequence[Any]) -> None:
         """Store one chunk; `columns` gives each sample's digest, context, domain and offset."""
-        blob = self._blobs.put_arrays({"x": new.x} | ({} if new.y is None else {"y": new.y}))
+        arrays = vars(replace(new, context=None))
+        blob = self._blobs.put_arrays({k: v for k, v in arrays.items() if v is not None})
         with self._db.write() as connection:
             chunk = self._db.insert(chunks, blob=blob, origin=origin, received_at=time.time())
             shared = {"chunk": chunk, "state": state.value, "released": False}

@@ -4,10 +4,16 @@ import json
 from dataclasses import asdict, dataclass, field, replace
 from typing import Self
 
+VOID = 255
+"""In a stored mask, a pixel without a label."""
+CANDIDATES, LEAST_WEIGHT, SURENESS = 4, 0.01, 3
+"""Routing by cue: how many domains answer, the least weight beside the likeliest's, and the power
+of its own confidence that each answer is weighted by."""
+
 
 @dataclass(frozen=True)
 class Spec:
-    """What `init` learnt of the problem. It is the same in every version."""
+    """What `init` learnt of the problem. Only `classes` ever changes: `teach` may add some."""
 
     shape: tuple[int, ...]
     """Height, width and channels of an image, or the length of a feature vector."""
@@ -15,11 +21,24 @@ class Spec:
     domain_width: float
     period: float | None
     source_size: int
+    """0 for a model that was adopted without its source."""
     task: str = "classify"
+    void: int | None = None
+    """What mask files hold for a pixel without a label, besides negative numbers."""
+    layout: None = None
 
     @property
     def is_image(self) -> bool:
         return len(self.shape) == 3
+
+    @property
+    def metric(self) -> str:
+        return "mIoU" if self.task == "segment" else "accuracy"
+
+    @property
+    def output_shape(self) -> tuple[int, ...]:
+        """That of one sample's probabilities."""
+        return (*self.shape[: 2 * (self.task == "segment")], len(self.classes))
 
 
 @dataclass(frozen=True)
@@ -38,6 +57,8 @@ class Domain:
     """True while no drift was seen here, so that `grown_from`'s model still serves."""
     state: dict[str, str] = field(default_factory=dict)
     """What the method carries between increments, by name."""
+    labelled: str | None = None
+    """The ids and labels of the samples that anchor the model; None for the source."""
 
     def reaching(self, low: float, high: float) -> Self:
         return replace(self, low=min(self.low, low), high=max(self.high, high))
@@ -62,12 +83,14 @@ class Manifest:
     networks: str
     """The Keras configurations of the trunk, encoder, head and cue head."""
     graphs: dict[str, str]
-    """ONNX graphs without weights: "trunk", "model" and "cue"."""
+    """Exported graphs without weights: "trunk", "model" and "cue"."""
     trunk: str
     cue: Cue
     domains: dict[float, Domain]
     crowding: float = 0.0
     """How densely the source lies on version 1's class boundaries: 0 in a gap, 1 with none."""
+    pace: float | None = 1.0
+    """The share of the usual learning rates that the networks bear; None until it is measured."""
 
     @property
     def sources(self) -> list[Domain]:

@@ -18,6 +18,7 @@ class State(StrEnum):
 
     SOURCE = "source"
     PROBE = "probe"
+    TAUGHT = "taught"
     QUEUED = "queued"
     LEARNT = "learnt"
     PASSED_OVER = "passed_over"

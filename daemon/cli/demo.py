@@ -32,7 +32,7 @@ def demo(
     data: Path | None, folder: Path | None, then_exit: bool, port: int | None, as_json: bool
 ) -> None:
     """Adapt to handwritten digits that turn to 90°, then keep serving."""
-    from cueline.daemon.ops import demo, predict, run
+    from cueline.daemon.ops import demo, evaluate, run
 
     folder = demo.prepare(folder, data)
     click.echo(f"Training version 1 on upright digits, in {folder}", err=True)
@@ -44,7 +44,7 @@ def demo(
         with progress_bar() as progress:
             demo.await_adaptation(project, progress)
         results = {
-            routing: predict.evaluate(project, folder / "test.npz", cue_only=routing == "cue")
+            routing: evaluate.evaluate(project, folder / "test.npz", cue_only=routing == "cue")
             for routing in ("context", "cue")
         }
         emit(as_json, {"folder": str(folder), "url": server.url} | results, _results)

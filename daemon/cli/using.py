@@ -1,11 +1,14 @@
-"""Commands that run a version on a file."""
+"""Commands that take a file, or write one."""
 
 from pathlib import Path
 
 import click
 
 from cueline.daemon.cli import views
-from cueline.daemon.cli.shared import FILE, emit, json_option, open_project, progress_bar
+from cueline.daemon.cli.shared import DATA, FILE, emit, json_option, open_project, progress_bar
+from cueline.daemon.cli.text import places
+from cueline.daemon.ops.reports import Report
+from cueline.daemon.text import printable
 
 version_option = click.option("--version", type=int, help="Use this version, not the live one.")
 cue_option = click.option("--cue-only", is_flag=True, help="Ignore the file's context.")
@@ -43,11 +46,60 @@ def predict(file: Path, output: Path, version: int | None, cue_only: bool, as_js
 @json_option
 def evaluate(file: Path, version: int | None, cue_only: bool, as_json: bool) -> None:
     """Score a version on labelled samples, beside the frozen version 1."""
-    from cueline.daemon.ops.predict import evaluate
+    from cueline.daemon.ops.evaluate import evaluate
 
     with progress_bar() as progress:
         report = evaluate(open_project(), file, version, cue_only, progress)
     emit(as_json, report, views.evaluation)
 
 
-COMMANDS = (predict, evaluate)
+@click.command(epilog="Example: cueline teach checked.csv")
+@click.argument("file", type=DATA)
+@json_option
+def teach(file: Path, as_json: bool) -> None:
+    """Train the domains that the labelled samples in FILE cover, and make that version live.
+
+    It is the way out where samples are held, and it can add a class. The daemon may keep running.
+    """
+    from cueline.daemon.ops.teach import teach
+
+    with progress_bar() as progress:
+        report = teach(open_project(), file, progress)
+    emit(as_json, report, _taught)
+
+
+@click.command(epilog="Example: cueline export 12 model.keras")
+@click.argument("version", type=int)
+@click.argument("output", metavar="OUT", type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--by-context", is_flag=True, help="Route by a second input, not by the cue head.")
+@json_option
+def export(version: int, output: Path, by_context: bool, as_json: bool) -> None:
+    """Write VERSION, routing included, as a .keras, .onnx or .tflite file that needs no cueline."""
+    from cueline.daemon.ops.export import export
+
+    with progress_bar() as progress:
+        report = export(open_project(), version, output, by_context, progress)
+    emit(as_json, report, _exported)
+
+
+def _taught(report: Report) -> str:
+    lines = [
+        f"Version {report['version']} is live. It learnt {report['samples']:,} labelled samples "
+        f"in domains {places(report['domains'])}."
+    ]
+    if new := report["new_classes"]:
+        lines.append(f"New classes, known in those domains: {', '.join(map(str, new))}.")
+    if report["retried"]:
+        lines.append(f"{report['retried']:,} held samples are back in the backlog.")
+    return "\n".join(map(printable, lines))
+
+
+def _exported(report: Report) -> str:
+    return printable(
+        f"Wrote version {report['version']} to {report['output']}. It takes "
+        f"{' and '.join(report['inputs'])}, and gives the probabilities of "
+        f"{', '.join(map(str, report['classes']))}."
+    )
+
+
+COMMANDS = (predict, evaluate, teach, export)

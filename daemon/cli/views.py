@@ -14,6 +14,7 @@ _ROUTED = {
     "cue": "routed by the cue head",
     "newest": "newest domain model alone",
 }
+_METRICS = {"accuracy": "Accuracy", "mIoU": "mIoU"}
 _LABEL_FREE = "* Label-free readings, in %. They are not accuracy: that needs probes in the domain."
 
 
@@ -152,7 +153,8 @@ def metrics(report: Report, routing: str, every_version: bool) -> str:
             for d in report["domains"]
         ]
         parts += [
-            f"Accuracy (%) on each domain's probes, {_ROUTED[routing]}\n{table(header, scores)}",
+            f"{_METRICS[report['metric']]} (%) on each domain's probes, {_ROUTED[routing]}\n"
+            + table(header, scores),
             f"Domains under the live version {report['live']} (%)\n"
             + table(("domain", "frozen", "P", "DG", "DA", *(f"CF {r}" for r in ROUTINGS)), domains),
             f"The live version (%)\n{_measures(report['measures'])}",
@@ -176,15 +178,19 @@ def events(entries: list[Report]) -> str:
 
 
 def evaluation(report: Report) -> str:
-    rows = [
-        (place(d["domain"]), d["samples"], percent(d["frozen"]), percent(d["accuracy"]))
+    rows: list[tuple] = [
+        (place(d["domain"]), d["samples"], percent(d["frozen"]), percent(d["score"]))
         for d in report["domains"]
     ]
-    rows.append(("all", report["samples"], percent(report["frozen"]), percent(report["accuracy"])))
+    rows.append(("all", report["samples"], percent(report["frozen"]), percent(report["score"])))
     lines = [
-        f"Accuracy (%), {_ROUTED[report['routing']]}",
+        f"{_METRICS[report['metric']]} (%), {_ROUTED[report['routing']]}",
         table(("domain", "samples", "frozen", f"version {report['version']}"), rows),
     ]
+    if "classes" in report:
+        rows = [(c["class"], percent(c["iou"]), percent(c["average_precision"])) for c in report["classes"]]
+        rows.append(("mean", percent(report["score"]), percent(report["average_precision"])))
+        lines += ["", table(("class", "IoU", "average precision"), rows)]
     if "cue_error" in report:
         lines.append(f"The cue head misses the context by {report['cue_error']:.3g} on average.")
     return "\n".join(lines)

@@ -10,9 +10,12 @@ from functools import lru_cache
 import numpy as np
 
 from cueline.daemon.learn.cache import InputCache
+from cueline.daemon.learn.classification import Classification
+from cueline.daemon.learn.examples import Examples
 from cueline.daemon.learn.memory import Memory
-from cueline.daemon.learn.networks import CUE_SLOTS, Networks, chain
-from cueline.daemon.learn.trainer import Examples, Trainer, batch_size, infer
+from cueline.daemon.learn.networks import CUE_SLOTS
+from cueline.daemon.learn.student import Student
+from cueline.daemon.learn.trainer import Trainer, batch_size, infer
 from cueline.daemon.stream.axis import Axis
 from cueline.store.blobs import Blobs
 from cueline.store.manifest import Cue, Manifest, Spec
@@ -24,22 +27,23 @@ _LEAST_STEPS, _NEWCOMER_STEPS = 30, 100
 
 class CueHead:
     def __init__(
-        self, networks: Networks, spec: Spec, blobs: Blobs, inputs: InputCache, window: int
+        self, student: Student, spec: Spec, blobs: Blobs, inputs: InputCache, window: int
     ) -> None:
         self._inputs = inputs
         self._budget = _REPLAY_WINDOWS * window
         self._own_samples = lru_cache(2 * CUE_SLOTS)(self._load_own_samples)
-        self._network = networks.cue
+        self._network = student.networks.cue
+        self._trunk = student.trunk
         self._blobs = blobs
         self._rate = _IMAGE_RATE if spec.is_image else _VECTOR_RATE
-        self._model = chain(networks.trunk, networks.cue)
-        self._trainer = Trainer(self._model, batch_size(spec))
+        self._model = student.trunk.then(self._network)
+        self._trainer = Trainer(self._model, Classification(CUE_SLOTS), batch_size(spec))
 
     def likeliest(self, manifest: Manifest, x: np.ndarray) -> float:
         """The domain that the inputs, taken together, most look like."""
         self._network.set_weights(self._blobs.get_weights(manifest.cue.weights))
         slots = manifest.cue.slots
-        return slots[infer(self._model, x).mean(0)[: len(slots)].argmax()]
+        return slots[infer(self._model, self._trunk(x)).mean(0)[: len(slots)].argmax()]
 
     def refit(
         self,
@@ -58,9 +62,8 @@ class CueHead:
             return manifest.cue
         each = self._budget // len(slots) + 8
         own = (self._own_samples(manifest.domains[domain].memory, domain) for domain in slots)
-        drawn = [self._inputs[ids[:each]] for ids in own]
-        first, *others = (Examples.evenly(x, np.full(len(x), slot)) for slot, x in enumerate(drawn))
-        examples = first.join(*others)
+        drawn = [self._trunk(self._inputs[ids[:each]]) for ids in own]
+        examples = Examples.join(*(Examples.of(x, np.full(len(x), i)) for i, x in enumerate(drawn)))
         self._network.set_weights(weights)
         least = _LEAST_STEPS if tuple(slots) == manifest.cue.slots else _NEWCOMER_STEPS
         steps = self._trainer.steps(passes, least)

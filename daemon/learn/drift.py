@@ -6,7 +6,7 @@ been trained on.
 
 import numpy as np
 
-from cueline.daemon.learn.method import Seen
+from cueline.daemon.learn.seen import Seen
 from cueline.daemon.learn.similarity import sketch
 
 _COMPONENTS = 24
@@ -20,7 +20,7 @@ def drift_score(window: Seen, replay: Seen) -> float:
     if not len(replay):
         return _UNTESTABLE
     pool = replay.join(window)
-    labels, is_new = pool.labels, np.arange(len(pool)) >= len(replay)
+    labels, is_new = pool.kinds, np.arange(len(pool)) >= len(replay)
     residuals = _residuals(sketch(pool.x, pool.x), labels)
     whitened = _whitened(residuals)
     # Drift may change how widely samples scatter and leave their means where they were.
@@ -31,7 +31,7 @@ def drift_score(window: Seen, replay: Seen) -> float:
 
 def copies(window: Seen) -> int:
     """How many successive samples are near copies of one another, as a camera's frames are."""
-    residuals = _residuals(sketch(window.x, window.x), window.labels)
+    residuals = _residuals(sketch(window.x, window.x), window.kinds)
     return round(min(_repeats(residuals), len(window) ** 0.5))
 
 

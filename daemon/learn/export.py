@@ -1,6 +1,10 @@
-"""ONNX graphs without weights. They are exported once; each version only adds weights."""
+"""Graphs without weights. They are exported once; each version only adds weights."""
 
+import logging
+import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,14 +12,39 @@ import keras
 import numpy as np
 import onnx
 
+from cueline.daemon.graphs import Graph
 from cueline.daemon.hush import hushed
 from cueline.daemon.learn.networks import Networks, chain
 from cueline.store.blobs import weight_name
 
+_TOLERANCE = 1e-3
+
 
 def export_graphs(networks: Networks) -> dict[str, bytes]:
-    model = chain(networks.encoder, networks.head, keras.layers.Softmax())
-    return {"trunk": _graph(networks.trunk), "model": _graph(model), "cue": _graph(networks.cue)}
+    return {
+        "trunk": _graph(networks.trunk),
+        "model": export_model(networks),
+        "cue": _graph(networks.cue),
+    }
+
+
+def export_model(networks: Networks) -> bytes:
+    return _graph(chain(networks.encoder, networks.head, keras.layers.Softmax()))
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Converters log errors that their callers handle, and much else."""
+    logging.disable(logging.ERROR)
+    try:
+        with hushed():
+            yield
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def agree(found: np.ndarray, expected: np.ndarray) -> bool:
+    return np.allclose(found, expected, 0, _TOLERANCE * max(1, np.abs(expected).max()), True)
 
 
 class _WeightsAsInputs(keras.Model):
@@ -32,16 +61,27 @@ class _WeightsAsInputs(keras.Model):
 
 
 def _graph(network: keras.Model) -> bytes:
+    """ONNX, if that converts, loads and gives the network's answers. Else a SavedModel."""
     weights = network.get_weights()
     shapes = {"x": network.input_shape} | {weight_name(i): w.shape for i, w in enumerate(weights)}
     signature = [keras.InputSpec("float32", shape, name=name) for name, shape in shapes.items()]
     wrapper = _WeightsAsInputs(network)
-    wrapper([np.zeros((1, *network.input_shape[1:]), np.float32), *weights])
-    with tempfile.TemporaryDirectory() as folder, hushed():
+    x = np.random.default_rng(0).random((2, *network.input_shape[1:]), np.float32)
+    expected = keras.ops.convert_to_numpy(wrapper([x, *weights]))
+    with tempfile.TemporaryDirectory() as folder, quietly():
         path = str(Path(folder) / "graph.onnx")
-        wrapper.export(path, format="onnx", verbose=False, input_signature=[signature])
-        model = onnx.load(path)
-    # As external data, not inputs, the runtime can pack the weights once when it loads them.
+        with suppress(Exception):  # The converter and the runtime share no type of error.
+            wrapper.export(path, "onnx", verbose=False, input_signature=[signature])
+            graph = _with_external_weights(onnx.load(path), shapes)
+            if agree(Graph(graph, weights, threads=0)(x), expected):
+                return graph
+        path = str(Path(folder) / "saved")
+        wrapper.export(path, "tf_saved_model", verbose=False, input_signature=[signature])
+        return Path(shutil.make_archive(path, "zip", path)).read_bytes()
+
+
+def _with_external_weights(model: onnx.ModelProto, shapes: dict[str, tuple[int, ...]]) -> bytes:
+    """As external data, not inputs, the runtime can pack the weights once when it loads them."""
     for weight in model.graph.input[1:]:
         placeholder = model.graph.initializer.add(
             name=weight.name,

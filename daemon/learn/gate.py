@@ -4,24 +4,25 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from cueline.daemon.learn.method import Seen
+from cueline.daemon.learn.seen import Seen
 from cueline.daemon.settings import GateSettings
 
 _LEAST_RETENTION = 0.5
 _LEAST_MEMBERS = 5
+"""In samples; for masks, in whole images' worth of pixels."""
 
 
 def compare(parent: Seen, candidate: Seen, replayed: int) -> dict[str, float]:
     """Readings from both models' view of the replay, then the window."""
     same = parent.labels == candidate.labels
-    members = np.bincount(parent.labels)
-    judged = members >= _LEAST_MEMBERS
-    kept = np.bincount(parent.labels, same)[judged] / members[judged]
+    members = np.bincount(parent.labels.ravel())
+    judged = members >= _LEAST_MEMBERS * same[0].size
+    kept = np.bincount(parent.labels.ravel(), same.ravel())[judged] / members[judged]
     return {
-        "finite": float(np.isfinite(candidate.probabilities).all(1).mean()),
+        "finite": float(np.isfinite(candidate.probabilities).all(-1).mean()),
         "agreement": float(same[replayed:].mean()),
         "retention": float(kept.min(initial=1)),
-        "confidence": float(np.nan_to_num(candidate.probabilities[replayed:]).max(1).mean()),
+        "confidence": float(np.nan_to_num(candidate.probabilities[replayed:]).max(-1).mean()),
     }
 
 

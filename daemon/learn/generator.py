@@ -18,6 +18,8 @@ class Generator:
     means: np.ndarray
     axes: np.ndarray
     """Each class's principal axes, as long as its standard deviation along them."""
+    floor: np.ndarray | float = 0.0
+    """No feature is ever lower, as after a ReLU."""
 
     @classmethod
     def fit(cls, features: np.ndarray, labels: np.ndarray, classes: int) -> Self:
@@ -29,7 +31,7 @@ class Generator:
             _, lengths, directions = np.linalg.svd(members - means[label], full_matrices=False)
             found = (lengths[:, None] * directions)[:_AXES] / np.sqrt(len(members))
             axes[label, : len(found)] = found
-        return cls(means, axes)
+        return cls(means, axes, np.minimum(features.min(0), 0))
 
     @classmethod
     def load(cls, blobs: Blobs, key: str) -> Self:
@@ -39,6 +41,10 @@ class Generator:
         return blobs.put_arrays(vars(self))
 
     def __call__(self, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """One row of features for each label. Like the encoder's, they are never negative."""
-        latent = rng.standard_normal((len(labels), 1, self.axes.shape[1]), np.float32)
-        return np.maximum(self.means[labels] + (latent @ self.axes[labels])[:, 0], 0)
+        """One row of features for each label."""
+        features = self.means[labels]
+        for label in np.unique(labels):
+            rows = labels == label
+            latent = rng.standard_normal((rows.sum(), self.axes.shape[1]), np.float32)
+            features[rows] += latent @ self.axes[label]
+        return np.maximum(features, self.floor)

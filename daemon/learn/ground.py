@@ -4,9 +4,11 @@ Every method here moves class boundaries into the gaps between clusters. Where t
 gaps, the inputs say nothing of where a boundary belongs, and moving it can only lose accuracy.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
-from cueline.daemon.learn.method import Observer
+from cueline.daemon.learn.seen import Seen
 
 _NUDGE, _SHOVE = 0.1, 0.6
 """Noise levels, as shares of each feature's standard deviation."""
@@ -14,7 +16,7 @@ _DRAWS = 20_000
 _MOST_VALUES = 2**24
 
 
-def crowding(observe: Observer, x: np.ndarray, rng: np.random.Generator) -> float:
+def crowding(observe: Callable[[np.ndarray], Seen], x: np.ndarray, rng: np.random.Generator) -> float:
     """How densely feature vectors lie on the model's boundaries: 0 in a clear gap, 1 with none.
 
     With no gap, the share of labels that noise flips grows in step with the noise.

@@ -12,14 +12,14 @@ import numpy as np
 from keras import layers
 
 from cueline.daemon.learn.generator import Generator
-from cueline.daemon.learn.method import Learnt, Lesson, Observer
+from cueline.daemon.learn.method import Learnt, Lesson
 from cueline.daemon.learn.networks import Networks, chain
 from cueline.daemon.learn.noise import Noise
-from cueline.daemon.learn.trainer import Stepper, batch_size, infer, rates
+from cueline.daemon.learn.trainer import Stepper, infer, rates
 from cueline.daemon.settings import LearnSettings
 from cueline.store.blobs import Blobs
 from cueline.store.errors import CuelineError
-from cueline.store.manifest import Spec
+from cueline.daemon.learn.student import Student
 
 _LEAST_STEPS = 30
 _DISCRIMINATOR_RATE = 1e-3
@@ -30,37 +30,35 @@ Draw = Callable[[np.ndarray], np.ndarray]
 
 
 class Iada:
-    def __init__(
-        self, networks: Networks, spec: Spec, settings: LearnSettings, blobs: Blobs
-    ) -> None:
-        if not networks.encoder.trainable_weights:
-            raise CuelineError("IADA trains the encoder, which a frozen trunk lacks. Use coss.")
+    def __init__(self, student: Student, settings: LearnSettings, blobs: Blobs) -> None:
+        require_encoder(student.networks)
+        self._student = student
         self._settings = settings
         self._blobs = blobs
-        self._classes = len(spec.classes)
-        self._batch = batch_size(spec)
-        self._observe = Observer(networks)
-        self._encode = chain(networks.trunk, networks.encoder)
-        self._discriminator = _discriminator(self._encode.output_shape[-1])
+        self._encode = student.to_sites
+        self._discriminator = _discriminator(self._encode.output_shape[1:])
         loss = keras.losses.BinaryCrossentropy(from_logits=True)
         self._judging = Stepper(self._discriminator, loss, beta_1=0.5)
         self._discriminator.trainable = False
         self._fooling = Stepper(chain(self._encode, self._discriminator), loss, beta_1=0.5)
 
     def adapt(self, lesson: Lesson) -> Learnt:
-        window, rng = lesson.window, lesson.rng
+        window, rng, batch = lesson.window, lesson.rng, self._student.batch
         state = self._with_target(lesson)
         draw = self._target(state, rng)
         self._resume(state, rng)
-        noise, labels = Noise(window.x), window.labels
-        steps = round(self._settings.iada.passes * len(window) / self._batch)
+        inputs = self._student.trunk(window.x)
+        noise = Noise(inputs)
+        steps = round(self._settings.iada.passes * len(window) / batch)
         for pace in rates(max(steps, _LEAST_STEPS), 1):
-            rows = rng.integers(len(window), size=self._batch)
-            x = noise(window.x[rows], rng) if self._settings.noise else window.x[rows]
+            rows = rng.integers(len(window), size=batch)
+            x = noise(inputs[rows], rng) if self._settings.noise else inputs[rows]
             # The source's own class mix would force a skewed stream's samples into wrong classes.
-            self._round(draw(labels[rows]), x, pace)
+            source = draw(window.site_labels[rows].ravel()).reshape(window.features[rows].shape)
+            self._round(source, x, pace, lesson.pace)
         state["discriminator"] = self._blobs.put_weights(self._discriminator.get_weights())
-        return Learnt(np.concatenate([lesson.memory.label, self._observe(window.x).labels]), state)
+        kinds = self._student.observe(window.x).kinds
+        return Learnt(np.concatenate([lesson.memory.label, kinds]), state)
 
     def _resume(self, state: dict[str, str], rng: np.random.Generator) -> None:
         if "discriminator" in state:
@@ -70,13 +68,14 @@ class Iada:
         self._judging.reset(rng)
         self._fooling.reset(rng)
 
-    def _round(self, source: np.ndarray, x: np.ndarray, pace: float) -> None:
-        is_source = np.repeat([[1], [0]], len(x), axis=0)
+    def _round(self, source: np.ndarray, x: np.ndarray, pace: float, bearable: float) -> None:
+        is_source = np.repeat([1, 0], source[..., 0].size).reshape(2 * len(x), -1, 1)
         features = np.concatenate([source, infer(self._encode, x)])
         self._discriminator.trainable = True
         self._judging.step(features, is_source, pace * _DISCRIMINATOR_RATE)
         self._discriminator.trainable = False
-        self._fooling.step(x, is_source[: len(x)], pace * self._settings.iada.learning_rate)
+        rate = pace * bearable * self._settings.iada.learning_rate
+        self._fooling.step(x, is_source[: len(x)], rate)
 
     def _with_target(self, lesson: Lesson) -> dict[str, str]:
         """The lesson's state, with the features to aim for.
@@ -85,11 +84,12 @@ class Iada:
         """
         state = dict(lesson.state)
         if "anchor" not in state and "generator" not in state:
-            anchor = {"features": lesson.replay.features, "labels": lesson.memory.label}
-            state["anchor"] = self._blobs.put_arrays(anchor)
+            features, labels = lesson.replay.sites
+            state["anchor"] = self._blobs.put_arrays({"features": features, "labels": labels})
         if self._settings.method == "iada-sdm" and "generator" not in state:
             anchor = self._blobs.get_arrays(state.pop("anchor"))
-            generator = Generator.fit(anchor["features"], anchor["labels"], self._classes)
+            classes = lesson.window.probabilities.shape[-1]
+            generator = Generator.fit(anchor["features"], anchor["labels"], classes)
             state["generator"] = generator.save(self._blobs)
         return state
 
@@ -107,9 +107,15 @@ class Iada:
         return draw
 
 
-def _discriminator(features: int) -> keras.Model:
+def require_encoder(networks: Networks) -> None:
+    if not networks.encoder.trainable_weights:
+        raise CuelineError("IADA trains the encoder, which a frozen trunk lacks. Use coss.")
+
+
+def _discriminator(shape: tuple[int, ...]) -> keras.Model:
+    """It judges each site by itself, which for the patches of a feature map is a convolution."""
     hidden = [layers.Dense(_HIDDEN, activation="leaky_relu") for _ in range(2)]
-    return keras.Sequential([keras.Input((features,)), *hidden, layers.Dense(1)])
+    return keras.Sequential([keras.Input(shape), *hidden, layers.Dense(1)])
 
 
 def _initialise(network: keras.Model, rng: np.random.Generator) -> None:

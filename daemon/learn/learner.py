@@ -1,59 +1,54 @@
 """One increment, from a plan to a candidate. It writes blobs, but never the registry."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from cueline.daemon.learn import gate
-from cueline.daemon.learn.cache import InputCache
+from cueline.daemon.learn.bench import Bench
 from cueline.daemon.learn.coss import Coss
-from cueline.daemon.learn.cue import CueHead
 from cueline.daemon.learn.drift import copies, drift_score
+from cueline.daemon.learn.examples import Examples
 from cueline.daemon.learn.generator import Generator
+from cueline.daemon.learn.ground import crowding
 from cueline.daemon.learn.iada import Iada
-from cueline.daemon.learn.memory import Memory
-from cueline.daemon.learn.method import Lesson, Method, Observer, Seen
-from cueline.daemon.learn.networks import Networks
-from cueline.daemon.learn.trainer import Examples
+from cueline.daemon.learn.method import Lesson, Method
+from cueline.daemon.learn.screen import Landmarks
+from cueline.daemon.learn.seen import Seen
 from cueline.daemon.learn.triage import Usable, grounded, has_drifted, triage
 from cueline.daemon.settings import Settings
 from cueline.daemon.stream import plan as planning
 from cueline.daemon.stream.outcomes import Candidate, Outcome, Recent, SetAside, Steady
-from cueline.daemon.stream.plan import Plan, window_size
-from cueline.store.manifest import Cue, Domain, Manifest
-from cueline.store.records import HoldKind, State
+from cueline.daemon.stream.plan import Plan
+from cueline.store.manifest import Domain, Manifest
+from cueline.store.records import Entries, Hold, HoldKind
 from cueline.store.store import Store
 
-_SOURCE_WINDOWS = 10
 _LEAST_PROOF = 20
+_LEAST_KNOWN = 5
 _CUE_PASSES = 4
 """For each new sample."""
-_CUE_REFIT_PASSES = 60
-"""For each sample of a window."""
 
 
 class Learner:
-    """Builds its networks once, and loads each increment's weights into them."""
-
     def __init__(self, store: Store, manifest: Manifest, settings: Settings) -> None:
-        self._store = store
+        self._bench = Bench(store, manifest, settings)
         self._blobs = store.blobs
         self._settings = settings
         self._spec = manifest.spec
-        self._window = window_size(self._spec, settings.learn.window)
-        self._networks = Networks.from_bytes(self._blobs.get(manifest.networks))
-        self._networks.trunk.set_weights(self._blobs.get_weights(manifest.trunk))
-        self._networks.trunk.trainable = False
-        self._observe = Observer(self._networks)
-        self._inputs = InputCache(store.ledger, self._spec)
-        self._cue = CueHead(self._networks, self._spec, self._blobs, self._inputs, self._window)
+        self._observe = self._bench.student.observe
 
     def attempt(
-        self, frontier: Manifest, plan: Plan, recent: Recent, rng: np.random.Generator
+        self,
+        frontier: Manifest,
+        plan: Plan,
+        recent: Recent,
+        holds: Sequence[Hold],
+        rng: np.random.Generator,
     ) -> Outcome:
-        leeway = planning.leeway(frontier, plan, self._store.holds.all())
-        outcome = self._attempt(frontier, plan, recent, leeway, rng)
+        outcome = self._attempt(frontier, plan, recent, planning.leeway(frontier, plan, holds), rng)
         if isinstance(outcome, SetAside) and outcome.kind is HoldKind.UNLIKE:
             count = int(np.cumprod(outcome.rows).sum())
             if count >= _LEAST_PROOF and not plan.crosses_a_hole(self._spec):
@@ -64,8 +59,8 @@ class Learner:
         self, frontier: Manifest, plan: Plan, rng: np.random.Generator
     ) -> Steady | Candidate | None:
         """A jump may lead back to what another domain knows, as when a lens is cleaned."""
-        cued = frontier.domains[self._cue.likeliest(frontier, self._inputs[plan.window.id])]
-        others = {domain.model: domain for domain in (cued, *frontier.sources[:1])}
+        cued = self._bench.cue.likeliest(frontier, self._bench.inputs[plan.window.id])
+        others = {d.model: d for d in (frontier.domains[cued], *frontier.sources[:1])}
         others.pop(plan.approach.start.model, None)
         for other in others.values():
             detour = replace(plan, approach=replace(plan.approach, start=other))
@@ -83,13 +78,12 @@ class Learner:
         leeway: float,
         rng: np.random.Generator,
     ) -> Outcome:
-        start, checks = plan.approach.start, self._settings.gate
-        self._networks.load_model(self._blobs.get_weights(start.model))
-        memory = Memory.load(self._blobs, start.memory)
-        replay = self._observe(self._inputs[memory.id])
-        window, released = self._observe(self._inputs[plan.window.id]), plan.window.released
+        start, checks, inputs = plan.approach.start, self._settings.gate, self._bench.inputs
+        memory = self._bench.load(start)
+        replay, window = self._observe(inputs[memory.id]), self._observe(inputs[plan.window.id])
 
         usable: SetAside | Usable = Usable(len(window))
+        released = plan.window.released
         if checks.enabled:
             landmarks = self._landmarks(start, replay, rng)
             usable = triage(window, released, replay, landmarks, checks.tolerance, leeway)
@@ -97,66 +91,93 @@ class Learner:
             return usable
         plan = plan.first(usable.count)
         entries = recent.steady.join(plan.window)
-        window = self._observe(self._inputs[recent.steady.id]).join(window[: usable.count])
+        window = self._observe(inputs[recent.steady.id]).join(window[: usable.count])
         window, ids = _distinct(window, entries.id)
 
         readings = usable.readings | {"drift": drift_score(window, replay)}
         drifted = has_drifted(readings["drift"], len(window), len(replay), recent.under_way)
+        lesson = Lesson(
+            plan.reached(frontier).grown_from is None,
+            window,
+            replay,
+            memory,
+            lambda: self._bench.labelled.load(start.labelled)[1],
+            start.state,
+            1.0,
+            rng,
+        )
+        if self._lacks_reference(lesson, drifted):
+            return self._take_as_reference(frontier, plan, lesson, ids, entries, usable.doubts)
         if checks.enabled and not drifted:
             return Steady(plan, readings, len(window) >= _LEAST_PROOF)
         has_ground = not checks.enabled or frontier.crowding <= checks.max_crowding
         if isinstance(usable := grounded(usable, released, has_ground), SetAside):
             return usable
+        manifest, measured = self._adapt(frontier, plan, lesson, ids)
+        reasons = usable.doubts + gate.objections(measured, checks)
+        return Candidate(self._settings.learn.method, plan, manifest, readings | measured, reasons, entries)
 
-        place = plan.reached(frontier)
-        in_source = place.grown_from is None
-        lesson = Lesson(in_source, window, replay, memory, lambda: self._source, start.state, rng)
-        manifest = frontier.with_domains(self._adapt(lesson, place, ids))
-        parent = replay.join(window)
-        readings |= gate.compare(parent, self._observe(parent.x), len(replay))
-        cue = self._cue.refit(manifest, [plan.domain], _CUE_PASSES * len(window), rng)
-        reasons = usable.doubts + gate.objections(readings, checks)
-        return Candidate(plan, replace(manifest, cue=cue), readings, reasons, entries)
+    def _adapt(
+        self, frontier: Manifest, plan: Plan, lesson: Lesson, ids: np.ndarray
+    ) -> tuple[Manifest, dict[str, float]]:
+        """The candidate, and the gate's readings of it."""
+        bench, parent = self._bench, lesson.replay.join(lesson.window)
+        pace = frontier.pace or bench.bearable_pace(parent, lesson.rng)
+        learnt = self._method.adapt(replace(lesson, pace=pace))
+        memory = lesson.memory.extended(ids, plan.domain, learnt.kinds)
+        domain = bench.save(plan.reached(frontier), memory, learnt.state)
+        manifest = replace(frontier, pace=pace).with_domains(domain)
+        readings = gate.compare(parent, self._observe(parent.x), len(lesson.replay))
+        cue = bench.cue.refit(manifest, [plan.domain], _CUE_PASSES * len(lesson.window), lesson.rng)
+        return replace(manifest, cue=cue), readings
 
-    def refit_cue(self, manifest: Manifest, rng: np.random.Generator) -> Cue:
-        """Bring an older cue head up to date with all of the manifest's domains."""
-        return self._cue.refit(manifest, manifest.domains, _CUE_REFIT_PASSES * self._window, rng)
-
-    def _adapt(self, lesson: Lesson, place: Domain, ids: np.ndarray) -> Domain:
-        learnt = self._method.adapt(lesson)
-        memory = lesson.memory.extended(ids, place.centre, learnt.labels)
-        return replace(
-            place,
-            model=self._blobs.put_weights(self._networks.model_weights()),
-            memory=memory.trimmed(self._window, len(self._spec.classes)).save(self._blobs),
-            state=learnt.state,
-            borrowed=False,
+    def _lacks_reference(self, lesson: Lesson, drifted: bool) -> bool:
+        """A model that came without its source has only the stream to show it each class."""
+        if self._spec.source_size:
+            return False
+        had, new = (
+            np.bincount(seen.kinds, minlength=self._bench.student.task.kinds) >= _LEAST_KNOWN
+            for seen in (lesson.replay, lesson.window)
         )
+        return len(lesson.replay) < _LEAST_PROOF or (not drifted and bool((new & ~had).any()))
 
-    def _landmarks(self, start: Domain, replay: Seen, rng: np.random.Generator) -> Seen:
+    def _take_as_reference(
+        self,
+        frontier: Manifest,
+        plan: Plan,
+        lesson: Lesson,
+        ids: np.ndarray,
+        entries: Entries,
+        doubts: list[str],
+    ) -> Candidate:
+        """Remember the window, with the model's labels, in the source's stead. Train nothing."""
+        bench, pool = self._bench, lesson.replay.join(lesson.window)
+        memory = bench.trimmed(lesson.memory.extended(ids, plan.domain, pool.kinds))
+        kept = self._observe(bench.inputs[memory.id])
+        domain = replace(plan.reached(frontier), memory=memory.save(self._blobs))
+        if not lesson.memory.is_source.any():  # Taught labels are better than the model's.
+            labels = kept.labels.astype(np.uint8) if kept.labels.ndim > 1 else kept.labels
+            domain = replace(domain, labelled=bench.labelled.save((memory.id, Examples.of(kept.x, labels))))
+        manifest = frontier.with_domains(replace(domain, borrowed=False))
+        if not self._spec.is_image:
+            manifest = replace(manifest, crowding=crowding(self._observe, kept.x, lesson.rng))
+        cue = bench.cue.refit(manifest, [plan.domain], _CUE_PASSES * len(pool), lesson.rng)
+        return Candidate("reference", plan, replace(manifest, cue=cue), {}, doubts, entries)
+
+    def _landmarks(self, start: Domain, replay: Seen, rng: np.random.Generator) -> Landmarks:
         if "generator" not in start.state or len(replay):
-            return replay
-        classes = len(self._spec.classes)
-        labels = np.arange(max(3 * self._window, 5 * classes)) % classes
-        features = Generator.load(self._blobs, start.state["generator"])(labels, rng)
-        return Seen(np.zeros((len(labels), 0)), features, np.eye(classes)[labels])
+            return Landmarks.of(replay)
+        generator = Generator.load(self._blobs, start.state["generator"])
+        known = np.flatnonzero(generator.means.any(1))
+        labels = np.resize(known, max(3 * self._bench.window, 5 * len(known)))
+        return Landmarks(generator(labels, rng), labels)
 
     @cached_property
     def _method(self) -> Method:
-        settings = self._settings.learn
+        settings, student = self._settings.learn, self._bench.student
         if settings.method == "coss":
-            return Coss(self._networks, self._spec, settings)
-        return Iada(self._networks, self._spec, settings, self._blobs)
-
-    @cached_property
-    def _source(self) -> Examples:
-        ids = self._store.ledger.entries(State.SOURCE).id
-        if not len(ids):
-            return Examples.evenly(self._inputs[ids], ids)
-        some = np.random.default_rng(0).permutation(ids)[: _SOURCE_WINDOWS * self._window]
-        source = self._store.ledger.load(some)
-        assert source.y is not None
-        return Examples.evenly(source.x, source.y)
+            return Coss(student, self._spec, settings)
+        return Iada(student, settings, self._blobs)
 
 
 def _distinct(window: Seen, ids: np.ndarray) -> tuple[Seen, np.ndarray]:

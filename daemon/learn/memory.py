@@ -19,9 +19,14 @@ _LEAST_PER_CLASS = 5
 class Memory(Columns):
     id: np.ndarray
     label: np.ndarray
+    """The sample's kind, which is its class unless it is segmented."""
     domain: np.ndarray
     is_source: np.ndarray
-    """True where the label is the source's own, and so is never revised."""
+    """True where the label is the source's or was taught, and so is never revised."""
+
+    @classmethod
+    def labelled(cls, ids: np.ndarray, kinds: np.ndarray, domain: np.ndarray | float) -> Self:
+        return cls(ids, kinds, np.full(len(ids), domain), np.ones(len(ids), bool))
 
     @classmethod
     def load(cls, blobs: Blobs, key: str) -> Self:

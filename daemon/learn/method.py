@@ -5,37 +5,10 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
-from scipy.special import softmax
 
+from cueline.daemon.learn.examples import Examples
 from cueline.daemon.learn.memory import Memory
-from cueline.daemon.learn.networks import Networks, chain
-from cueline.daemon.learn.trainer import Examples, infer
-from cueline.store.columns import Columns
-
-
-@dataclass(frozen=True)
-class Seen(Columns):
-    """Inputs, and what a model makes of them."""
-
-    x: np.ndarray
-    features: np.ndarray
-    probabilities: np.ndarray
-
-    @property
-    def labels(self) -> np.ndarray:
-        return self.probabilities.argmax(1)
-
-
-class Observer:
-    """Looks at inputs through whichever model is loaded."""
-
-    def __init__(self, networks: Networks) -> None:
-        self._encode = chain(networks.trunk, networks.encoder)
-        self._classify = chain(networks.head)
-
-    def __call__(self, x: np.ndarray) -> Seen:
-        features = infer(self._encode, x)
-        return Seen(x, features, softmax(infer(self._classify, features), axis=1))
+from cueline.daemon.learn.seen import Seen
 
 
 @dataclass(frozen=True)
@@ -49,8 +22,10 @@ class Lesson:
     memory: Memory
     """What is known of the rows of `replay`."""
     source: Callable[[], Examples]
-    """Loads labelled source samples. There may be none."""
+    """Loads the labelled samples that the model rests on. There may be none."""
     state: dict[str, str]
+    pace: float
+    """The share of the usual learning rates that this network can bear."""
     rng: np.random.Generator
 
 
@@ -58,7 +33,7 @@ class Lesson:
 class Learnt:
     """What a method leaves besides the weights, which stay loaded."""
 
-    labels: np.ndarray
+    kinds: np.ndarray
     """To be remembered for the replay, then the window."""
     state: dict[str, str] = field(default_factory=dict)
 

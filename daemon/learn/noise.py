@@ -16,7 +16,8 @@ class Noise:
 
     def __init__(self, samples: np.ndarray) -> None:
         some = samples[:: max(1, len(samples) // 256)]
-        self._is_image = samples.ndim == 4
+        # Anything else is a feature vector, or what a frozen trunk made of an image.
+        self._is_image = samples.dtype == np.uint8
         if self._is_image:
             self._background = np.median(some, axis=(0, 1, 2)).astype(samples.dtype)
         else:
@@ -25,9 +26,7 @@ class Noise:
     def __call__(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         if not self._is_image:
             return x + self._spread * rng.standard_normal(x.shape, dtype=np.float32)
-        count, height, width, _ = x.shape
-        cut = _band(count, height, rng)[:, :, None] & _band(count, width, rng)[:, None, :]
-        return np.where(cut[..., None], self._background, _shifted(x, rng))
+        return np.where(boxes(x, _CUT, rng), self._background, shifted(x, rng))
 
 
 def blend(x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -41,7 +40,7 @@ def blend(x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> tuple[np.nd
     return mixed(x), mixed(y)
 
 
-def _shifted(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def shifted(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     count, height, width, _ = x.shape
     down, across = round(_SHIFT * height), round(_SHIFT * width)
     padded = np.pad(x, ((0, 0), (down, down), (across, across), (0, 0)), mode="edge")
@@ -50,5 +49,10 @@ def _shifted(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return np.moveaxis(views[np.arange(count), rows, columns], 1, -1)
 
 
-def _band(count: int, side: int, rng: np.random.Generator) -> np.ndarray:
-    return np.abs(np.arange(side) - rng.uniform(0, side, (count, 1))) < _CUT * side / 2
+def boxes(images: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+    """A mask of one box in each image, whose sides are `share` of the image's."""
+    down, across = (
+        np.abs(np.arange(side) - rng.uniform(0, side, (len(images), 1))) < share * side / 2
+        for side in images.shape[1:3]
+    )
+    return down[:, :, None, None] & across[:, None, :, None]

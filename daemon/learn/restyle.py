@@ -7,8 +7,7 @@ at each scale. That measurement, applied to the source, gives examples with true
 import numpy as np
 from scipy import fft
 
-from cueline.daemon.learn.method import Seen
-from cueline.daemon.learn.trainer import Examples
+from cueline.daemon.learn.seen import Seen
 
 _STRENGTHS = (0.6, 1.3)
 """The measured change is applied in part and in excess, as the drift goes on within a domain."""
@@ -16,12 +15,13 @@ _MOST_GAIN = 20
 _AXES = (1, 2)
 
 
-def restyled(source: Examples, window: Seen, rng: np.random.Generator) -> np.ndarray:
+def restyled(
+    source: np.ndarray, kinds: np.ndarray, window: Seen, rng: np.random.Generator
+) -> np.ndarray:
     # Classes differ in contrast too, so the source is measured with the window's class mix.
-    classes = window.probabilities.shape[1]
-    wanted, present = (np.bincount(y, minlength=classes) for y in (window.labels, source.labels))
-    mix = (wanted[source.labels] + 1e-6) / present[source.labels]
-    spectra, old_level, old_power = _measure(source.x, mix)
+    wanted = np.bincount(window.kinds, minlength=kinds.max() + 1)
+    mix = (wanted[kinds] + 1e-6) / np.bincount(kinds)[kinds]
+    spectra, old_level, old_power = _measure(source, mix)
     _, new_level, new_power = _measure(window.x, np.ones(len(window)))
 
     gain = np.sqrt((new_power + 1e-6) / (old_power + 1e-6)).clip(1 / _MOST_GAIN, _MOST_GAIN)

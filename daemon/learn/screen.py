@@ -3,12 +3,16 @@
 Confidence cannot tell, as a network is sure of noise. Where samples lie among known ones can.
 """
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 
-from cueline.daemon.learn.method import Seen
+from cueline.daemon.learn.seen import Seen
 from cueline.daemon.learn.similarity import pattern, sketch, unit
 
 _FAR = 4
+_MOST_SITES = 4_000
 _EVIDENCE = 3
 """Standard errors by which a part of a window must differ from the limit to be split off."""
 _SPREAD = 0.3
@@ -25,20 +29,37 @@ def far_out(x: np.ndarray, good: np.ndarray) -> np.ndarray:
     return radius > _FAR * np.quantile(usual, 0.99)
 
 
-def strangeness(window: Seen, known: Seen, clear: float) -> np.ndarray:
+@dataclass(frozen=True)
+class Landmarks:
+    """Where the classes lie: the features and labels of known sites, and any inputs behind them."""
+
+    features: np.ndarray
+    labels: np.ndarray
+    x: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, known: Seen) -> Self:
+        features, labels = known.sites
+        if known.labels.ndim == 1:
+            return cls(features, labels, known.x if len(known) else None)
+        some = np.linspace(0, len(labels) - 1, min(len(labels), _MOST_SITES)).astype(int)
+        return cls(features[some], labels[some])
+
+
+def strangeness(window: Seen, known: Landmarks, clear: float) -> np.ndarray:
     """For each sample: 0 on average if as near to a class as is usual, 1 if near to none.
 
     Features can take a strange input for a familiar one, so the inputs get a say too, where the
     known samples have any. The view that finds the window stranger is the one returned.
     Ambiguity below `clear` counts as usual, however tight the known classes are.
     """
-    ours, theirs = unit(window.features), unit(known.features)
+    ours, theirs = unit(window.sites[0]), unit(known.features)
     views = [_excess_ambiguity(ours, theirs, known.labels, clear)]
-    if len(known) and known.x.shape[1:] == window.x.shape[1:]:
+    if known.x is not None:
         ours = np.hstack([ours, pattern(window.x, known.x)])
         theirs = np.hstack([theirs, pattern(known.x, known.x)])
         views.append(_excess_ambiguity(ours, theirs, known.labels, clear) / _INPUT_ALLOWANCE)
-    return max(views, key=lambda view: view.mean())
+    return max(views, key=lambda view: view.mean()).reshape(len(window), -1).mean(1)
 
 
 def verdict(strange: np.ndarray, limit: float, copies: float) -> tuple[int, bool]:

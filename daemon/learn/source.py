@@ -1,4 +1,4 @@
-"""Version 1: the default networks, trained on the labelled source."""
+"""Version 1: the default networks trained on the labelled source, or an adopted model as it is."""
 
 import itertools
 from collections.abc import Iterator
@@ -6,13 +6,16 @@ from collections.abc import Iterator
 import keras
 import numpy as np
 
+from cueline.daemon.learn.defaults import default_networks
+from cueline.daemon.learn.examples import Examples
 from cueline.daemon.learn.export import export_graphs
 from cueline.daemon.learn.generator import Generator
 from cueline.daemon.learn.ground import crowding
+from cueline.daemon.learn.iada import require_encoder
 from cueline.daemon.learn.memory import Memory
-from cueline.daemon.learn.method import Observer
-from cueline.daemon.learn.networks import Networks, chain, default_networks
-from cueline.daemon.learn.trainer import Examples, Trainer, batch_size
+from cueline.daemon.learn.networks import Networks, chain
+from cueline.daemon.learn.student import Student, task_of
+from cueline.daemon.learn.trainer import Trainer, batch_size
 from cueline.daemon.progress import Progress
 from cueline.daemon.settings import LearnSettings
 from cueline.daemon.stream.axis import Axis
@@ -24,32 +27,34 @@ from cueline.store.records import Samples
 _EPOCHS = 20
 _LEAST_STEPS, _MOST_STEPS = 500, 4_000
 _RATE = 3e-3
+_MODELLED_WINDOWS = 10
 
 
-def train_source(
+def first_version(
     spec: Spec,
-    source: Samples,
+    source: Samples | None,
     ids: np.ndarray,
+    adopted: Networks | None,
     blobs: Blobs,
     settings: LearnSettings,
     progress: Progress,
 ) -> Manifest:
     """`ids` are the source's rows in the ledger; none if it is not kept. The cue is untrained."""
-    assert source.y is not None
     keras.utils.set_random_seed(settings.seed)
-    rng = np.random.default_rng(settings.seed)
-    networks = default_networks(spec, source.x, settings.frozen_trunk)
-    _fit(networks, spec, Examples.evenly(source.x, source.y), settings, rng, progress)
-    observe, state = Observer(networks), {}
-    if settings.method == "iada-sdm":
-        features = observe(source.x).features
-        state["generator"] = Generator.fit(features, source.y, len(spec.classes)).save(blobs)
+    rng, window = np.random.default_rng(settings.seed), window_size(spec, settings.window)
+    networks = adopted or _trained(spec, source, settings, rng, progress)
+    _require_method_fits(networks, settings)
+    student, state = Student(networks, spec), {}
+    if source and settings.method == "iada-sdm":
+        some = source.x[rng.permutation(len(source))[: _MODELLED_WINDOWS * window]]
+        generator = Generator.fit(*student.observe(some).sites, len(spec.classes))
+        state["generator"] = generator.save(blobs)
     model = blobs.put_weights(networks.model_weights())
-    window = window_size(spec, settings.window)
     domains = {
         centre: Domain(centre, model, memory.save(blobs), low, high, state=state)
         for centre, low, high, memory in _domains(spec, source, ids, window, rng)
     }
+    progress("Exporting the graphs", 0, 1)
     return Manifest(
         spec=spec,
         networks=blobs.put(networks.to_bytes()),
@@ -57,43 +62,55 @@ def train_source(
         trunk=blobs.put_weights(networks.trunk.get_weights()),
         cue=Cue(blobs.put_weights(networks.cue.get_weights()), (min(domains),)),
         domains=domains,
-        crowding=0.0 if spec.is_image else crowding(observe, source.x, rng),
+        crowding=crowding(student.observe, source.x, rng) if source and not spec.is_image else 0.0,
+        pace=None if adopted else 1.0,
     )
 
 
-def _fit(
-    networks: Networks,
+def _require_method_fits(networks: Networks, settings: LearnSettings) -> None:
+    if settings.method != "coss":
+        require_encoder(networks)
+
+
+def _trained(
     spec: Spec,
-    examples: Examples,
+    source: Samples | None,
     settings: LearnSettings,
     rng: np.random.Generator,
     progress: Progress,
-) -> None:
-    trainer = Trainer(chain(networks.trunk, networks.encoder, networks.head), batch_size(spec))
+) -> Networks:
+    assert source is not None and source.y is not None
+    networks, task = default_networks(spec, source.x, settings.frozen_trunk), task_of(spec)
+    _require_method_fits(networks, settings)
+    model = chain(networks.trunk, networks.encoder, networks.head)
+    trainer = Trainer(model, task, task.batch(batch_size(spec)))
     if settings.opening_epochs:
-        steps = trainer.steps(settings.opening_epochs * len(examples))
+        steps = trainer.steps(settings.opening_epochs * len(source))
     else:
-        steps = min(trainer.steps(_EPOCHS * len(examples), _LEAST_STEPS), _MOST_STEPS)
+        steps = min(trainer.steps(_EPOCHS * len(source), _LEAST_STEPS), _MOST_STEPS)
     done = itertools.count(1)
 
     def advance() -> None:
         progress("Training on the source", next(done), steps)
 
+    examples = Examples.of(source.x, source.y, omits=source.omits)
     trainer.fit(examples, steps, _RATE, rng, settings.noise, advance)
+    return networks
 
 
 def _domains(
-    spec: Spec, source: Samples, ids: np.ndarray, window: int, rng: np.random.Generator
+    spec: Spec, source: Samples | None, ids: np.ndarray, window: int, rng: np.random.Generator
 ) -> Iterator[tuple[float, float, float, Memory]]:
     """Each source domain's centre, reach, and memory of the samples in or nearest to it."""
+    if source is None:
+        yield 0.0, 0.0, 0.0, Memory.labelled(ids, ids, 0.0)
+        return
     assert source.context is not None and source.y is not None
-    axis = Axis.of(spec)
+    axis, task, kept = Axis.of(spec), task_of(spec), len(ids)
     homes = axis.domain(source.context)
-    kept = len(ids)
-    everything = Memory(ids, source.y[:kept], homes[:kept], np.ones(kept, bool))
-    shuffled = everything[rng.permutation(kept)]
+    shuffled = Memory.labelled(ids, task.kind(source.y[:kept]), homes[:kept])[rng.permutation(kept)]
     for centre in np.unique(homes).tolist():
         offsets = axis.offset(source.context[homes == centre], centre)
         nearest_last = np.argsort(-np.abs(axis.offset(shuffled.domain, centre)), kind="stable")
-        memory = shuffled[nearest_last].trimmed(window, len(spec.classes))
+        memory = shuffled[nearest_last].trimmed(window, task.kinds)
         yield centre, float(offsets.min()), float(offsets.max()), memory[np.argsort(memory.id)]

@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import keras
 import numpy as np
 
-from cueline.daemon.learn.noise import Noise, blend
-from cueline.store.columns import Columns
+from cueline.daemon.learn.examples import Examples
+from cueline.daemon.learn.noise import Noise
+from cueline.daemon.learn.task import Task
+from cueline.daemon.stream.plan import window_size
 from cueline.store.manifest import Spec
 
 _WARM_UP_STEPS = 5
-_SMOOTHING = 0.05
 _WEIGHT_DECAY = 0.1
 _INFERENCE_VALUES = 2**18
 
@@ -41,27 +41,13 @@ class Stepper:
         )
 
 
-@dataclass(frozen=True)
-class Examples(Columns):
-    """Labelled inputs, each drawn in proportion to its weight."""
-
-    x: np.ndarray
-    labels: np.ndarray
-    weights: np.ndarray
-
-    @classmethod
-    def evenly(cls, x: np.ndarray, labels: np.ndarray, total: float = 1.0) -> "Examples":
-        return cls(x, labels, np.full(len(x), total / max(len(x), 1)))
-
-
 class Trainer:
-    """Fits a classifier that outputs logits."""
+    """Fits a model that outputs logits."""
 
-    def __init__(self, model: keras.Model, batch: int) -> None:
+    def __init__(self, model: keras.Model, task: Task, batch: int) -> None:
         self.batch = batch
-        loss = keras.losses.CategoricalCrossentropy(from_logits=True)
-        self._stepper = Stepper(model, loss, weight_decay=_WEIGHT_DECAY)
-        self._targets = np.eye(model.output_shape[-1], dtype=np.float32)
+        self._task = task
+        self._stepper = Stepper(model, task.loss, weight_decay=_WEIGHT_DECAY)
 
     def steps(self, passes: float, least: int = 1) -> int:
         return max(least, math.ceil(passes / self.batch))
@@ -78,9 +64,10 @@ class Trainer:
         noise = Noise(examples.x)
         self._stepper.reset(rng)
         for rows, rate in zip(self._draw(examples, steps, rng), rates(steps, peak), strict=True):
-            x, y = examples.x[rows], self._targets[examples.labels[rows]]
+            batch = examples[rows]
+            x, y = batch.x, self._task.targets(batch)
             if noisy:
-                x, y = blend(noise(x, rng), y * (1 - _SMOOTHING) + _SMOOTHING / y.shape[1], rng)
+                x, y = self._task.noisy(x, y, noise, rng)
             self._stepper.step(x, y, rate)
             advance()
 
@@ -94,7 +81,7 @@ class Trainer:
 
 
 def batch_size(spec: Spec) -> int:
-    return 128 if spec.source_size >= 2_000 and math.prod(spec.shape) <= 4_096 else 32
+    return 128 if window_size(spec, None) >= 400 and math.prod(spec.shape) <= 4_096 else 32
 
 
 def rates(steps: int, peak: float) -> np.ndarray:

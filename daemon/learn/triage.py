@@ -6,7 +6,7 @@ import numpy as np
 
 from cueline.daemon.learn import drift, screen
 from cueline.daemon.learn.garbage import find_garbage
-from cueline.daemon.learn.method import Seen
+from cueline.daemon.learn.seen import Seen
 from cueline.daemon.stream.outcomes import SetAside
 from cueline.store.records import HoldKind
 
@@ -32,11 +32,11 @@ def triage(
     window: Seen,
     released: np.ndarray,
     replay: Seen,
-    landmarks: Seen,
+    landmarks: screen.Landmarks,
     tolerance: float,
     leeway: float,
 ) -> SetAside | Usable:
-    """`landmarks` shows where the classes lie: the replay, or SDM's stand-in for it."""
+    """`landmarks` come from the replay, or from SDM's stand-in for it."""
     findings = [
         SetAside(mask, HoldKind.GARBAGE, reason)
         for reason, mask in find_garbage(window.x, replay.x).items()

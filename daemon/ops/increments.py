@@ -45,6 +45,7 @@ class Increments:
         self._token = token
         self._window = planning.window_size(project.spec, project.settings.learn.window)
         self._retried_for: Manifest | None = None
+        self._learners: dict[str, Learner] = {}
 
     def take_in(self) -> bool:
         """Store the inbox's files for a while. Returns True if more are waiting."""
@@ -85,10 +86,11 @@ class Increments:
     def _attempt(self, turn: _Turn, plan: Plan, in_hand: float | None) -> None:
         learn = self._project.settings.learn
         rng = np.random.default_rng([learn.seed, turn.live.version, plan.span.id[0]])
-        outcome = self._learner.attempt(turn.frontier, plan, self._recent(turn, plan, in_hand), rng)
+        recent, holds = self._recent(turn, plan, in_hand), self._store.holds.all()
+        outcome = self._learner(turn.frontier).attempt(turn.frontier, plan, recent, holds, rng)
         match outcome:
             case Candidate():
-                account = _account(learn.method, outcome.plan, outcome.readings, outcome.reasons)
+                account = _account(outcome.method, outcome.plan, outcome.readings, outcome.reasons)
                 draft = self._drafter.draft(outcome.manifest, account, turn.began)
                 self._record(turn, outcome.plan, draft, outcome.learnt)
             case Steady():
@@ -151,14 +153,14 @@ class Increments:
         self._store.control.renew(self._token)
         self._store.versions.require_live(turn.live)
 
-    @cached_property
-    def _learner(self) -> "Learner":
+    def _learner(self, manifest: Manifest) -> "Learner":
+        """The same one, until a class is taught or taken back."""
         from cueline.daemon.learn.learner import Learner  # Keras loads only once there is work.
 
-        versions = self._store.versions
-        return Learner(
-            self._store, versions.manifest(versions.live().version), self._project.settings
-        )
+        if manifest.networks not in self._learners:
+            learner = Learner(self._store, manifest, self._project.settings)
+            self._learners = {manifest.networks: learner}
+        return self._learners[manifest.networks]
 
     @cached_property
     def _drafter(self) -> Drafter:

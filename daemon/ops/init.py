@@ -1,71 +1,68 @@
 """Starting a project: its config, its store, and version 1."""
 
 import time
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cueline.daemon import config
+from cueline.daemon.ops import problem as problems
 from cueline.daemon.ops.drafts import Drafter
+from cueline.daemon.ops.problem import AskWidth, Problem
 from cueline.daemon.ops.project import Project, operator
 from cueline.daemon.progress import Progress, silent
-from cueline.daemon.settings import StreamSettings
-from cueline.daemon.stream import files
+from cueline.daemon.settings import Settings
 from cueline.daemon.stream.axis import Axis
 from cueline.daemon.stream.ingest import ingest
-from cueline.daemon.stream.validate import BadInputError
 from cueline.store.errors import CuelineError
-from cueline.store.manifest import Spec
-from cueline.store.records import Account, Samples, State
+from cueline.store.records import Account, State
 
-_PROBE_SHARE = 0.05
-_MOST_PROBES = 1_000
-_MOST_CLASSES = 1_000
-_MOST_SOURCE_DOMAINS = 2_000
+if TYPE_CHECKING:
+    from cueline.daemon.learn.networks import Networks
+    from cueline.daemon.learn.original import Original
 
 
 def init(
     folder: Path,
-    source_file: Path,
+    source_file: Path | None,
     probes_file: Path | None = None,
     options: config.Tree | None = None,
-    ask_width: Callable[[], float] | None = None,
+    ask_width: AskWidth = None,
     progress: Progress = silent,
+    model_file: Path | None = None,
 ) -> Project:
     """`options` are settings to write. A config file already in `folder` supplies the rest."""
     config_file = folder / "config.yaml"
-    written = config.read(config_file) if config_file.exists() else {}
-    options = options or {}
-    project = Project(
-        folder.absolute(), config.validated(config_file, written, config.environment(), options)
-    )
+    layers = [config.read(config_file) if config_file.exists() else {}, options or {}]
+
+    def configured() -> Project:
+        merged = config.validated(config_file, layers[0], config.environment(), *layers[1:])
+        return Project(folder.absolute(), merged)
+
+    project = configured()
     project.check_folders()
     _refuse_existing(project)
-    learn, stream = project.settings.learn, project.settings.stream
-    if learn.frozen_trunk and learn.method != "coss":
-        raise CuelineError("IADA trains the encoder, which a frozen trunk lacks. Use coss.")
-
-    source, classes = _read_source(source_file)
-    width = _domain_width(stream, source, ask_width)
-    source, kept_back = _keep_back(source, np.random.default_rng(learn.seed))
-    spec = Spec(source.x.shape[1:], classes, width, stream.period, len(source))
-    _refuse_too_many_domains(spec, source)
-    probes = {source_file.name: kept_back}
+    model = _original(model_file, project.settings, progress)
+    problem = _problem(source_file, model, project.settings, ask_width)
     if probes_file:
-        probes[f"probes {probes_file.name}"] = _read_probes(probes_file, spec, source)
+        problem = problem.with_probes(probes_file, project.settings)
+    adopted, found = _adopted(model, problem, project.settings, progress)
+    spec = problem.spec
+    found |= {"task": spec.task, "void": spec.void}
+    layers.append({"stream": {"domain_width": spec.domain_width, "period": spec.period}, "model": found})
 
-    axis = {"stream": {"domain_width": width, "period": stream.period}}
-    settings = config.validated(config_file, written, options, axis)
+    project = configured()
     project.inbox.mkdir(parents=True, exist_ok=True)
     project.store.db.create()
     # One transaction, so that an interrupted init leaves nothing for the next to trip over.
     with project.store.transaction():
         _refuse_existing(project)
-        _record_first_version(project, spec, source, source_file.name, probes, progress)
+        _record_first_version(project, problem, adopted, progress)
         folder.mkdir(parents=True, exist_ok=True)
-        config_file.write_text(config.render(settings), encoding="utf-8")
+        text = config.render(config.validated(config_file, *layers))
+        config_file.write_text(text, encoding="utf-8")
     return project
 
 
@@ -74,103 +71,68 @@ def _refuse_existing(project: Project) -> None:
         raise CuelineError(f"{project.folder} already has a store. Choose another folder.")
 
 
-def _read_source(path: Path) -> tuple[Samples, tuple[int | str, ...]]:
-    """The source in context order with class indices for labels, and the classes."""
-    source = files.read_source(path)
-    assert source.y is not None
-    classes, indices = np.unique(source.y, return_inverse=True)
-    if not 2 <= len(classes) <= _MOST_CLASSES:
-        raise BadInputError(
-            f"{path.name}: y has {len(classes):,} different labels; "
-            f"a source needs from 2 to {_MOST_CLASSES:,} classes."
-        )
-    context = np.zeros(len(source)) if source.context is None else source.context
-    ordered = Samples(source.x, context, indices)[np.argsort(context, kind="stable")]
-    return ordered, tuple(classes.tolist())
+def _original(path: Path | None, settings: Settings, progress: Progress) -> "Original | None":
+    if path is None:
+        for key in settings.model.model_dump(exclude={"task", "void"}, exclude_none=True):
+            raise CuelineError(f"model.{key} is about a model of your own. Give --model too.")
+        return None
+    progress("Loading the model", 0, 1)
+    from cueline.daemon.learn.original import Original
+
+    return Original(path)
 
 
-def _read_probes(path: Path, spec: Spec, source: Samples) -> Samples:
-    probes = files.read_labelled(path, spec)
-    if probes.context is not None:
-        return probes
-    if np.any(source.context):
-        raise BadInputError(f"{path.name}: probes need a context, as the source has one.")
-    return replace(probes, context=np.zeros(len(probes)))
+def _problem(
+    source: Path | None, model: "Original | None", settings: Settings, ask: AskWidth
+) -> Problem:
+    if source:
+        return problems.from_source(source, model, settings, ask)
+    if model:
+        return problems.from_model(model, settings, ask)
+    raise CuelineError("Give --source to train on, --model to adopt, or both.")
 
 
-def _domain_width(
-    stream: StreamSettings, source: Samples, ask: Callable[[], float] | None
-) -> float:
-    assert source.context is not None
-    derived = stream.period / 24 if stream.period else float(f"{np.ptp(source.context):.6g}")
-    if not (width := stream.domain_width or derived or (ask and ask())):
-        raise CuelineError(
-            "The source covers no range of context, so the width of a domain cannot be derived. "
-            "Give --domain-width: how much context one model should cover, such as 10 (degrees), "
-            "or a number of samples if your stream has no context."
-        )
-    if stream.period and width > stream.period:
-        raise CuelineError(f"The domain width {width:g} is larger than the period. Lower it.")
-    return width
+def _adopted(
+    model: "Original | None", problem: Problem, settings: Settings, progress: Progress
+) -> tuple["Networks | None", config.Tree]:
+    """The model's networks, and the settings that were found for it."""
+    if model is None:
+        return None, {}
+    progress("Splitting the model", 0, 1)
+    from cueline.daemon.learn.adopt import adopt
 
-
-def _refuse_too_many_domains(spec: Spec, source: Samples) -> None:
-    assert source.context is not None
-    if (count := len(np.unique(Axis.of(spec).domain(source.context)))) > _MOST_SOURCE_DOMAINS:
-        raise CuelineError(
-            f"With width {spec.domain_width:g} the source spans {count:,} domains, over the "
-            f"limit of {_MOST_SOURCE_DOMAINS:,}. Give a larger --domain-width."
-        )
-
-
-def _keep_back(source: Samples, rng: np.random.Generator) -> tuple[Samples, Samples]:
-    """Split off probes, the same share of each class, so a rare class keeps its few samples."""
-    assert source.y is not None
-    share = min(_PROBE_SHARE, _MOST_PROBES / len(source))
-    is_probe = np.zeros(len(source), bool)
-    for label in np.unique(source.y):
-        rows = np.flatnonzero(source.y == label)
-        is_probe[rng.choice(rows, round(share * len(rows)), replace=False)] = True
-    return source[~is_probe], source[is_probe]
+    adopted = adopt(model, problem.spec, problem.source, settings)
+    return adopted.networks, adopted.settings.model_dump()
 
 
 def _record_first_version(
-    project: Project,
-    spec: Spec,
-    source: Samples,
-    origin: str,
-    probes: dict[str, Samples],
-    progress: Progress,
+    project: Project, problem: Problem, adopted: "Networks | None", progress: Progress
 ) -> None:
     progress("Loading Keras", 0, 1)
-    from cueline.daemon.learn.learner import Learner
-    from cueline.daemon.learn.source import train_source
+    from cueline.daemon.learn.bench import Bench
+    from cueline.daemon.learn.source import first_version
 
-    assert source.context is not None
-    began, store, axis, learn = (
-        time.monotonic(),
-        project.store,
-        Axis.of(spec),
-        project.settings.learn,
-    )
-    for name, samples in probes.items():
+    began, store, learn = time.monotonic(), project.store, project.settings.learn
+    spec, source, axis = problem.spec, problem.source, Axis.of(problem.spec)
+    for name, samples in problem.probes.items():
         ingest(store, samples, axis, State.PROBE, name)
-    if learn.method != "iada-sdm":
-        ingest(store, source, axis, State.SOURCE, origin)
+    if source and learn.method != "iada-sdm":
+        ingest(store, source, axis, State.SOURCE, problem.origin)
     ids = store.ledger.entries(State.SOURCE).id
-    manifest = train_source(spec, source, ids, store.blobs, learn, progress)
+    manifest = first_version(spec, source, ids, adopted, store.blobs, learn, progress)
     if len(manifest.domains) > 1:
-        learner = Learner(store, manifest, project.settings)
-        manifest = replace(
-            manifest, cue=learner.refit_cue(manifest, np.random.default_rng(learn.seed))
+        rng = np.random.default_rng(learn.seed)
+        manifest = replace(manifest, cue=Bench(store, manifest, project.settings).refit_cue(manifest, rng))
+    account = Account(method="adopted" if adopted else "source")
+    if source and source.context is not None:
+        account = replace(
+            account,
+            readings={} if spec.is_image else {"crowding": manifest.crowding},
+            samples=len(source),
+            context_low=float(source.context.min()),
+            context_high=float(source.context.max()),
         )
-    account = Account(
-        method="source",
-        readings={} if spec.is_image else {"crowding": manifest.crowding},
-        samples=len(source),
-        context_low=float(source.context.min()),
-        context_high=float(source.context.max()),
-    )
     version = store.versions.add(Drafter(project).draft(manifest, account, began), parent=None)
     store.versions.move_live(version, None, "init", operator())
-    store.events.add("init", f"Trained version {version} on {len(source):,} samples.", version)
+    how = "Adopted a model as version 1" if adopted else f"Trained version 1 on {account.samples:,} samples"
+    store.events.add("init", f"{how}.", version)

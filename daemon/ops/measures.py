@@ -46,7 +46,7 @@ class Measures:
         own = self._is_source if domain is None else self.domains == domain
         reached = ~np.isnan(standing.in_domain[0])
         return {
-            routing: _plain(
+            routing: plain(
                 P=thesis.mean(current[own]),
                 DG=thesis.mean(self._gaps[own]),
                 DA=thesis.mean(thesis.domain_adaptation(current, self._frozen)[own]),
@@ -66,14 +66,14 @@ class Measures:
         adaptation = thesis.domain_adaptation(standing.in_domain[0], self._frozen)
         forgetting = thesis.forgetting(standing.in_domain, standing.current)
         return [
-            _plain(
+            plain(
                 domain=domain,
                 frozen=self._frozen[i],
                 P=standing.in_domain[0, i],
                 DG=self._gaps[i],
                 DA=adaptation[i],
             )
-            | {"CF": _plain(**dict(zip(ROUTINGS, forgetting[:, i], strict=True)))}
+            | {"CF": plain(**dict(zip(ROUTINGS, forgetting[:, i], strict=True)))}
             for i, domain in enumerate(self.domains)
         ]
 
@@ -86,6 +86,6 @@ class Measures:
         return _Standing(current, np.where(own & ~completed, current, parent.in_domain), completed)
 
 
-def _plain(**values: float) -> dict[str, float | None]:
+def plain(**values: float) -> dict[str, float | None]:
     """For JSON, where a measure that is not defined is null."""
     return {name: None if value != value else float(value) for name, value in values.items()}

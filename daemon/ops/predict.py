@@ -1,11 +1,12 @@
-"""Predicting and scoring from files, with no daemon."""
+"""Predicting from files, with no daemon."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from cueline.daemon.ops.drafts import accuracy_by_domain
+from cueline.daemon.ops.probes import strides
 from cueline.daemon.ops.project import Project
 from cueline.daemon.progress import Progress, silent
 from cueline.daemon.serve.router import Prediction, Router
@@ -13,8 +14,6 @@ from cueline.daemon.serve.runtime import Runtime
 from cueline.daemon.stream import files
 from cueline.store.errors import CuelineError
 from cueline.store.records import Samples
-
-_STRIDE_VALUES = 2**23
 
 
 def predict_file(
@@ -32,68 +31,26 @@ def predict_file(
     if output.exists() and output.samefile(file):
         raise CuelineError(f"--output would overwrite {file}. Name another file.")
     samples = files.read_unlabelled(file, project.spec)
-    version = _chosen(project, version)
-    prediction = _predict(project, samples, version, cue_only, progress)
+    version = chosen(project, version)
+    parts = predictions(project, samples, version, cue_only, progress)
+    prediction = Prediction.join(*(answers for _, answers in parts))
     columns = vars(prediction) | {"version": np.full(len(samples), version)}
     with output.open("wb") as stream:  # Given a path, NumPy would add a suffix.
         np.savez(stream, allow_pickle=False, **columns)
     return {"version": version, "samples": len(samples), "output": str(output)}
 
 
-def evaluate(
-    project: Project,
-    file: Path,
-    version: int | None = None,
-    cue_only: bool = False,
-    progress: Progress = silent,
-) -> dict[str, Any]:
-    """Accuracy on a labelled file, beside that of the frozen version 1."""
-    samples = files.read_labelled(file, project.spec)
-    truth = np.array(project.spec.classes)[samples.y]
-    version = _chosen(project, version)
-    prediction = _predict(project, samples, version, cue_only, progress)
-    correct = prediction.label == truth
-    frozen = _predict(project, samples, 1, cue_only, progress).label == truth
-    domains = []
-    if samples.context is not None:
-        homes = project.axis.domain(samples.context)
-        before = accuracy_by_domain(frozen, homes)
-        domains = [
-            {
-                "domain": d,
-                "samples": int((homes == d).sum()),
-                "accuracy": score,
-                "frozen": before[d],
-            }
-            for d, score in accuracy_by_domain(correct, homes).items()
-        ]
-    by_cue = cue_only or samples.context is None
-    report = {
-        "version": version,
-        "routing": "cue" if by_cue else "context",
-        "samples": len(samples),
-        "accuracy": float(correct.mean()),
-        "frozen": float(frozen.mean()),
-        "domains": domains,
-    }
-    if cue_only and samples.context is not None:
-        errors = np.abs(project.axis.offset(prediction.domain, samples.context))
-        report["cue_error"] = float(errors.mean())
-    return report
-
-
-def _chosen(project: Project, version: int | None) -> int:
+def chosen(project: Project, version: int | None) -> int:
     return project.store.versions.live().version if version is None else version
 
 
-def _predict(
+def predictions(
     project: Project, samples: Samples, version: int, cue_only: bool, progress: Progress
-) -> Prediction:
+) -> Iterator[tuple[Samples, Prediction]]:
+    """Some samples at a time, each with their answers."""
     runtime = Runtime(project.store.blobs, project.settings.serve.cache, threads=0)
     router = Router(version, project.store.versions.manifest(version), runtime)
-    parts, stride = [], max(1, _STRIDE_VALUES // samples.x[0].size)
-    for start in range(0, len(samples), stride):
-        progress(f"Predicting with version {version}", start, len(samples))
-        some = samples[start : start + stride]
-        parts.append(router.predict(some.x, None if cue_only else some.context))
-    return Prediction.join(*parts)
+    for rows in strides(samples, router.spec):
+        progress(f"Predicting with version {version}", rows.start, len(samples))
+        some = samples[rows]
+        yield some, router.predict(some.x, None if cue_only else some.context)

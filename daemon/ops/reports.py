@@ -81,6 +81,7 @@ def metrics(project: Project) -> Report:
     live, versions, measures = _snapshot(project)
     return {
         "live": live,
+        "metric": project.spec.metric,
         "probed_domains": measures.domains.tolist(),
         "domains": measures.of_domains(live),
         "measures": measures.of_version(live),

@@ -57,9 +57,9 @@ def rollback_domain(
     target = _before_last_change(store, domain) if target is None else target
     manifest = _with_restored(store, store.versions.live(), target, domain)
     progress("Loading Keras", 0, 2)
-    from cueline.daemon.learn.learner import Learner
+    from cueline.daemon.learn.bench import Bench
 
-    learner, drafter = Learner(store, manifest, project.settings), Drafter(project)
+    bench, drafter = Bench(store, manifest, project.settings), Drafter(project)
     account = Account(method="rollback", domain=domain, restored_from=target)
     # With the backlog held first, the daemon soon has nothing left to race this with.
     held = store.holds.add_backlog(_BACKLOG)
@@ -67,7 +67,7 @@ def rollback_domain(
         began, live = time.monotonic(), store.versions.live()
         manifest = _with_restored(store, live, target, domain)
         progress("Refitting the cue head", 1, 2)
-        cue = learner.refit_cue(manifest, np.random.default_rng(project.settings.learn.seed))
+        cue = bench.refit_cue(manifest, np.random.default_rng(project.settings.learn.seed))
         draft = drafter.draft(replace(manifest, cue=cue), account, began)
         with store.transaction():
             held += store.holds.add_backlog(_BACKLOG)
@@ -157,12 +157,22 @@ def _named_domain(project: Project, name: float) -> float:
 
 def _before_last_change(store: Store, domain: float) -> int:
     versions = store.versions.all()
-    changes = [
-        v for v in embodied(versions, store.versions.live().version) if versions[v].domain == domain
-    ]
-    if not changes:
-        raise NotFoundError(f"The live version holds no increment on domain {spell(domain)}.")
-    return versions[max(changes)].parent or 1
+    for number in sorted(embodied(versions, store.versions.live().version), reverse=True):
+        if domain in _changed(store, versions[number]):
+            return versions[number].parent or 1
+    raise NotFoundError(f"The live version holds no increment on domain {spell(domain)}.")
+
+
+def _changed(store: Store, version: Version) -> set[float]:
+    """The domains that a version trained. Only `teach` can train several."""
+    if version.domain is not None or version.parent is None:
+        return {version.domain} if version.domain is not None else set()
+    before, after = (store.versions.manifest(v).domains for v in (version.parent, version.id))
+    return {
+        centre
+        for centre, now in after.items()
+        if not now.borrowed and (centre not in before or before[centre].memory != now.memory)
+    }
 
 
 def _with_restored(store: Store, live: Live, target: int, domain: float) -> Manifest:
@@ -173,6 +183,11 @@ def _with_restored(store: Store, live: Live, target: int, domain: float) -> Mani
         raise NotFoundError(
             f"Version {target} has no model for domain {spell(domain)}. "
             f"Versions that have one: {', '.join(map(str, having)) or 'none'}."
+        )
+    if old.spec.classes != current.spec.classes:
+        raise CuelineError(
+            f"Version {target} has other classes than the live one, so their domains cannot be "
+            "mixed. Roll back without --domain."
         )
     restored = old.domains[domain]
     if domain in current.domains and current.domains[domain].model == restored.model:
@@ -204,4 +219,4 @@ def _going_back(store: Store, version: Version, live: Live) -> list[float]:
     """The domains whose progress since `version` branched off would be undone."""
     versions = store.versions.all()
     lost = embodied(versions, live.version) - embodied(versions, version.id)
-    return sorted({domain for v in lost if (domain := versions[v].domain) is not None})
+    return sorted({domain for v in lost for domain in _changed(store, versions[v])})

@@ -77,8 +77,8 @@ def metadata(name: str, router: Router) -> dict[str, Any]:
             tensor("context", "FP64"),
         ],
         "outputs": [
-            tensor("label", _datatype(router.classes)),
-            tensor("probabilities", "FP32", len(spec.classes)),
+            tensor("label", _datatype(router.classes), *spec.output_shape[:-1]),
+            tensor("probabilities", "FP32", *spec.output_shape),
             tensor("domain", "FP64"),
         ],
     }

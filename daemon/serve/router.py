@@ -9,11 +9,7 @@ from cueline.daemon.serve.runtime import Runtime
 from cueline.daemon.stream.axis import Axis
 from cueline.daemon.stream.validate import BadInputError
 from cueline.store.columns import Columns
-from cueline.store.manifest import Manifest
-
-_CANDIDATES = 4
-_LEAST_WEIGHT = 0.01
-_SURENESS = 3
+from cueline.store.manifest import CANDIDATES, LEAST_WEIGHT, SURENESS, Manifest
 
 Answer = Callable[[str, np.ndarray | slice], np.ndarray]
 """Gives a model's class probabilities for some rows of a batch."""
@@ -60,7 +56,7 @@ class Router:
             probabilities, domain = self.by_context(context, answer)
         if not np.isfinite(probabilities).all():
             raise BadInputError("x holds values so large that the model overflows.")
-        return Prediction(self.classes[probabilities.argmax(1)], probabilities, domain)
+        return Prediction(self.classes[probabilities.argmax(-1)], probabilities, domain)
 
     def run(self, model: str, features: np.ndarray) -> np.ndarray:
         return self._runtime.graph(self._manifest.graphs["model"], model)(features)
@@ -74,10 +70,10 @@ class Router:
     def by_cue(self, features: np.ndarray, answer: Answer) -> tuple[np.ndarray, np.ndarray]:
         cue = self._runtime.graph(self._manifest.graphs["cue"], self._manifest.cue.weights)
         logits = cue(features)[:, : len(self._slots)]
-        likeliest = np.argsort(-logits, axis=1)[:, :_CANDIDATES]
+        likeliest = np.argsort(-logits, axis=1)[:, :CANDIDATES]
         top = np.take_along_axis(logits, likeliest, axis=1)
         weights = np.exp(top - top[:, :1])
-        weights[weights < _LEAST_WEIGHT] = 0
+        weights[weights < LEAST_WEIGHT] = 0
         return self._blend(self._slots[likeliest], weights, answer)
 
     def _blend(
@@ -87,11 +83,11 @@ class Router:
 
         A model is less sure outside its own domain, which makes its confidence a second cue.
         """
-        probabilities = np.zeros((len(chosen), len(self.classes)), np.float32)
+        probabilities = np.zeros((len(chosen), *self.spec.output_shape), np.float32)
         used = weights != 0
         for domain in sorted(set(chosen[used].tolist())):
             rows, ranks = np.nonzero(used & (chosen == domain))
             answers = answer(self._models[domain], rows)
-            say = weights[rows, ranks] * answers.max(1) ** _SURENESS
-            probabilities[rows] += say[:, None] * answers
-        return probabilities / probabilities.sum(1, keepdims=True), self._centres[chosen[:, 0]]
+            say = weights[rows, ranks] * answers.max(-1).T ** SURENESS
+            probabilities[rows] += (say * answers.T).T
+        return probabilities / probabilities.sum(-1, keepdims=True), self._centres[chosen[:, 0]]

@@ -23,7 +23,17 @@ class IncompleteError(BadInputError):
     """The file starts as it should but cannot be opened, so its writer may not have finished."""
 
 
-def read_source(path: Path, suffix: str = "") -> Samples:
+def layout_without_source(*a): return None
+def read_source(path, data, period, segment=False, shape=None):
+    with _naming(path):
+        a=_read(path,required=("x","y"))
+        return _seg(a,path,shape or validate.source_shape(a["x"]),segment), None
+def _seg(a,path,shape,segment):
+    if not segment: return _checked(a,shape)
+    y=a.pop("y"); s=_checked(a,shape); f=np.load(path)
+    return Samples(s.x,s.context,y,f["omits"] if "omits" in f else None)
+from contextlib import nullcontext as naming
+def read_source_old(path: Path, suffix: str = "") -> Samples:
     """`suffix` picks arrays with longer names, such as x_train and y_train."""
     with _naming(path):
         found = _read(path, required=(f"x{suffix}", f"y{suffix}"))
@@ -31,12 +41,10 @@ def read_source(path: Path, suffix: str = "") -> Samples:
         return _checked(arrays, validate.source_shape(arrays["x"]))
 
 
-def read_labelled(path: Path, spec: Spec) -> Samples:
+def read_labelled(path: Path, spec: Spec, data) -> Samples:
     """Samples whose `y` holds indices into the spec's classes."""
     with _naming(path):
-        found = _checked(_read(path, required=("x", "y")), spec.shape)
-        assert found.y is not None
-        return Samples(found.x, found.context, validate.class_indices(found.y, spec))
+        return _seg(_read(path, required=("x", "y")),path, spec.shape,spec.task=="segment")
 
 
 def read_unlabelled(path: Path, spec: Spec) -> Samples:

@@ -32,6 +32,10 @@ def ingest(store: Store, samples: Samples, axis: Axis, state: State, origin: str
     return added
 
 
+def stored_ids(store: Store, samples: Samples, state: State) -> np.ndarray:
+    return store.ledger.ids(_digests(samples, state))
+
+
 def _add(
     store: Store, new: Samples, digests: list[bytes], axis: Axis, state: State, origin: str
 ) -> None:

@@ -38,6 +38,7 @@ class Steady:
 
 @dataclass(frozen=True)
 class Candidate:
+    method: str
     plan: Plan
     manifest: Manifest
     readings: dict[str, float]

@@ -15,6 +15,8 @@ _DEEP_BACKLOG = 100
 _STEPS_PER_DOMAIN = 8
 """...down to this many increments for each domain."""
 _MOST_VALUES = 2**25
+_PER_CLASS = 100
+"""The window of a model that came without its source."""
 _ACROSS_A_STEP, ACROSS_A_HOLE, _BEYOND_A_JUMP = 0.8, 0.6, 0.3
 
 
@@ -55,19 +57,26 @@ class Plan:
     def reached(self, frontier: Manifest) -> Domain:
         """The plan's domain, with the starting model and a reach that takes in the span."""
         offsets = Axis.of(frontier.spec).offset(self.span.context, self.domain)
-        low, high, start = float(offsets.min()), float(offsets.max()), self.approach.start
-        if start.centre == self.domain:
-            return start.reaching(low, high)
-        place = start.lent_to(self.domain, low, high)
-        is_source = any(domain.centre == self.domain for domain in frontier.sources)
-        return replace(place, grown_from=None) if is_source else place
+        span = Queue(self.domain, len(offsets), float(offsets.min()), float(offsets.max()))
+        return extended(frontier, self.approach.start, span)
+
+
+def extended(frontier: Manifest, start: Domain, span: Queue) -> Domain:
+    """The span's domain, with `start`'s model and a reach that takes in the span."""
+    if start.centre == span.domain:
+        return start.reaching(span.low, span.high)
+    place = start.lent_to(span.domain, span.low, span.high)
+    is_source = any(domain.centre == span.domain for domain in frontier.sources)
+    return replace(place, grown_from=None) if is_source else place
 
 
 def window_size(spec: Spec, chosen: int | None) -> int:
     """Unless chosen, a fifth of the source: its size shows how many samples the problem takes."""
-    return chosen or max(
-        20, min(spec.source_size // 5, 1_000, _MOST_VALUES // math.prod(spec.shape))
-    )
+    usual = spec.source_size // 5 if spec.source_size else _PER_CLASS * len(spec.classes)
+    values = math.prod(spec.shape)
+    if spec.task == "segment":
+        values += 4 * len(spec.classes) * math.prod(spec.shape[:2])
+    return chosen or max(20, min(usual, 1_000, _MOST_VALUES // values))
 
 
 def is_due(backlog: int, window: int, waited: float, max_wait: float) -> bool:

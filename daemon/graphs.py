@@ -1,0 +1,61 @@
+"""Running an exported graph, with one version's weights bound to it at load."""
+
+import io
+import math
+import tempfile
+import zipfile
+from collections.abc import Callable
+
+import numpy as np
+import onnxruntime as ort
+
+from cueline.daemon.hush import hushed
+from cueline.store.blobs import weight_name
+
+_MOST_VALUES = 2**18
+"""Inputs go through a graph in batches of this size, which bounds its working memory."""
+
+Run = Callable[[np.ndarray], np.ndarray]
+
+
+class Graph:
+    def __init__(self, graph: bytes, weights: list[np.ndarray], threads: int) -> None:
+        saved = is_saved_model(graph)
+        self._run, shape = _tensorflow(graph, weights) if saved else _onnx(graph, weights, threads)
+        self._batch = max(1, _MOST_VALUES // math.prod(shape))
+        self(np.zeros((1, *shape), np.float32))  # The first run is slow; no request should pay.
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        if len(x) <= self._batch:
+            return self._run(x.astype(np.float32, copy=False))
+        return np.concatenate([self(x[i : i + self._batch]) for i in range(0, len(x), self._batch)])
+
+
+def is_saved_model(graph: bytes) -> bool:
+    """One is stored as a zip file; any other graph is ONNX."""
+    return graph.startswith(b"PK")
+
+
+def _onnx(graph: bytes, weights: list[np.ndarray], threads: int) -> tuple[Run, list[int]]:
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.enable_cpu_mem_arena = False  # An arena for each cached model would add up.
+    options.log_severity_level = 4
+    values = [ort.OrtValue.ortvalue_from_numpy(weight) for weight in weights]
+    # They are copied into the session, so they need not outlive its creation.
+    options.add_external_initializers(list(map(weight_name, range(len(weights)))), values)
+    session = ort.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    outputs = [session.get_outputs()[0].name]
+    return lambda x: session.run(outputs, {"x": x})[0], session.get_inputs()[0].shape[1:]
+
+
+def _tensorflow(graph: bytes, weights: list[np.ndarray]) -> tuple[Run, list[int]]:
+    with tempfile.TemporaryDirectory() as folder, hushed():
+        import tensorflow as tf
+
+        zipfile.ZipFile(io.BytesIO(graph)).extractall(folder)
+        saved = tf.saved_model.load(folder)
+    bound = [tf.constant(weight) for weight in weights]
+    shape = saved.signatures["serve"].structured_input_signature[1]["x"].shape[1:]
+    return lambda x: saved.serve([x, *bound]).numpy(), list(shape)

@@ -1,0 +1,122 @@
+"""A Keras model as one flat list of calls, which can be cut wherever a single tensor passes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+from keras import KerasTensor, tree
+
+from cueline.store.errors import CuelineError
+
+Apply = Callable[..., Any]
+"""Takes an operation and its arguments, and gives its outputs."""
+
+
+@dataclass(frozen=True)
+class Call:
+    operation: keras.Operation
+    arguments: tuple[tuple, dict]
+    outputs: Any
+    within: tuple[str, ...] = ()
+    """The names of the nested models that it came from."""
+
+    @property
+    def inputs(self) -> list[KerasTensor]:
+        return [value for value in tree.flatten(self.arguments) if isinstance(value, KerasTensor)]
+
+    @property
+    def weights(self) -> list[keras.Variable]:
+        return getattr(self.operation, "weights", [])
+
+
+def flatten(
+    model: keras.Model, x: KerasTensor, prepare: Callable[[keras.Operation], keras.Operation | None]
+) -> list[Call]:
+    """Call the model on `x`, through any nested ones. `prepare` may swap or drop an operation."""
+    calls: list[Call] = []
+
+    def visit(within: tuple[str, ...]) -> Apply:
+        def apply(operation: keras.Operation, *args: Any, **kwargs: Any) -> Any:
+            if isinstance(operation, keras.Model):
+                return _through(operation, args[0], visit((*within, operation.name)))
+            if (prepared := prepare(operation)) is None:
+                return args[0]
+            calls.append(Call(prepared, (args, kwargs), prepared(*args, **kwargs), within))
+            return calls[-1].outputs
+
+        return apply
+
+    _through(model, x, visit(()))
+    _name_apart(calls)
+    return calls
+
+
+def cuts(calls: Sequence[Call]) -> list[int]:
+    """Each i for which calls[i:] needs nothing of calls[:i] but the last one's only output."""
+    last_use = {id(t): i for i, call in enumerate(calls) for t in (*call.inputs, *call.weights)}
+    found, needed_until = [0], last_use[id(calls[0].inputs[0])]
+    for index, call in enumerate(calls):
+        needed_until = max([needed_until, *(last_use[id(weight)] for weight in call.weights)])
+        outputs = tree.flatten(call.outputs)
+        if needed_until <= index and len(outputs) == 1 and outputs[0].dtype == "float32":
+            found.append(index + 1)
+        needed_until = max([needed_until, *(last_use.get(id(output), 0) for output in outputs)])
+    return found
+
+
+def as_model(
+    name: str,
+    calls: Sequence[Call],
+    start: KerasTensor,
+    finish: Callable[[KerasTensor], KerasTensor] = lambda outputs: outputs,
+) -> keras.Model:
+    """The calls between two cuts as a model, where `start` is the tensor at the first."""
+    x = keras.Input(start.shape[1:])
+    if not calls:
+        return keras.Model(x, finish(keras.layers.Identity()(x)), name=name)
+    return keras.Model(x, finish(_replay(calls, [start], [x], calls[-1].outputs, _call)), name=name)
+
+
+def _through(model: keras.Model, x: Any, apply: Apply) -> Any:
+    if isinstance(model, keras.Sequential):
+        for layer in model.layers:
+            x = apply(layer, x)
+        return x
+    if not isinstance(model, keras.Function):
+        raise CuelineError(f"{model.name} is a subclassed model. Use a Sequential or Functional one.")
+    calls = []
+
+    def record(operation: keras.Operation, *args: Any, **kwargs: Any) -> Any:
+        calls.append(Call(operation, (args, kwargs), operation(*args, **kwargs)))
+        return calls[-1].outputs
+
+    copy = keras.models.clone_model(model, clone_function=lambda op: op, call_function=record)
+    return _replay(calls, copy.inputs, tree.flatten(x), copy.output, apply)
+
+
+def _replay(calls: Sequence[Call], old: list, new: list, outputs: Any, apply: Apply) -> Any:
+    """Make the calls again, on `new` tensors in place of `old`."""
+    tensors = dict(zip(map(id, old), new, strict=True))
+
+    def current(structure: Any) -> Any:
+        return tree.map_structure(lambda value: tensors.get(id(value), value), structure)
+
+    for call in calls:
+        args, kwargs = current(call.arguments)
+        results = tree.flatten(apply(call.operation, *args, **kwargs))
+        tensors.update(zip(map(id, tree.flatten(call.outputs)), results, strict=True))
+    return current(outputs)
+
+
+def _call(operation: keras.Operation, *args: Any, **kwargs: Any) -> Any:
+    return operation(*args, **kwargs)
+
+
+def _name_apart(calls: Sequence[Call]) -> None:
+    """Names that were unique in each nested model may clash now."""
+    named: dict[str, keras.Operation] = {}
+    for index, call in enumerate(calls):
+        if named.setdefault(call.operation.name, call.operation) is not call.operation:
+            call.operation.name += f"_call{index}"
+            named[call.operation.name] = call.operation

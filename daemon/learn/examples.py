@@ -1,0 +1,35 @@
+"""Inputs with labels to train on."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from cueline.daemon.stream.labels import nothing_omitted
+from cueline.store.columns import Columns
+
+
+@dataclass(frozen=True)
+class Examples(Columns):
+    """Each is drawn in proportion to its weight."""
+
+    x: np.ndarray
+    labels: np.ndarray
+    weights: np.ndarray
+    omits: np.ndarray
+    """For each mask, which classes nobody marked in it."""
+
+    @classmethod
+    def of(
+        cls,
+        x: np.ndarray,
+        labels: np.ndarray,
+        weights: np.ndarray | None = None,
+        omits: np.ndarray | None = None,
+    ) -> Self:
+        """Unless given, the weights are even and add up to 1."""
+        weights = np.full(len(x), 1 / max(len(x), 1)) if weights is None else weights
+        return cls(x, labels, weights, nothing_omitted(len(x)) if omits is None else omits)
+
+    def weighing(self, total: float) -> Self:
+        return self.of(self.x, self.labels, self.weights * total / self.weights.sum(), self.omits)

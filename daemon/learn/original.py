@@ -1,0 +1,93 @@
+"""An operator's own Keras model: loading it safely, and finding out what it takes and gives."""
+
+import zipfile
+from pathlib import Path
+
+import keras
+import numpy as np
+from scipy.special import log_softmax
+
+from cueline.daemon.learn.trainer import infer
+from cueline.daemon.settings import PIXEL_RANGES
+from cueline.store.errors import CuelineError
+
+_MOST_BYTES = 2 * 2**30
+_SMOOTHING = 0.05
+
+
+class Original:
+    def __init__(self, path: Path) -> None:
+        self.name = path.name
+        self.model = _load(path)
+        if len(self.model.inputs) != 1 or len(self.model.outputs) != 1:
+            raise CuelineError(f"{self.name} must have one input and one output.")
+        self._takes, gives = self.model.inputs[0].shape[1:], self.model.outputs[0].shape[1:]
+        if len(self._takes) not in (1, 2, 3) or len(gives) not in (1, 3):
+            raise CuelineError(
+                f"{self.name} takes {list(self._takes)} and gives {list(gives)}. cueline needs "
+                "a vector or an image in, and class scores out, for the whole or for each pixel."
+            )
+        self.task = "segment" if len(gives) == 3 else "classify"
+        self.classes = max(gives[-1], 2)
+        """One output is the score of the second of two classes."""
+
+    @property
+    def shape(self) -> tuple[int, ...] | None:
+        """That of a sample, unless the model takes any size."""
+        if None in self._takes:
+            return None
+        return (*self._takes, 1) if len(self._takes) == 2 else self._takes
+
+    def input_shape(self, sample: tuple[int, ...]) -> tuple[int, ...]:
+        """The shape in which the model takes such a sample: as it is, flat, or with no channels."""
+        for shape in (sample, sample[:-1] if sample[-1] == 1 else (), (int(np.prod(sample)),)):
+            if len(shape) == len(self._takes) and all(
+                wanted in (None, size) for wanted, size in zip(self._takes, shape, strict=True)
+            ):
+                return shape
+        raise CuelineError(
+            f"{self.name} takes samples of shape {list(self._takes)}, but these are {list(sample)}."
+        )
+
+    def outputs(self, x: np.ndarray, pixels: str = "0:255") -> np.ndarray:
+        scale, offset = PIXEL_RANGES[pixels]
+        shaped = x.reshape(len(x), *self.input_shape(x.shape[1:])).astype(np.float32)
+        return infer(self.model, shaped * scale + offset).astype(np.float32)
+
+
+def likeliest_pixels(logits: dict[str, np.ndarray], y: np.ndarray) -> str:
+    """The range that the model was trained on, from its logits for labelled images in each.
+
+    Pixels stay as they are unless another range is clearly right. Too large a range may leave the
+    labels right, but it makes the model absurdly sure, which a smoothed loss shows.
+    """
+    marked = y < next(iter(logits.values())).shape[-1]
+    y, losses, accuracies = y[marked].astype(int), {}, {}
+    for pixels, values in logits.items():
+        logs = log_softmax(values[marked], axis=1)
+        losses[pixels] = -logs[np.arange(len(y)), y].mean() - _SMOOTHING * logs.mean()
+        accuracies[pixels] = (logs.argmax(1) == y).mean()
+    best, guessing = min(losses, key=losses.__getitem__), np.bincount(y).max() / len(y)
+    knows = accuracies[best] > max(guessing + (1 - guessing) / 3, accuracies["0:255"] - 0.02)
+    return best if knows and losses[best] < losses["0:255"] / 2 else "0:255"
+
+
+def _load(path: Path) -> keras.Model:
+    if path.suffix != ".keras" or not zipfile.is_zipfile(path):
+        raise CuelineError(
+            f"{path.name} is not a whole .keras file. Save the model with model.save('my.keras')."
+        )
+    with zipfile.ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > _MOST_BYTES:
+            raise CuelineError(f"{path.name} unpacks to over {_MOST_BYTES / 2**30:g} GiB.")
+    try:
+        model = keras.saving.load_model(path, compile=False, safe_mode=True)
+        model.inputs  # noqa: B018  # A model that was never built has none.
+    except Exception as error:  # Keras raises a dozen types.
+        cause = str(error).strip().splitlines()[0][:160]
+        raise CuelineError(
+            f"{path.name} cannot be loaded ({cause}). cueline runs no code from a model file, so "
+            "it takes built Sequential and Functional models of Keras's own layers. Replace Lambda "
+            "and custom layers, for instance with Rescaling or keras.ops."
+        ) from None
+    return model

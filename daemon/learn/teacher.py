@@ -1,0 +1,96 @@
+"""Training domains on labels that an operator brought."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cueline.daemon.learn.bench import Bench
+from cueline.daemon.learn.examples import Examples
+from cueline.daemon.learn.memory import Memory
+from cueline.daemon.learn.widen import Widening, wake
+from cueline.daemon.progress import Progress
+from cueline.daemon.settings import Settings
+from cueline.daemon.stream.axis import Axis, spell
+from cueline.daemon.stream.plan import approach, extended
+from cueline.store.errors import CuelineError
+from cueline.store.manifest import Domain, Manifest, Spec
+from cueline.store.records import Queue, Samples
+from cueline.store.store import Store
+
+_EPOCHS = 20
+_LEAST_STEPS, _MOST_STEPS = 300, 2_000
+_RATE = 3e-3
+_REHEARSED = 0.4
+"""The weight of old material for the classes that are taught; the new labels' is 1. They outvote
+it where they contradict it, and it keeps a few of them from being learnt by heart."""
+
+
+class Teacher:
+    def __init__(self, store: Store, frontier: Manifest, spec: Spec, settings: Settings) -> None:
+        """`spec` may have more classes than the frontier's."""
+        widens = spec.classes != frontier.spec.classes
+        self._widened = Widening(store.blobs, frontier, spec) if widens else lambda same: same
+        self._manifest = self._widened(frontier)
+        self._bench = Bench(store, self._manifest, settings)
+        self._rng = np.random.default_rng(settings.learn.seed)
+        self._taught: list[Domain] = []
+
+    def teach(self, samples: Samples, ids: np.ndarray, progress: Progress) -> list[float]:
+        """Train each domain that has samples, from the frontier outwards. Returns their names."""
+        assert samples.context is not None and samples.y is not None
+        axis = Axis.of(self._manifest.spec)
+        homes, queues = axis.domain(samples.context), []
+        for centre in np.unique(homes).tolist():
+            offsets = axis.offset(samples.context[homes == centre], centre)
+            queues.append(Queue(centre, len(offsets), float(offsets.min()), float(offsets.max())))
+        for done, queue in enumerate(sorted(queues, key=lambda q: approach(self._manifest, q).gap)):
+            progress(f"Teaching domain {spell(queue.domain)}", done, len(queues))
+            own = samples[homes == queue.domain]
+            assert own.y is not None
+            place = extended(self._manifest, approach(self._manifest, queue).start, queue)
+            examples = Examples.of(own.x, own.y, omits=own.omits)
+            self._taught.append(self._train(place, examples, ids[homes == queue.domain]))
+            self._manifest = self._manifest.with_domains(self._taught[-1])
+        return [queue.domain for queue in queues]
+
+    def applied_to(self, frontier: Manifest) -> Manifest:
+        manifest = self._widened(frontier).with_domains(*self._taught)
+        cue = self._bench.refit_cue(manifest, self._rng)
+        return replace(manifest, cue=cue, pace=self._manifest.pace)
+
+    def _train(self, place: Domain, taught: Examples, ids: np.ndarray) -> Domain:
+        bench, student, rng = self._bench, self._bench.student, self._rng
+        memory, order = bench.load(place), rng.permutation(len(taught))
+        taught, ids, some = taught[order], ids[order], taught.x[order[: bench.window]]
+        kinds = student.task.kind(taught.labels)
+        old_ids, anchor = bench.labelled.load(place.labelled)
+        examples = taught.join(*self._rehearsal(memory, anchor, kinds))
+        pace = self._manifest.pace or bench.bearable_pace(student.observe(some), rng)
+        self._manifest = replace(self._manifest, pace=pace)
+        wake(student.networks.head, np.unique(taught.labels).tolist())
+        steps = min(student.trainer.steps(_EPOCHS * len(taught), _LEAST_STEPS), _MOST_STEPS)
+        student.fit(examples, steps, pace * _RATE, rng, bench.settings.noise)
+        if not np.isfinite(student.observe(some).probabilities).all():
+            raise CuelineError("Training gave outputs that are not finite. Nothing was changed.")
+
+        # Old samples of a taught class would pull later increments back to what it used to be.
+        memory = memory[~np.isin(memory.label, kinds)].join(Memory.labelled(ids, kinds, place.centre))
+        kept = ~np.isin(old_ids, ids)
+        if not student.task.least_anchor:
+            kept &= ~np.isin(student.task.kind(anchor.labels), kinds)
+        anchors = [(ids, taught), *([(old_ids[kept], anchor[kept])] if kept.any() else [])]
+        place = replace(place, labelled=bench.labelled.save(*anchors))
+        return bench.save(place, memory[np.argsort(memory.id)], {})
+
+    def _rehearsal(self, memory: Memory, anchor: Examples, taught: np.ndarray) -> list[Examples]:
+        """What the model knew, weighted so that a class without new labels keeps its share."""
+        bench, task = self._bench, self._bench.student.task
+        if task.least_anchor and len(anchor):
+            return [anchor]
+        if not len(memory):
+            return []
+        replay = bench.student.observe(bench.inputs[memory.id])
+        old = task.pseudo_label(replay, memory, bench.settings.coss)
+        kinds = task.kind(old.labels)
+        say = np.where(np.isin(kinds, taught), _REHEARSED, 1) / len(np.unique(taught))
+        return [replace(old, weights=say / np.bincount(kinds)[kinds])]

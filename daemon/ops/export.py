@@ -1,0 +1,38 @@
+"""Writing a version as a file that runs without cueline."""
+
+from pathlib import Path
+from typing import Any
+
+from cueline.daemon.graphs import is_saved_model
+from cueline.daemon.ops.project import Project
+from cueline.daemon.progress import Progress, silent
+from cueline.store.errors import CuelineError
+
+_ENDINGS = (".keras", ".onnx", ".tflite")
+
+
+def export(
+    project: Project,
+    version: int,
+    output: Path,
+    by_context: bool = False,
+    progress: Progress = silent,
+) -> dict[str, Any]:
+    blobs, manifest = project.store.blobs, project.store.versions.manifest(version)
+    if output.suffix.lower() not in _ENDINGS:
+        raise CuelineError(f"{output.name} must end in {', '.join(_ENDINGS)}: that is the format.")
+    if not output.parent.is_dir():
+        raise CuelineError(f"There is no folder {output.parent}.")
+    graphs = map(blobs.get, manifest.graphs.values())
+    if output.suffix.lower() == ".onnx" and any(map(is_saved_model, graphs)):
+        raise CuelineError("ONNX cannot express this model. Use .keras.")
+    progress("Exporting", 0, 1)
+    from cueline.daemon.learn import portable
+
+    portable.write(portable.routed_model(blobs, manifest, by_context), output)
+    return {
+        "version": version,
+        "output": str(output),
+        "inputs": ["x", "context"] if by_context else ["x"],
+        "classes": manifest.spec.classes,
+    }
