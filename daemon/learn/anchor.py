@@ -1,13 +1,11 @@
 """The labelled source as an anchor: while it still resembles the stream, errors cannot pile up."""
 
-import os
 from dataclasses import replace
 
 import numpy as np
 
 from cueline.daemon.learn.examples import Examples
 from cueline.daemon.learn.method import Lesson
-from cueline.daemon.learn.restyle import restyled
 from cueline.daemon.learn.similarity import sketch
 from cueline.daemon.learn.task import Task
 
@@ -19,16 +17,17 @@ def anchor(lesson: Lesson, task: Task, kinds: np.ndarray, most: int, restyle: bo
     """Source samples, weighted by each kind's say. `kinds` are the window's."""
     source = lesson.source()
     source = source[lesson.rng.permutation(len(source))[:most]]
+    source = source.weighing(1)
+    if restyle and source.x.ndim == 4:
+        source = task.restyled(source, lesson.window, lesson.rng)
     x, truth = source.x, task.kind(source.labels)
-    if restyle and x.ndim == 4:
-        x = restyled(x, truth, lesson.window, lesson.rng)
     # Until the stream has filled the memory, there is little else to learn from.
     unfilled = lesson.memory.is_source.mean() if len(lesson.memory) else 1
     least = max(task.least_anchor, unfilled, _AT_HOME * lesson.in_source)
-    say, rivals = np.ones(task.kinds), len(lesson.replay)
+    say, rivals = np.full(task.kinds, least), len(lesson.replay)
     if least < 1:
         say = _resemblance(lesson, kinds, x[:rivals], truth[:rivals], task.kinds).clip(least, 1)
-    return replace(source, x=x, weights=say[truth] / len(source))
+    return replace(source, weights=say[truth] * source.weights)
 
 
 def _resemblance(

@@ -1,5 +1,7 @@
 """The task of giving each sample one class."""
 
+from dataclasses import replace
+
 import keras
 import numpy as np
 from scipy import sparse
@@ -7,6 +9,7 @@ from scipy import sparse
 from cueline.daemon.learn.examples import Examples
 from cueline.daemon.learn.memory import Memory
 from cueline.daemon.learn.noise import Noise, blend
+from cueline.daemon.learn.restyle import restyled
 from cueline.daemon.learn.seen import Seen
 from cueline.daemon.learn.similarity import nearest, sketch, unit
 from cueline.daemon.settings import CossSettings
@@ -18,6 +21,8 @@ _NEIGHBOURS_SAY = 0.8
 
 class Classification:
     least_anchor = 0.0
+    pace = 1.0
+    least_steps = 500
 
     def __init__(self, classes: int) -> None:
         self.kinds = classes
@@ -49,6 +54,9 @@ class Classification:
             beliefs = _smoothed(beliefs, pool, count)
             beliefs[known] = truth
         return Examples.of(pool.x, beliefs.argmax(1), 1.0 * (beliefs.max(1) >= settings.confidence))
+
+    def restyled(self, source: Examples, window: Seen, rng: np.random.Generator) -> Examples:
+        return replace(source, x=restyled(source.x, source.labels, window, rng))
 
     def sites(self, features: keras.KerasTensor) -> keras.KerasTensor:
         flat = keras.layers.Reshape((-1, features.shape[-1]))(features)

@@ -4,7 +4,6 @@ The model labels the next stretch of the drift and trains on its own labels. Don
 errors compound; docs/methods.md shows what each addition here buys.
 """
 
-import os
 from dataclasses import replace
 
 import numpy as np

@@ -1,6 +1,5 @@
 """The task of giving each pixel a class."""
 
-import os
 import keras
 import numpy as np
 from keras import ops
@@ -8,15 +7,17 @@ from keras import ops
 from cueline.daemon.learn.examples import Examples
 from cueline.daemon.learn.memory import Memory
 from cueline.daemon.learn.noise import Noise, boxes, shifted
+from cueline.daemon.learn.relight import relit
 from cueline.daemon.learn.seen import Seen
 from cueline.daemon.settings import CossSettings
 from cueline.store.manifest import VOID
 
 _PATCH = 3
+_ORIGINALS = 0.3
 _SITES_ACROSS = 7
-_DOUBTED = float(os.environ.get("X_DOUBT", 0.2))
+_DOUBTED = 0.2
 """The least sure share of each class's pixels is left void."""
-_PASTED = float(os.environ.get("X_PASTE", 0.6))
+_PASTED = 0.6
 """The side of the box that is pasted from another image, as a share of the image's."""
 
 
@@ -35,8 +36,10 @@ class AsymmetricLoss(keras.losses.Loss):
 
 class Segmentation:
     kinds = 1
+    pace = 0.4
+    least_steps = 1_500
     # A mask fits its own image however far the stream has drifted, so it never misleads.
-    least_anchor = 1.0
+    least_anchor = 2.0
 
     def __init__(self, classes: int) -> None:
         self.loss = AsymmetricLoss()
@@ -48,7 +51,7 @@ class Segmentation:
         return np.zeros(len(labels), np.int64)
 
     def batch(self, usual: int) -> int:
-        return 8
+        return 8  # Each image holds thousands of labels.
 
     def targets(self, examples: Examples) -> np.ndarray:
         """The classes that each pixel may have."""
@@ -84,6 +87,12 @@ class Segmentation:
             limits[label] = max(limits[label], np.quantile(some[some_labels == label], _DOUBTED))
         masks = np.where(sureness >= limits[pool.labels], pool.labels, VOID).astype(np.uint8)
         return Examples.of(pool.x, masks, np.ones(len(pool)))
+
+    def restyled(self, source: Examples, window: Seen, rng: np.random.Generator) -> Examples:
+        """The originals stay in, as a region may be measured in the wrong place."""
+        changed = relit(source, window.x, rng)
+        originals = source.weighing(1 - (1 - _ORIGINALS) * changed.weights.sum())
+        return originals.join(changed)
 
     def sites(self, features: keras.KerasTensor) -> keras.KerasTensor:
         """Patches on a grid, so that dense layers on them are a strided convolution."""

@@ -14,7 +14,7 @@ def unit(rows: np.ndarray) -> np.ndarray:
 def sketch(x: np.ndarray, reference: np.ndarray) -> np.ndarray:
     """Each input as a short vector, centred on `reference`, in which distances make sense."""
     if x.ndim == 4:
-        return _thumbnails(x) - _thumbnails(reference).mean(0)
+        return thumbnails(x) - thumbnails(reference).mean(0)
     spread = reference.std(0, dtype=float)
     scaled = (x - reference.mean(0, dtype=float)) / np.where(spread > 0, spread, np.inf)
     return scaled.clip(-1e6, 1e6).astype(np.float32)
@@ -24,7 +24,7 @@ def pattern(x: np.ndarray, reference: np.ndarray) -> np.ndarray:
     """The direction of each sketch. An image's is the same in any light."""
     if x.ndim != 4:
         return unit(sketch(x, reference))
-    thumbnails = _thumbnails(x)
+    thumbnails = thumbnails(x)
     return unit(thumbnails - thumbnails.mean(1, keepdims=True))
 
 
@@ -41,8 +41,8 @@ def nearest(view: np.ndarray, count: int) -> np.ndarray:
     return found
 
 
-def _thumbnails(images: np.ndarray) -> np.ndarray:
-    down, across = (math.ceil(side / _SKETCH_SIDE) for side in images.shape[1:3])
+def thumbnails(images: np.ndarray, cells_across: int = _SKETCH_SIDE) -> np.ndarray:
+    down, across = (math.ceil(side / cells_across) for side in images.shape[1:3])
     height, width = images.shape[1] // down * down, images.shape[2] // across * across
     cells = np.zeros((len(images), height // down, width // across, images.shape[3]), np.float32)
     for row, column in np.ndindex(down, across):

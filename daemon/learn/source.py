@@ -25,7 +25,7 @@ from cueline.store.manifest import Cue, Domain, Manifest, Spec
 from cueline.store.records import Samples
 
 _EPOCHS = 20
-_LEAST_STEPS, _MOST_STEPS = 500, 4_000
+_MOST_STEPS = 4_000
 _RATE = 3e-3
 _MODELLED_WINDOWS = 10
 
@@ -63,7 +63,7 @@ def first_version(
         cue=Cue(blobs.put_weights(networks.cue.get_weights()), (min(domains),)),
         domains=domains,
         crowding=crowding(student.observe, source.x, rng) if source and not spec.is_image else 0.0,
-        pace=None if adopted else 1.0,
+        pace=None if adopted else student.task.pace,
     )
 
 
@@ -87,7 +87,7 @@ def _trained(
     if settings.opening_epochs:
         steps = trainer.steps(settings.opening_epochs * len(source))
     else:
-        steps = min(trainer.steps(_EPOCHS * len(source), _LEAST_STEPS), _MOST_STEPS)
+        steps = min(trainer.steps(_EPOCHS * len(source), task.least_steps), _MOST_STEPS)
     done = itertools.count(1)
 
     def advance() -> None:

@@ -17,6 +17,10 @@ class Task(Protocol):
     """Memory, weights and the drift test go by kind of sample: its class, if it has just one."""
     least_anchor: float
     """The least weight of true labels in a batch, where the stream's is 1."""
+    pace: float
+    """The share of the usual learning rates that the default network bears in an increment."""
+    least_steps: int
+    """For the default network on the source."""
     loss: keras.losses.Loss
     """Takes `targets` and logits."""
 
@@ -32,6 +36,10 @@ class Task(Protocol):
 
     def pseudo_label(self, pool: Seen, memory: Memory, settings: CossSettings) -> Examples:
         """Labels for `memory`'s samples and then a window's. Weights are 1, or 0 to leave out."""
+        ...
+
+    def restyled(self, source: Examples, window: Seen, rng: np.random.Generator) -> Examples:
+        """Labelled images that look more like the window's."""
         ...
 
     def sites(self, features: keras.KerasTensor) -> keras.KerasTensor:

@@ -19,7 +19,6 @@ from cueline.store.store import Store
 
 _EPOCHS = 20
 _LEAST_STEPS, _MOST_STEPS = 300, 2_000
-_RATE = 3e-3
 _REHEARSED = 0.4
 """The weight of old material for the classes that are taught; the new labels' is 1. They outvote
 it where they contradict it, and it keeps a few of them from being learnt by heart."""
@@ -69,7 +68,7 @@ class Teacher:
         self._manifest = replace(self._manifest, pace=pace)
         wake(student.networks.head, np.unique(taught.labels).tolist())
         steps = min(student.trainer.steps(_EPOCHS * len(taught), _LEAST_STEPS), _MOST_STEPS)
-        student.fit(examples, steps, pace * _RATE, rng, bench.settings.noise)
+        student.fit(examples, steps, pace * bench.settings.coss.learning_rate, rng, bench.settings.noise)
         if not np.isfinite(student.observe(some).probabilities).all():
             raise CuelineError("Training gave outputs that are not finite. Nothing was changed.")
 
