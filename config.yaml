@@ -10,16 +10,42 @@ store:
   blobs: "state/blobs"
 
 stream:
-  # Folder that is watched for .npz and .h5 files.
+  # Folder that is watched for arrays, tables and images.
   inbox: "inbox"
   # Where an unusable file is moved, beside a note that says why.
   rejected: "rejected"
-  # Seconds that a half-written file may lie unchanged before it is rejected.
+  # Seconds that a half-written file may lie unchanged, or an image wait for a manifest.
   patience: 600
   # The context repeats after this much, such as 24 or 360. Fixed by init.
   period: null
   # How much context one model covers. Fixed by init.
   domain_width: null
+
+data:
+  # The column of labels. null: the one named label, class, target or y.
+  label: null
+  # The column of contexts, two as "date+time", or "none". null: context, timestamp or such.
+  context: null
+  # The feature columns, in the model's order. null: the source's. Fixed by init.
+  columns: null
+  # Columns whose numbers are codes, not amounts. Read by init.
+  categories: []
+  # Where the clock hangs, such as Europe/Berlin. null: this machine's zone. Fixed by init.
+  time_zone: null
+  # What times are counted in: seconds, minutes, hours or days. null: hours. Fixed by init.
+  time_unit: null
+  # How to read 01/02/2024: day-first or month-first. null: as the other dates show.
+  date_order: null
+  # The decimal mark, for 1,234: point or comma. null: as the other numbers show.
+  decimal: null
+  # Of tables saved as text, such as cp1252 or utf-16.
+  encoding: "utf-8"
+  # A regular expression whose group is the context in an image's name: "angle([0-9]+)".
+  name_pattern: null
+  # Larger images are scaled down until their longest side is this. Read by init.
+  image_side: 128
+  # The bits that the camera fills in a 16-bit grey image. null: all 16. Fixed by init.
+  bit_depth: null
 
 learn:
   # How increments adapt: coss, iada or iada-sdm. May be changed at any time.

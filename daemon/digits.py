@@ -33,6 +33,6 @@ def bundled(rng: np.random.Generator) -> tuple[Samples, Samples, Samples]:
 
 def from_mnist(path: Path, rng: np.random.Generator) -> tuple[Samples, Samples, Samples]:
     """The same from a file in `keras.datasets.mnist`'s layout; each stream digit passes once."""
-    train, test = (files.read_source(path, suffix) for suffix in ("_train", "_test"))
+    train, test = (files.read_split(path, suffix) for suffix in ("_train", "_test"))
     size = len(train) // 6
     return train[:size], train[size + rng.permutation(len(train) - size)], test

@@ -1,7 +1,10 @@
 """Every setting, with its default and the comment that `init` writes above it."""
 
+import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
@@ -57,15 +60,79 @@ class StoreSettings(Section):
 
 class StreamSettings(Section):
     inbox: Path = Path("inbox")
-    """Folder that is watched for .npz and .h5 files."""
+    """Folder that is watched for arrays, tables and images."""
     rejected: Path = Path("rejected")
     """Where an unusable file is moved, beside a note that says why."""
     patience: Annotated[float, Field(ge=0)] = 600
-    """Seconds that a half-written file may lie unchanged before it is rejected."""
+    """Seconds that a half-written file may lie unchanged, or an image wait for a manifest."""
     period: Positive | None = None
     """The context repeats after this much, such as 24 or 360. Fixed by init."""
     domain_width: Positive | None = None
     """How much context one model covers. Fixed by init."""
+
+
+class DataSettings(Section):
+    label: str | None = None
+    """The column of labels. null: the one named label, class, target or y."""
+    context: str | None = None
+    """The column of contexts, two as "date+time", or "none". null: context, timestamp or such."""
+    columns: tuple[str, ...] | None = None
+    """The feature columns, in the model's order. null: the source's. Fixed by init."""
+    categories: tuple[str, ...] = ()
+    """Columns whose numbers are codes, not amounts. Read by init."""
+    time_zone: str | None = None
+    """Where the clock hangs, such as Europe/Berlin. null: this machine's zone. Fixed by init."""
+    time_unit: Literal["seconds", "minutes", "hours", "days"] | None = None
+    """What times are counted in: seconds, minutes, hours or days. null: hours. Fixed by init."""
+    date_order: Literal["day-first", "month-first"] | None = None
+    """How to read 01/02/2024: day-first or month-first. null: as the other dates show."""
+    decimal: Literal["point", "comma"] | None = None
+    """The decimal mark, for 1,234: point or comma. null: as the other numbers show."""
+    encoding: str = "utf-8"
+    """Of tables saved as text, such as cp1252 or utf-16."""
+    name_pattern: str | None = None
+    """A regular expression whose group is the context in an image's name: "angle([0-9]+)"."""
+    image_side: Count = 128
+    """Larger images are scaled down until their longest side is this. Read by init."""
+    bit_depth: Annotated[int, Field(ge=8, le=16)] | None = None
+    """The bits that the camera fills in a 16-bit grey image. null: all 16. Fixed by init."""
+
+    @field_validator("columns", "categories", mode="before")
+    @classmethod
+    def _split_at_commas(cls, names: Any) -> Any:
+        return [name.strip() for name in names.split(",")] if isinstance(names, str) else names
+
+    @field_validator("columns")
+    @classmethod
+    def _each_once(cls, names: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        if names and (len(set(names)) < len(names) or not all(names)):
+            raise ValueError("Name each column once")
+        return names
+
+    @field_validator("time_zone")
+    @classmethod
+    def _is_a_zone(cls, name: str | None) -> str | None:
+        try:
+            return name and ZoneInfo(name).key
+        except (KeyError, ValueError, OSError):
+            raise ValueError("Give a zone's name, such as Europe/Berlin or UTC") from None
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_an_encoding(cls, name: str) -> str:
+        try:
+            "a".encode(name)
+        except LookupError:
+            raise ValueError("Give a text encoding, such as utf-8, cp1252 or utf-16") from None
+        return name
+
+    @field_validator("name_pattern")
+    @classmethod
+    def _has_one_group(cls, pattern: str | None) -> str | None:
+        with suppress(re.error):
+            if pattern is None or re.compile(pattern).groups == 1:
+                return pattern
+        raise ValueError('Give a regular expression with one group, such as "angle([0-9]+)"')
 
 
 class CossSettings(Section):
@@ -158,6 +225,7 @@ class Settings(Section):
     """The model's name in URLs: letters, digits, and _ . -"""
     store: StoreSettings = StoreSettings()
     stream: StreamSettings = StreamSettings()
+    data: DataSettings = DataSettings()
     learn: LearnSettings = LearnSettings()
     gate: GateSettings = GateSettings()
     schedule: ScheduleSettings = ScheduleSettings()

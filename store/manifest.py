@@ -4,6 +4,8 @@ import json
 from dataclasses import asdict, dataclass, field, replace
 from typing import Self
 
+from cueline.store.layout import Layout
+
 
 @dataclass(frozen=True)
 class Spec:
@@ -16,6 +18,7 @@ class Spec:
     period: float | None
     source_size: int
     task: str = "classify"
+    layout: Layout = field(default_factory=Layout)
 
     @property
     def is_image(self) -> bool:
@@ -91,6 +94,7 @@ class Manifest:
         fields = json.loads(content)
         spec, cue = fields["spec"], fields["cue"]
         spec |= {"shape": tuple(spec["shape"]), "classes": tuple(spec["classes"])}
+        spec["layout"] = Layout.from_json(spec.get("layout", {}))
         fields["spec"] = Spec(**spec)
         fields["cue"] = Cue(cue["weights"], tuple(cue["slots"]))
         fields["domains"] = {entry["centre"]: Domain(**entry) for entry in fields["domains"]}

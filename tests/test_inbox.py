@@ -113,7 +113,7 @@ def test_hdf5_links_are_not_followed(fresh, tmp_path):
     write_h5(tmp_path / "private.h5", {"x": STREAM["x"]})
     write_h5(tmp_path / "link.h5", {"x": h5py.ExternalLink(str(tmp_path / "private.h5"), "x")})
     with pytest.raises(validate.BadInputError, match="not a link"):
-        files.read_unlabelled(tmp_path / "link.h5", fresh.spec)
+        files.read_unlabelled(tmp_path / "link.h5", fresh.spec, fresh.settings.data)
 
 
 def test_an_array_that_unpacks_past_the_limit_is_refused_unread(fresh, tmp_path):
@@ -124,7 +124,7 @@ def test_an_array_that_unpacks_past_the_limit_is_refused_unread(fresh, tmp_path)
         archive.filelist[0].file_size = 10**11
     for name in ("huge.h5", "huge.npz"):
         with pytest.raises(validate.BadInputError, match="Split the file"):
-            files.read_unlabelled(tmp_path / name, fresh.spec)
+            files.read_unlabelled(tmp_path / name, fresh.spec, fresh.settings.data)
 
 
 def test_images_may_lack_a_channel_axis_but_not_be_scaled_to_one():

@@ -9,7 +9,7 @@ from typing import Any
 import click
 from sqlalchemy.exc import DBAPIError
 
-from cueline.daemon.cli import control, demo, inspect, running, using
+from cueline.daemon.cli import control, demo, ingest, inspect, running, using
 from cueline.daemon.text import printable
 from cueline.store.errors import CuelineError
 
@@ -59,6 +59,6 @@ def main(ctx: click.Context, config: Path) -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
 
-for module in (control, demo, inspect, running, using):
+for module in (control, demo, ingest, inspect, running, using):
     for command in module.COMMANDS:
         main.add_command(command)

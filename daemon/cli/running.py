@@ -8,7 +8,7 @@ import click
 
 from cueline.daemon.cli import views
 from cueline.daemon.cli.shared import (
-    FILE,
+    DATA,
     emit,
     interactive,
     json_option,
@@ -29,8 +29,8 @@ _NO_GROUND = (
 
 @click.command(epilog="Example: cueline init plant --source day.npz --period 24 --domain-width 2")
 @click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
-@click.option("--source", type=FILE, required=True, help="Labelled samples: x, y, and any context.")
-@click.option("--probes", type=FILE, help="Labelled samples that only measure: x, y and context.")
+@click.option("--source", type=DATA, required=True, help="Labelled arrays, table or images.")
+@click.option("--probes", type=DATA, help="Labelled samples with contexts, that only measure.")
 @click.option(
     "--period", type=_POSITIVE, help="The context repeats after this much, such as 24 or 360."
 )
@@ -40,6 +40,12 @@ _NO_GROUND = (
 )
 @click.option(
     "--seed", type=click.IntRange(0, 2**32 - 1), help="Seeds all randomness. [default: 0]"
+)
+@click.option("--label", metavar="COLUMN", help="The column of labels.")
+@click.option("--context", metavar="COLUMN", help="The column of contexts, DATE+TIME, or none.")
+@click.option("--columns", metavar="A,B,C", help="The feature columns, in the model's order.")
+@click.option(
+    "--time-zone", metavar="NAME", help="Such as Europe/Berlin. [default: this machine's]"
 )
 @json_option
 def init(
@@ -51,6 +57,7 @@ def init(
     method: str | None,
     seed: int | None,
     as_json: bool,
+    **data: str | None,
 ) -> None:
     """Create a project in DIR, and train version 1 on the source."""
     from cueline.daemon.ops.init import init
@@ -60,6 +67,7 @@ def init(
 
     options = {
         "stream": given(period=period, domain_width=domain_width),
+        "data": given(**data),
         "learn": given(method=method, seed=seed),
     }
     with progress_bar() as progress:

@@ -15,6 +15,7 @@ from cueline.daemon.progress import Progress
 T = TypeVar("T")
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+DATA = click.Path(exists=True, path_type=Path)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
 port_option = click.option(
     "--port", type=click.IntRange(0, 65535), help="Listen here instead of on serve.port."

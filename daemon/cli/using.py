@@ -5,20 +5,20 @@ from pathlib import Path
 import click
 
 from cueline.daemon.cli import views
-from cueline.daemon.cli.shared import FILE, emit, json_option, open_project, progress_bar
+from cueline.daemon.cli.shared import DATA, emit, json_option, open_project, progress_bar
 
 version_option = click.option("--version", type=int, help="Use this version, not the live one.")
 cue_option = click.option("--cue-only", is_flag=True, help="Ignore the file's context.")
 
 
 @click.command(epilog="Example: cueline predict frames.npz --output answers.npz")
-@click.argument("file", type=FILE)
+@click.argument("file", type=DATA)
 @click.option(
     "-o",
     "--output",
     type=click.Path(dir_okay=False, path_type=Path),
     required=True,
-    help="The .npz file for label, probabilities, domain and version.",
+    help="The .npz or .csv file for label, probabilities, domain and version.",
 )
 @version_option
 @cue_option
@@ -37,7 +37,7 @@ def predict(file: Path, output: Path, version: int | None, cue_only: bool, as_js
 
 
 @click.command(epilog="Example: cueline evaluate checked.npz")
-@click.argument("file", type=FILE)
+@click.argument("file", type=DATA)
 @version_option
 @cue_option
 @json_option

@@ -45,14 +45,13 @@ class Increments:
         self._token = token
         self._window = planning.window_size(project.spec, project.settings.learn.window)
         self._retried_for: Manifest | None = None
+        rejected = project.path(project.settings.stream.rejected)
+        self._inbox = Inbox(self._store, project.spec, project.settings, project.inbox, rejected)
 
     def take_in(self) -> bool:
         """Store the inbox's files for a while. Returns True if more are waiting."""
-        project, stream = self._project, self._project.settings.stream
-        project.inbox.mkdir(parents=True, exist_ok=True)
-        rejected = project.path(stream.rejected)
-        inbox = Inbox(self._store, project.spec, project.inbox, rejected, stream.patience)
-        return inbox.take_all(time.monotonic() + _INGEST_SECONDS)
+        self._project.inbox.mkdir(parents=True, exist_ok=True)
+        return self._inbox.take_all(time.monotonic() + _INGEST_SECONDS)
 
     def step(self, max_wait: float) -> bool:
         """Deal with one window if one is due. Returns False if none was."""

@@ -11,12 +11,13 @@ from cueline.daemon import config
 from cueline.daemon.ops.drafts import Drafter
 from cueline.daemon.ops.project import Project, operator
 from cueline.daemon.progress import Progress, silent
-from cueline.daemon.settings import StreamSettings
+from cueline.daemon.settings import DataSettings, Settings, StreamSettings
 from cueline.daemon.stream import files
 from cueline.daemon.stream.axis import Axis
 from cueline.daemon.stream.ingest import ingest
-from cueline.daemon.stream.validate import BadInputError
+from cueline.daemon.stream.validate import BadInputError, class_indices
 from cueline.store.errors import CuelineError
+from cueline.store.layout import Layout
 from cueline.store.manifest import Spec
 from cueline.store.records import Account, Samples, State
 
@@ -47,14 +48,16 @@ def init(
     if learn.frozen_trunk and learn.method != "coss":
         raise CuelineError("IADA trains the encoder, which a frozen trunk lacks. Use coss.")
 
-    source, classes = _read_source(source_file)
+    source, classes, layout = _read_source(source_file, project.settings)
     width = _domain_width(stream, source, ask_width)
     source, kept_back = _keep_back(source, np.random.default_rng(learn.seed))
-    spec = Spec(source.x.shape[1:], classes, width, stream.period, len(source))
+    spec = Spec(source.x.shape[1:], classes, width, stream.period, len(source), layout=layout)
     _refuse_too_many_domains(spec, source)
     probes = {source_file.name: kept_back}
     if probes_file:
-        probes[f"probes {probes_file.name}"] = _read_probes(probes_file, spec, source)
+        probes[f"probes {probes_file.name}"] = _read_probes(
+            probes_file, spec, source, project.settings.data
+        )
 
     axis = {"stream": {"domain_width": width, "period": stream.period}}
     settings = config.validated(config_file, written, options, axis)
@@ -74,9 +77,9 @@ def _refuse_existing(project: Project) -> None:
         raise CuelineError(f"{project.folder} already has a store. Choose another folder.")
 
 
-def _read_source(path: Path) -> tuple[Samples, tuple[int | str, ...]]:
+def _read_source(path: Path, settings: Settings) -> tuple[Samples, tuple[int | str, ...], Layout]:
     """The source in context order with class indices for labels, and the classes."""
-    source = files.read_source(path)
+    source, layout = files.read_source(path, settings.data, settings.stream.period)
     assert source.y is not None
     classes, indices = np.unique(source.y, return_inverse=True)
     if not 2 <= len(classes) <= _MOST_CLASSES:
@@ -86,11 +89,13 @@ def _read_source(path: Path) -> tuple[Samples, tuple[int | str, ...]]:
         )
     context = np.zeros(len(source)) if source.context is None else source.context
     ordered = Samples(source.x, context, indices)[np.argsort(context, kind="stable")]
-    return ordered, tuple(classes.tolist())
+    return ordered, tuple(classes.tolist()), layout
 
 
-def _read_probes(path: Path, spec: Spec, source: Samples) -> Samples:
-    probes = files.read_labelled(path, spec)
+def _read_probes(path: Path, spec: Spec, source: Samples, data: DataSettings) -> Samples:
+    probes = files.read_labelled(path, spec, data)
+    assert probes.y is not None
+    probes = replace(probes, y=class_indices(probes.y, spec))
     if probes.context is not None:
         return probes
     if np.any(source.context):

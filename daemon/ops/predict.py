@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from cueline.daemon.ops import answers
 from cueline.daemon.ops.drafts import accuracy_by_domain
 from cueline.daemon.ops.project import Project
 from cueline.daemon.progress import Progress, silent
 from cueline.daemon.serve.router import Prediction, Router
 from cueline.daemon.serve.runtime import Runtime
 from cueline.daemon.stream import files
-from cueline.store.errors import CuelineError
+from cueline.daemon.stream.validate import class_indices
 from cueline.store.records import Samples
 
 _STRIDE_VALUES = 2**23
@@ -25,18 +26,13 @@ def predict_file(
     cue_only: bool = False,
     progress: Progress = silent,
 ) -> dict[str, Any]:
-    if output.suffix.lower() not in ("", ".npz"):
-        raise CuelineError(f"Predictions are written as .npz, so {output.name} needs that ending.")
-    if not output.parent.is_dir():
-        raise CuelineError(f"There is no folder {output.parent} for --output.")
-    if output.exists() and output.samefile(file):
-        raise CuelineError(f"--output would overwrite {file}. Name another file.")
-    samples = files.read_unlabelled(file, project.spec)
+    answers.check_output(output, file)
+    reading = files.read_named(file, project.spec, project.settings.data, cue_only)
+    samples = reading.samples
     version = _chosen(project, version)
     prediction = _predict(project, samples, version, cue_only, progress)
     columns = vars(prediction) | {"version": np.full(len(samples), version)}
-    with output.open("wb") as stream:  # Given a path, NumPy would add a suffix.
-        np.savez(stream, allow_pickle=False, **columns)
+    answers.write(output, columns, reading, project.spec)
     return {"version": version, "samples": len(samples), "output": str(output)}
 
 
@@ -48,8 +44,9 @@ def evaluate(
     progress: Progress = silent,
 ) -> dict[str, Any]:
     """Accuracy on a labelled file, beside that of the frozen version 1."""
-    samples = files.read_labelled(file, project.spec)
-    truth = np.array(project.spec.classes)[samples.y]
+    samples = files.read_labelled(file, project.spec, project.settings.data)
+    assert samples.y is not None
+    truth = np.array(project.spec.classes)[class_indices(samples.y, project.spec)]
     version = _chosen(project, version)
     prediction = _predict(project, samples, version, cue_only, progress)
     correct = prediction.label == truth

@@ -26,6 +26,7 @@ class Project:
         project = cls(config_file.absolute().parent, config.load(config_file))
         project.store.db.check()
         project._check_axis(config_file)
+        project._check_layout(config_file)
         return project
 
     @cached_property
@@ -68,6 +69,16 @@ class Project:
                 raise config.ConfigError(
                     f"{config_file}: stream.{key} is {given:g}, but the store was made with "
                     f"{fixed or 'null'}. Set it back, or start a new project with `cueline init`."
+                )
+
+    def _check_layout(self, config_file: Path) -> None:
+        layout = self.spec.layout
+        keys = {key: getattr(layout, key) for key in ("time_zone", "time_unit", "bit_depth")}
+        for key, fixed in (keys | {"columns": tuple(f.name for f in layout.features)}).items():
+            if fixed and (given := getattr(self.settings.data, key)) not in (None, fixed):
+                raise config.ConfigError(
+                    f"{config_file}: data.{key} is {given}, but the store was made with {fixed}. "
+                    "Set it back, or start a new project with `cueline init`."
                 )
 
 

@@ -1,151 +1,106 @@
-"""Reading `.npz` and `.h5` files into checked samples."""
+"""Reading arrays, tables and images into checked samples. Labels come out as they were written."""
 
-import zipfile
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from cueline.daemon.settings import DataSettings
 from cueline.daemon.stream import validate
+from cueline.daemon.stream.read import albums, arrays, frames, records, tables
+from cueline.daemon.stream.read.contexts import Clock
+from cueline.daemon.stream.read.folders import Album
+from cueline.daemon.stream.read.formats import read, recognise
+from cueline.daemon.stream.read.problems import naming
+from cueline.daemon.stream.read.rules import Reading, Rules
+from cueline.daemon.stream.read.table import Table
 from cueline.daemon.stream.validate import BadInputError
+from cueline.store.layout import Feature, Layout
 from cueline.store.manifest import Spec
 from cueline.store.records import Samples
 
-MOST_BYTES = 4 * 2**30
-"""The most that one array may unpack to."""
 
-Arrays = dict[str, np.ndarray]
-_ZIP, _HDF5 = b"PK\x03\x04", b"\x89HDF"
-
-
-class IncompleteError(BadInputError):
-    """The file starts as it should but cannot be opened, so its writer may not have finished."""
-
-
-def read_source(path: Path, suffix: str = "") -> Samples:
-    """`suffix` picks arrays with longer names, such as x_train and y_train."""
-    with _naming(path):
-        found = _read(path, required=(f"x{suffix}", f"y{suffix}"))
-        arrays = {name.removesuffix(suffix): array for name, array in found.items()}
-        return _checked(arrays, validate.source_shape(arrays["x"]))
-
-
-def read_labelled(path: Path, spec: Spec) -> Samples:
-    """Samples whose `y` holds indices into the spec's classes."""
-    with _naming(path):
-        found = _checked(_read(path, required=("x", "y")), spec.shape)
-        assert found.y is not None
-        return Samples(found.x, found.context, validate.class_indices(found.y, spec))
+def read_source(
+    path: Path,
+    data: DataSettings,
+    period: float | None,
+    segment: bool = False,
+    shape: tuple[int, ...] | None = None,
+) -> tuple[Samples, Layout]:
+    """`shape` is given if an adopted model dictates it."""
+    layout = layout_without_source(data, period)
+    rules = Rules(layout, data, period, shape, segment)
+    with naming(path.absolute().name):
+        found = recognise(path, rules)
+        if isinstance(found, Album):
+            reading, layout = albums.read_source(found, rules)
+        else:
+            if isinstance(found, Table):
+                layout = tables.learn_layout(found, rules)
+            reading = read(found, replace(rules, layout=layout), labelled=True)
+    context = reading.samples.context
+    placed = reading.context_kind == "times" or (context is not None and context.any())
+    return reading.samples, replace(layout, context_kind=reading.context_kind if placed else None)
 
 
-def read_unlabelled(path: Path, spec: Spec) -> Samples:
-    with _naming(path):
-        return _checked(_read(path, required=("x",)), spec.shape)
+def layout_without_source(data: DataSettings, period: float | None) -> Layout:
+    from tzlocal import get_localzone_name
+
+    return Layout(
+        features=tuple(map(Feature, data.columns or ())),
+        time_zone=data.time_zone or get_localzone_name() or "UTC",
+        time_unit=data.time_unit or "hours",
+        bit_depth=data.bit_depth or 16,
+    )
 
 
-def _checked(arrays: Arrays, shape: tuple[int, ...]) -> Samples:
-    x = validate.inputs(arrays["x"], shape)
-    context = validate.contexts(arrays["context"], len(x)) if "context" in arrays else None
-    return Samples(x, context, validate.labels(arrays["y"], len(x)) if "y" in arrays else None)
+def read_labelled(path: Path, spec: Spec, data: DataSettings) -> Samples:
+    return _read(path, Rules.of(spec, data), labelled=True).samples
 
 
-@contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except BadInputError as error:
-        raise type(error)(f"{path.name}: {error}") from None
+def read_unlabelled(path: Path, spec: Spec, data: DataSettings) -> Samples:
+    return read_named(path, spec, data).samples
 
 
-def _read(path: Path, required: Collection[str]) -> Arrays:
-    if path.suffix.lower() not in _FORMATS:
-        raise BadInputError(f"cueline reads {', '.join(_FORMATS)} files, and this is none of them.")
-    signature, reader = _FORMATS[path.suffix.lower()]
-    try:
-        return reader(path, required)
-    except BadInputError:
-        raise
-    except Exception as error:  # Damage comes out of zipfile, NumPy and h5py as a dozen types.
-        with path.open("rb") as file:
-            start = file.read(len(signature))
-        # Some copiers reserve the file's space first, which reads as zeros.
-        if signature.startswith(start.rstrip(b"\0")):
-            raise IncompleteError(f"the file is cut short or damaged ({error}).") from None
-        raise BadInputError(f"the content is not in {path.suffix} format.") from None
+def read_named(path: Path, spec: Spec, data: DataSettings, no_context: bool = False) -> Reading:
+    """Unlabelled samples, with the file or row that each came from."""
+    if no_context:
+        data = data.model_copy(update={"context": "none"})
+    return _read(path, Rules.of(spec, data), labelled=False)
 
 
-def _read_npz(path: Path, required: Collection[str]) -> Arrays:
-    with zipfile.ZipFile(path) as archive:
-        members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
-        arrays = {}
-        for name, spelling in _find(members, required).items():
-            _limit(name, members[spelling].file_size)
-            with archive.open(members[spelling]) as member:
-                try:
-                    arrays[name] = np.lib.format.read_array(member, allow_pickle=False)
-                except ValueError as error:
-                    raise BadInputError(
-                        f"{name} is not a plain array of numbers or text ({error})."
-                    ) from None
-        return arrays
+def read_split(path: Path, suffix: str) -> Samples:
+    """Labelled arrays with longer names, such as x_train and y_train."""
+    with naming(path.name):
+        found = arrays.load(path, (f"x{suffix}", f"y{suffix}"))
+        x, y = found[f"x{suffix}"], found[f"y{suffix}"]
+        return Samples(validate.inputs(x, validate.source_shape(x)), y=validate.labels(y, len(x)))
 
 
-def _read_h5(path: Path, required: Collection[str]) -> Arrays:
-    import h5py
-
-    with h5py.File(path, "r") as file:
-        arrays = {"context": np.asarray(file.attrs["context"])} if "context" in file.attrs else {}
-        for name, spelling in _find(file, required).items():
-            linked = not isinstance(file.get(spelling, getlink=True), h5py.HardLink)
-            data = None if linked else file[spelling]
-            if not isinstance(data, h5py.Dataset) or data.external or data.is_virtual:
-                raise BadInputError(
-                    f"{name} must be an array held in the file, not a link or group."
-                )
-            _limit(name, data.nbytes if data.shape is not None else 0)
-            text = h5py.check_string_dtype(data.dtype)
-            arrays[name] = np.array(data.asstr("utf-8")[()], str) if text else np.asarray(data[()])
-        return arrays
+def decode_image(content: bytes, spec: Spec, data: DataSettings, name: str = "") -> Samples:
+    """One sample, with the context that its file `name` or EXIF time gives, if any."""
+    rules = Rules.of(spec, data)
+    x, header = frames.pixels(content, rules)
+    context = frames.own_context(name, header, rules)
+    return Samples(x[None], np.array(context[:1]) if context else None)
 
 
-def _find(present: Iterable[str], required: Collection[str]) -> dict[str, str]:
-    """How the file spells each array that is wanted."""
-    spellings = list(present)
-    found = {}
-    for name in (*required, "context"):
-        matches = [spelling for spelling in spellings if spelling.strip().lower() == name]
-        if len(matches) > 1:
-            raise BadInputError(
-                f"both {matches[0]!r} and {matches[1]!r} could be {name}. Keep one."
-            )
-        if matches:
-            found[name] = matches[0]
-        elif name in required:
-            raise BadInputError(f"there is no array {name!r}; the file holds {spellings[:20]}.")
-    if "context" not in found:
-        _refuse_misspelt_context(spellings)
-    return found
+def decode_rows(objects: Sequence[Any], spec: Spec, data: DataSettings) -> Samples:
+    """JSON objects, each a row of a table by column name."""
+    if not objects:
+        raise BadInputError("there are no rows.")
+    table = records.from_objects(objects, list(range(1, len(objects) + 1)))
+    return tables.read_table(table, Rules.of(spec, data), labelled=False).samples
 
 
-def _refuse_misspelt_context(spellings: list[str]) -> None:
-    """Without this, the samples would silently be ordered by arrival."""
-    from difflib import get_close_matches
-
-    if close := get_close_matches("context", [name.lower() for name in spellings], cutoff=0.8):
-        raise BadInputError(f"there is an array {close[0]!r} but none named 'context'. Rename it.")
+def decode_context(text: str, spec: Spec, data: DataSettings) -> float:
+    """A number, a timestamp or a time of day, on the store's axis."""
+    with naming("context"):
+        return float(Clock(Rules.of(spec, data)).read([text.strip()])[0][0])
 
 
-def _limit(name: str, size: int) -> None:
-    if size > MOST_BYTES:
-        raise BadInputError(
-            f"{name} unpacks to {size / 2**30:.1f} GiB, over the limit of "
-            f"{MOST_BYTES / 2**30:g} GiB. Split the file."
-        )
-
-
-_FORMATS: dict[str, tuple[bytes, Callable[[Path, Collection[str]], Arrays]]] = {
-    ".npz": (_ZIP, _read_npz),
-    ".h5": (_HDF5, _read_h5),
-    ".hdf5": (_HDF5, _read_h5),
-}
+def _read(path: Path, rules: Rules, labelled: bool) -> Reading:
+    with naming(path.absolute().name):
+        return read(recognise(path, rules), rules, labelled)

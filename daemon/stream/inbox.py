@@ -4,102 +4,201 @@ import itertools
 import os
 import shutil
 import time
+from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from cueline.daemon.stream.axis import Axis
-from cueline.daemon.stream.files import IncompleteError, read_unlabelled
-from cueline.daemon.stream.ingest import ingest
+import numpy as np
+
+from cueline.daemon.settings import Settings
+from cueline.daemon.stream.arrivals import Arrival, scan
+from cueline.daemon.stream.batch import Batch, NoContextError
+from cueline.daemon.stream.read import albums, formats, frames, images, manifests, tables
+from cueline.daemon.stream.read.folders import Frame
+from cueline.daemon.stream.read.manifests import Listing
+from cueline.daemon.stream.read.problems import IncompleteError
+from cueline.daemon.stream.read.rules import Rules
+from cueline.daemon.stream.read.table import Table
+from cueline.daemon.stream.read.walk import refuse_link_out, walk
 from cueline.daemon.stream.validate import BadInputError
 from cueline.daemon.text import printable
 from cueline.store.manifest import Spec
-from cueline.store.records import Samples, State
+from cueline.store.records import Samples
 from cueline.store.store import Store
 
-_UNFINISHED_SUFFIXES = (".tmp", ".part", ".partial", ".filepart", ".crdownload")
-_QUIET_SECONDS = 1.0
+
+@dataclass
+class _Manifest:
+    """It stays until all its images have come and gone."""
+
+    arrival: Arrival
+    listing: Listing
+    taken: set[int] = field(default_factory=set)
+    used_at: float = float("-inf")
 
 
 class Inbox:
+    """Keep one between calls: it remembers its scan, and which files it is waiting on."""
+
     def __init__(
-        self, store: Store, spec: Spec, folder: Path, rejected: Path, patience: float
+        self, store: Store, spec: Spec, settings: Settings, folder: Path, rejected: Path
     ) -> None:
-        self._store = store
-        self._spec = spec
-        self._folder = folder
-        self._rejected = rejected
-        self._patience = patience
+        self._store, self._spec, self._folder, self._rejected = store, spec, folder, rejected
+        self._rules = Rules.of(spec, settings.data)
+        self._patience = settings.stream.patience
+        self._queue: deque[Arrival] = deque()
+        self._batch = Batch(store, spec)
+        self._leaving: list[Arrival] = []
+        self._manifests: dict[Path, _Manifest] = {}
+        self._contextless: dict[Path, object] = {}
+        self._lingering: dict[Path, tuple[object, bool]] = {}
 
     def take_all(self, deadline: float = float("inf")) -> bool:
         """Take in files, oldest first. Returns True if the deadline left some untried."""
-        for path in waiting_files(self._folder):
-            if time.monotonic() > deadline:
-                return True
-            with suppress(FileNotFoundError):  # Its owner took it back.
-                self._take(path)
-        return False
-
-    def _take(self, path: Path) -> None:
-        before = path.stat()
-        # An .npz cannot be opened until it is whole, but HDF5 can between two of its arrays.
-        if path.suffix.lower() != ".npz":
-            time.sleep(min(max(_QUIET_SECONDS - _age(before), 0), _QUIET_SECONDS))
+        if not self._queue:
+            self._scan()
         try:
-            samples = self._read(path)
-        except (BadInputError, PermissionError) as error:
-            unfinished = isinstance(error, IncompleteError) and _age(before) < self._patience
-            if _unchanged(path, before) and not unfinished:
-                self._reject(path, str(error))
+            while self._queue:
+                arrival = self._queue.popleft()
+                with self._rejecting(arrival):
+                    self._take(arrival)
+                if time.monotonic() > deadline:
+                    break
+            self._flush()
+        except BaseException:
+            # What was not stored is still in the folder, and must not count as taken.
+            self._batch, self._leaving = Batch(self._store, self._spec), []
+            self._manifests.clear()
+            raise
+        if not self._queue:
+            self._retire_manifests()
+        return bool(self._queue)
+
+    def _scan(self) -> None:
+        arrivals, earlier = scan(self._folder), self._manifests
+        self._manifests = {}
+        for arrival in arrivals:
+            if self._spec.is_image and arrival.path.suffix.lower() in tables.SUFFIXES:
+                with self._rejecting(arrival):
+                    self._manifests[arrival.path] = self._manifest(
+                        arrival, earlier.get(arrival.path)
+                    )
+            else:
+                self._queue.append(arrival)
+        paths = {arrival.path for arrival in self._queue}
+        self._contextless = {p: seen for p, seen in self._contextless.items() if p in paths}
+        self._lingering = {p: seen for p, seen in self._lingering.items() if p in paths}
+
+    def _manifest(self, arrival: Arrival, known: _Manifest | None) -> _Manifest:
+        if known and known.arrival.stamp == arrival.stamp:
+            return _Manifest(arrival, known.listing, known.taken, known.used_at)
+        refuse_link_out(arrival.path, self._folder)
+        table = tables.open_table(arrival.path, self._rules, growing=True)
+        return _Manifest(arrival, Listing(arrival.path, table, self._rules))
+
+    def _take(self, arrival: Arrival) -> None:
+        refuse_link_out(arrival.path, self._folder)
+        if images.is_image(arrival.path):
+            self._take_image(arrival)
+        elif arrival.path.suffix.lower() in tables.TEXT_SUFFIXES:
+            self._take_rows(arrival)
         else:
-            if _unchanged(path, before):
-                self._accept(path, samples, before)
+            found = formats.recognise(arrival.path, self._rules)
+            self._add(arrival, formats.read(found, self._rules, labelled=False).samples)
 
-    def _read(self, path: Path) -> Samples:
-        samples = read_unlabelled(path, self._spec)
-        # A running count would scatter these samples over domains that they are not from.
-        if samples.context is None and self._store.ledger.stream_has_context():
-            raise BadInputError(
-                f"{path.name}: there is no array 'context', though earlier files had one. Add it."
-            )
-        return samples
+    def _take_image(self, arrival: Arrival) -> None:
+        path, listings = arrival.path, [each.listing for each in self._manifests.values()]
+        if manifests.is_mask(path, self._folder, listings, self._rules):
+            raise BadInputError("this is a mask, and the inbox takes no labels.")
+        rows = manifests.find(path, listings)
+        waits = arrival.present < self._patience
+        if waits and not rows and self._contextless.get(path) == arrival.stamp:
+            return
+        x, header = frames.pixels(path, self._rules)
+        frame = Frame(path, path.name, *rows[-1]) if rows else Frame(path, path.name)
+        context = albums.context_of(frame, header, self._rules)
+        try:
+            added = self._add(arrival, Samples(x[None], np.array(context[:1]) if context else None))
+        except NoContextError:
+            self._contextless[path] = arrival.stamp
+            if not waits:
+                raise
+            return
+        for listing, index in rows if added else ():
+            self._manifests[listing.path].taken.add(index)
+            self._manifests[listing.path].used_at = time.monotonic()
 
-    def _accept(self, path: Path, samples: Samples, before: os.stat_result) -> None:
-        name = printable(path.name)
-        added = ingest(self._store, samples, Axis.of(self._spec), State.QUEUED, name)
-        known = f", {len(samples) - added:,} already known" if added < len(samples) else ""
-        self._store.events.add("ingested", f"{name}: {added:,} new samples{known}.")
-        if _unchanged(path, before):
-            path.unlink()
+    def _take_rows(self, arrival: Arrival) -> None:
+        """A table may be growing, so its whole rows are stored even if it has to stay."""
+        stamp, unended = self._lingering.get(arrival.path, (None, False))
+        if stamp != arrival.stamp:
+            table = tables.open_table(arrival.path, self._rules, growing=True)
+            samples = tables.read_table(table, self._rules, labelled=False).samples
+            if not (unended := table.unended) and arrival.unchanged() and not arrival.still_open():
+                self._add(arrival, samples)
+                return
+            self._store_alone(arrival, table, samples)
+        if arrival.still_open():
+            return
+        if unended:
+            raise IncompleteError(f"{tables.UNENDED} and drop it again. The other rows are stored.")
+        self._leaving.append(arrival)
+
+    def _store_alone(self, arrival: Arrival, table: Table, samples: Samples) -> None:
+        self._flush()
+        self._batch.add(arrival.path, samples)
+        self._batch.store(tables.UNENDED if table.unended else "")
+        self._lingering[arrival.path] = arrival.stamp, table.unended
+
+    def _add(self, arrival: Arrival, samples: Samples) -> bool:
+        if not arrival.unchanged():
+            return False
+        if not self._batch.takes(samples):
+            self._flush()
+        self._batch.add(arrival.path, samples)
+        self._leaving.append(arrival)
+        return True
+
+    def _flush(self) -> None:
+        self._batch.store()
+        for arrival in self._leaving:
+            if arrival.unchanged():
+                arrival.path.unlink(missing_ok=True)
+        self._leaving = []
+
+    def _retire_manifests(self) -> None:
+        for each in self._manifests.values():
+            arrival, table = each.arrival, each.listing.table
+            if arrival.still_open() or not arrival.unchanged():
+                continue
+            if not (unseen := len(table.rows) - len(each.taken)) and not table.unended:
+                arrival.path.unlink(missing_ok=True)
+            elif min(arrival.present, time.monotonic() - each.used_at) >= self._patience:
+                reason = f"{unseen:,} of its images did not come, or had been taken in before"
+                self._reject(arrival.path, f"{tables.UNENDED if table.unended else reason}.")
+
+    @contextmanager
+    def _rejecting(self, arrival: Arrival) -> Iterator[None]:
+        with suppress(FileNotFoundError):  # Its owner took it back.
+            try:
+                yield
+            except (BadInputError, PermissionError) as error:
+                waits = isinstance(error, IncompleteError) and arrival.unwritten < self._patience
+                if not waits and arrival.unchanged():
+                    self._reject(arrival.path, str(error))
 
     def _reject(self, path: Path, reason: str) -> None:
         self._rejected.mkdir(parents=True, exist_ok=True)
         stem = path.stem[:50]  # Leaves room in the longest name that a file system takes.
         names = (f"{stem}{f'-{n}' if n > 1 else ''}{path.suffix[:10]}" for n in itertools.count(1))
-        target = next(self._rejected / n for n in names if not (self._rejected / n).exists())
-        reason = printable(reason)
+        target = next(self._rejected / n for n in names if not os.path.lexists(self._rejected / n))
+        reason = printable(f"{path.name}: {reason}")
         target.with_name(f"{target.name}.reason.txt").write_text(f"{reason}\n", encoding="utf-8")
         shutil.move(path, target)
         self._store.events.add("rejected", printable(f"{reason} Moved to {target}."))
 
 
-def waiting_files(folder: Path) -> list[Path]:
-    return [path for _, path in sorted(_dated_files(folder))]
-
-
-def _dated_files(folder: Path) -> Iterator[tuple[int, Path]]:
-    for path in folder.rglob("*"):
-        hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
-        with suppress(FileNotFoundError):
-            if not hidden and path.suffix.lower() not in _UNFINISHED_SUFFIXES and path.is_file():
-                yield path.stat().st_mtime_ns, path
-
-
-def _age(stat: os.stat_result) -> float:
-    return time.time() - stat.st_mtime
-
-
-def _unchanged(path: Path, before: os.stat_result) -> bool:
-    now = path.stat()
-    fields = ("st_ino", "st_size", "st_mtime_ns")
-    return all(getattr(now, field) == getattr(before, field) for field in fields)
+def waiting_files(folder: Path) -> list[str]:
+    return [entry.path for entry in walk(folder)]

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -15,7 +16,24 @@ _CHUNK_ROWS = 5_000
 
 def ingest(store: Store, samples: Samples, axis: Axis, state: State, origin: str) -> int:
     """Store the samples that are new, and return how many they were."""
-    digests = _digests(samples, state)
+    return _ingest(store, samples, _digests(samples, state), axis, state, origin)
+
+
+def ingest_together(store: Store, files: Sequence[Samples], axis: Axis, origin: str) -> int:
+    """Queue the samples of many files in shared chunks. All have a context, or none has."""
+    digests = [digest for samples in files for digest in _digests(samples, State.QUEUED)]
+    firsts: dict[bytes, int] = {}
+    for row, digest in enumerate(digests):
+        firsts.setdefault(digest, row)
+    samples = files[0].join(*files[1:]) if len(files) > 1 else files[0]
+    if len(firsts) < len(digests):
+        samples = samples[np.array(list(firsts.values()))]
+    return _ingest(store, samples, list(firsts), axis, State.QUEUED, origin)
+
+
+def _ingest(
+    store: Store, samples: Samples, digests: list[bytes], axis: Axis, state: State, origin: str
+) -> int:
     # In context order, a window's samples share a few chunks.
     order = np.arange(len(samples))
     if samples.context is not None:

@@ -1,0 +1,65 @@
+"""Writing predictions to a file."""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+
+from cueline.daemon.stream.read.rules import Reading
+from cueline.daemon.text import printable
+from cueline.store.errors import CuelineError
+from cueline.store.manifest import Spec
+
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def check_output(output: Path, file: Path) -> None:
+    if output.suffix.lower() not in ("", ".npz", ".csv"):
+        raise CuelineError(f"Predictions are written as .npz or .csv; {output.name} is neither.")
+    if not output.parent.is_dir():
+        raise CuelineError(f"There is no folder {output.parent} for --output.")
+    if output.exists() and output.samefile(file):
+        raise CuelineError(f"--output would overwrite {file}. Name another file.")
+    if output.suffix.lower() == ".csv" and output.resolve().is_relative_to(file.resolve()):
+        raise CuelineError(
+            f"Inside {file}, {output.name} would pass for a manifest. Put it beside."
+        )
+
+
+def write(output: Path, columns: dict[str, np.ndarray], reading: Reading, spec: Spec) -> None:
+    """`columns` holds label, probabilities, domain and version."""
+    if output.suffix.lower() == ".csv":
+        _write_csv(output, columns, reading, spec)
+        return
+    if reading.files:
+        columns = columns | {"file": np.array(reading.files)}
+    with output.open("wb") as stream:  # Given a path, NumPy would add a suffix.
+        np.savez(stream, allow_pickle=False, **columns)
+
+
+def _write_csv(output: Path, columns: dict[str, np.ndarray], reading: Reading, spec: Spec) -> None:
+    if columns["label"].ndim > 1:
+        raise CuelineError("Masks do not fit in a table. Give --output a name that ends in .npz.")
+    places = reading.files or reading.rows or range(len(reading.samples))
+    chances = columns["probabilities"].astype(float).round(6).T.tolist()
+    table = {
+        "file" if reading.files else "row": places,
+        "label": columns["label"].tolist(),
+        **{f"p({name})": chance for name, chance in zip(spec.classes, chances, strict=True)},
+        "domain": columns["domain"].tolist(),
+        "version": columns["version"].tolist(),
+    }
+    # Excel takes a file without a byte-order mark for its own region's encoding.
+    plain = all(str(text).isascii() for text in (*spec.classes, *places))
+    with output.open("w", encoding="utf-8" if plain else "utf-8-sig", newline="") as stream:
+        writer = csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC)
+        writer.writerow(map(_inert, table))
+        writer.writerows(map(_inert, row) for row in zip(*table.values(), strict=True))
+
+
+def _inert(value: object) -> object:
+    """A spreadsheet would run a file name or label that starts as a formula does."""
+    if not isinstance(value, str):
+        return value
+    text = printable(value)
+    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text

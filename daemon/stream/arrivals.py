@@ -1,0 +1,63 @@
+"""The files in the inbox, and whether their writers are done with them."""
+
+import os
+import signal
+import sys
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from cueline.daemon.stream.read.walk import walk
+
+_QUIET_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class Arrival:
+    path: Path
+    stamp: tuple[int, int, int]
+    """Changes when the file does."""
+    unwritten: float
+    """Seconds since it was last written to, at the scan."""
+    present: float
+    """Seconds since it came. A file that was moved in may have been written long before."""
+
+    def unchanged(self) -> bool:
+        with suppress(FileNotFoundError):
+            return _stamp(self.path.lstat()) == self.stamp
+        return False
+
+    def still_open(self) -> bool:
+        """Whether a program has it open to write, and would lose its next rows if it went."""
+        if sys.platform != "linux":
+            return False
+        import fcntl
+
+        try:
+            with self.path.open("rb") as file:
+                # Should a writer come just now, we are signalled; by default, fatally.
+                fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
+                fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return False
+
+
+def scan(folder: Path) -> list[Arrival]:
+    """The files, oldest first. One that is `unchanged` afterwards has been quiet for a second."""
+    found, now = [], time.time()
+    for entry in walk(folder):
+        with suppress(FileNotFoundError):
+            stat = entry.stat(follow_symlinks=False)
+            ages = max(now - stat.st_mtime, 0), max(now - stat.st_ctime, 0)
+            found.append((stat.st_mtime_ns, entry.path, _stamp(stat), ages))
+    arrivals = [Arrival(Path(path), stamp, *ages) for _, path, stamp, ages in sorted(found)]
+    # An .npz cannot be opened until it is whole, but the others can between two writes.
+    ages_at_risk = (each.unwritten for each in arrivals if each.path.suffix.lower() != ".npz")
+    time.sleep(max(_QUIET_SECONDS - min(ages_at_risk, default=_QUIET_SECONDS), 0))
+    return arrivals
+
+
+def _stamp(stat: os.stat_result) -> tuple[int, int, int]:
+    return stat.st_ino, stat.st_size, stat.st_mtime_ns

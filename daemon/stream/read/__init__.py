@@ -1,0 +1,1 @@
+"""The readers behind `files`: arrays, tables and images."""

@@ -1,0 +1,165 @@
+"""`.npz` and `.h5` files as samples."""
+
+import zipfile
+from collections.abc import Callable, Collection, Iterable
+from pathlib import Path
+
+import numpy as np
+
+from cueline.daemon.stream import validate
+from cueline.daemon.stream.read.contexts import Clock
+from cueline.daemon.stream.read.problems import CellError, limit, unreadable
+from cueline.daemon.stream.read.rules import Reading, Rules
+from cueline.daemon.stream.validate import BadInputError
+from cueline.store.layout import ContextKind
+from cueline.store.records import Samples
+
+Arrays = dict[str, np.ndarray]
+Names = Collection[str]
+_ZIP, _HDF5 = b"PK\x03\x04", b"\x89HDF"
+
+
+def read_arrays(path: Path, rules: Rules, labelled: bool) -> Reading:
+    masked = labelled and rules.segment
+    required = ("x", "y") if labelled else ("x",)
+    arrays = load(path, required, ("context", "omits") if masked else ("context",))
+    x = validate.inputs(arrays["x"], rules.shape or validate.source_shape(arrays["x"]))
+    context, kind = None, None
+    if "context" in arrays and not rules.ignores_context:
+        context, kind = _contexts(arrays["context"], len(x), rules)
+    if masked:
+        omits = _omits(arrays["omits"], len(x)) if "omits" in arrays else None
+        return Reading(Samples(x, context, _masks(arrays["y"], x), omits), kind)
+    y = validate.labels(arrays["y"], len(x)) if labelled else None
+    return Reading(Samples(x, context, y), kind)
+
+
+def load(path: Path, required: Names, optional: Names = ()) -> Arrays:
+    if path.suffix.lower() not in _FORMATS:
+        raise BadInputError(f"this is not a file of arrays ({', '.join(_FORMATS)}).")
+    signature, reader = _FORMATS[path.suffix.lower()]
+    try:
+        return reader(path, required, optional)
+    except BadInputError:
+        raise
+    except Exception as error:  # Damage comes out of zipfile, NumPy and h5py as a dozen types.
+        with path.open("rb") as file:
+            raise unreadable(file.read(4), [signature], path.suffix, error) from None
+
+
+def _contexts(context: np.ndarray, count: int, rules: Rules) -> tuple[np.ndarray, ContextKind]:
+    clock = Clock(rules)
+    try:
+        if context.dtype.kind in "MSUT" and context.size:
+            values, kind = clock.read(_texts(context))
+            return validate.contexts(values.reshape(context.shape), count), kind
+        values = validate.contexts(context, count)
+        clock.check_numbers(values)
+    except CellError as error:
+        raise BadInputError(f"context, row {error.index}: {error}") from None
+    return values, "numbers"
+
+
+def _texts(values: np.ndarray) -> list[str]:
+    if values.dtype.kind == "M":
+        values = np.datetime_as_string(values, "us")
+    elif values.dtype.kind == "S":
+        values = np.char.decode(values, errors="replace")
+    return [str(value).strip() for value in values.ravel().tolist()]
+
+
+def _masks(y: np.ndarray, x: np.ndarray) -> np.ndarray:
+    if x.ndim != 4 or y.shape not in (x.shape[:3], (*x.shape[:3], 1)):
+        raise BadInputError(
+            f"y has shape {list(y.shape)} and x {list(x.shape)}. To segment, give images "
+            "[n, height, width, channels] and a mask of class values for each, [n, height, width]."
+        )
+    y = y.reshape(x.shape[:3])
+    if y.dtype.kind in "bui":
+        return y.astype(np.uint8) if y.dtype.kind == "b" else y
+    if y.dtype.kind != "f" or not (np.abs(y) < np.float64(2**31)).all() or (y % 1).any():
+        raise BadInputError("y must hold whole numbers: the class of each pixel.")
+    return y.astype(np.int32)
+
+
+def _omits(omits: np.ndarray, count: int) -> np.ndarray:
+    if omits.shape[:1] != (count,) or omits.ndim > 2:
+        raise BadInputError(
+            f"omits has shape {list(omits.shape)}, but x holds {count} samples. "
+            "Give one value or row for each."
+        )
+    rows = omits.reshape(count, -1)
+    if rows.dtype.kind not in "SUT":
+        if rows.dtype.kind not in "uif" or (rows % 1).any():
+            raise BadInputError("omits must hold text, or whole numbers with -1 for none.")
+        rows = rows.astype(np.int64)
+    return np.array([" ".join(text for text in _texts(row) if text != "-1") for row in rows])
+
+
+def _read_npz(path: Path, required: Names, optional: Names) -> Arrays:
+    with zipfile.ZipFile(path) as archive:
+        members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
+        arrays = {}
+        for name, spelling in _find(members, required, optional).items():
+            limit(f"unpacked, {name}", members[spelling].file_size)
+            with archive.open(members[spelling]) as member:
+                try:
+                    arrays[name] = np.lib.format.read_array(member, allow_pickle=False)
+                except ValueError as error:
+                    raise BadInputError(
+                        f"{name} is not a plain array of numbers or text ({error})."
+                    ) from None
+        return arrays
+
+
+def _read_h5(path: Path, required: Names, optional: Names) -> Arrays:
+    import h5py
+
+    with h5py.File(path, "r") as file:
+        arrays = {"context": np.asarray(file.attrs["context"])} if "context" in file.attrs else {}
+        for name, spelling in _find(file, required, optional).items():
+            linked = not isinstance(file.get(spelling, getlink=True), h5py.HardLink)
+            data = None if linked else file[spelling]
+            if not isinstance(data, h5py.Dataset) or data.external or data.is_virtual:
+                raise BadInputError(
+                    f"{name} must be an array held in the file, not a link or group."
+                )
+            limit(f"unpacked, {name}", data.nbytes if data.shape is not None else 0)
+            text = h5py.check_string_dtype(data.dtype)
+            arrays[name] = np.array(data.asstr("utf-8")[()], str) if text else np.asarray(data[()])
+        return arrays
+
+
+def _find(present: Iterable[str], required: Names, optional: Names) -> dict[str, str]:
+    """How the file spells each array that is wanted."""
+    spellings = list(present)
+    found = {}
+    for name in (*required, *optional):
+        matches = [spelling for spelling in spellings if spelling.strip().lower() == name]
+        if len(matches) > 1:
+            raise BadInputError(
+                f"both {matches[0]!r} and {matches[1]!r} could be {name}. Keep one."
+            )
+        if matches:
+            found[name] = matches[0]
+        elif name in required:
+            raise BadInputError(f"there is no array {name!r}; the file holds {spellings[:20]}.")
+    if "context" not in found:
+        _refuse_misspelt_context(spellings)
+    return found
+
+
+def _refuse_misspelt_context(spellings: list[str]) -> None:
+    """Without this, the samples would silently be ordered by arrival."""
+    from difflib import get_close_matches
+
+    if close := get_close_matches("context", [name.lower() for name in spellings], cutoff=0.8):
+        raise BadInputError(f"there is an array {close[0]!r} but none named 'context'. Rename it.")
+
+
+_FORMATS: dict[str, tuple[bytes, Callable[[Path, Names, Names], Arrays]]] = {
+    ".npz": (_ZIP, _read_npz),
+    ".h5": (_HDF5, _read_h5),
+    ".hdf5": (_HDF5, _read_h5),
+}
+SUFFIXES = tuple(_FORMATS)

@@ -1,0 +1,109 @@
+"""Contexts given as text: numbers stay as they are, and times become numbers."""
+
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, time
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from cueline.daemon.stream.read import times
+from cueline.daemon.stream.read.numbers import is_missing, is_number, numbers
+from cueline.daemon.stream.read.problems import CellError, quoted
+from cueline.daemon.stream.read.rules import Rules
+from cueline.store.layout import ContextKind
+
+_SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86_400}
+_DAY = _SECONDS["days"]
+_MONDAY = datetime(1970, 1, 5)
+_UNIX_TIMES = (1e9, 4e9)
+_LARGEST = 1e30
+
+
+class Clock:
+    """Puts contexts on a store's axis."""
+
+    def __init__(self, rules: Rules) -> None:
+        self._layout, self._data, self._period = rules.layout, rules.data, rules.period
+        self._zone = ZoneInfo(self._layout.time_zone or self._data.time_zone or "UTC")
+        self._unit = _SECONDS[self._layout.time_unit or self._data.time_unit or "hours"]
+        lap = round((self._period or 0) * self._unit, 3)
+        self.daily = lap in (_DAY, _DAY / 2)
+        self.cyclic = self.daily or lap == 7 * _DAY
+        """With such a period, a number and a time can mean the same: 18.5 is 18:30."""
+
+    @property
+    def takes_times(self) -> bool:
+        return self.cyclic or self._layout.context_kind != "numbers"
+
+    def read(
+        self, cells: Sequence[str], usual_mark: Callable[[], str | None] = lambda: None
+    ) -> tuple[np.ndarray, ContextKind]:
+        for index, cell in enumerate(cells):
+            if is_missing(cell):
+                raise CellError("the context is missing. Fill it in, or remove the row.", index)
+        if not is_number(cells[0]):
+            order = self._data.date_order or times.date_order(cells) or self._layout.date_order
+            moments = [self._moment(cell, order, index) for index, cell in enumerate(cells)]
+            return self._place(moments), "times"
+        values = numbers(cells, usual_mark)
+        if (huge := np.flatnonzero(~(np.abs(values) <= _LARGEST))).size:
+            raise CellError(f"{quoted(cells[huge[0]])} is too large for a context.", huge[0])
+        if (seconds := self._unix_seconds(values)) is not None:
+            return self._place([datetime.fromtimestamp(s, UTC) for s in seconds]), "times"
+        self.check_numbers(values)
+        return values, "numbers"
+
+    def check_numbers(self, values: np.ndarray) -> None:
+        """Refuse plain numbers that would land far from a source of times."""
+        if self._layout.context_kind != "times":
+            return
+        fits = (values >= 0) & (values <= (self._period or 0)) & self.cyclic
+        if not fits.all():
+            index = int(np.argmin(fits))
+            within = f", or a number from 0 to {self._period:g}" if self.cyclic else ""
+            raise CellError(
+                f"the context is the number {values[index]:.12g}, but the source's were times. "
+                f"Give a time such as 2024-01-31 18:30{within}.",
+                index,
+            )
+
+    def _unix_seconds(self, values: np.ndarray) -> np.ndarray | None:
+        """Where times are expected, numbers this large can only be Unix times."""
+        if self._layout.context_kind == "times" or (self.cyclic and self._unit > 1):
+            for seconds in (values, values / 1e3, values / 1e6, values / 1e9):
+                if _UNIX_TIMES[0] <= seconds.min() and seconds.max() < _UNIX_TIMES[1]:
+                    return seconds
+        return None
+
+    def _moment(self, cell: str, order: str | None, index: int) -> datetime:
+        try:
+            moment = times.parse(cell, order, self._zone)
+            if not self.takes_times:
+                raise ValueError("is a time, but the source's contexts were numbers. Give a number")
+            if isinstance(moment, time):
+                if not self.daily:
+                    raise ValueError("has no date. Add it, or give init --period 24")
+                return datetime.combine(_MONDAY, moment)
+            if not 1 < moment.year < 9999:
+                raise ValueError("stands for an unknown time. Correct it, or remove the row")
+        except ValueError as error:
+            raise CellError(f"{quoted(cell)} {error}.", index) from None
+        return moment
+
+    def _place(self, moments: list[datetime]) -> np.ndarray:
+        seconds = self._on_the_wall(moments) if self._period else self._elapsed(moments)
+        return np.array(seconds) / self._unit
+
+    def _on_the_wall(self, moments: list[datetime]) -> list[float]:
+        local = (m.astimezone(self._zone).replace(tzinfo=None) if m.tzinfo else m for m in moments)
+        return [(moment - _MONDAY).total_seconds() for moment in local]
+
+    def _elapsed(self, moments: list[datetime]) -> list[float]:
+        seconds: list[float] = []
+        for moment in moments:
+            zoned = moment if moment.tzinfo else moment.replace(tzinfo=self._zone)
+            # When clocks go back an hour comes twice, and only the order of rows tells which.
+            if seconds and zoned.timestamp() < seconds[-1]:
+                zoned = max(zoned, zoned.replace(fold=1), key=datetime.timestamp)
+            seconds.append(zoned.timestamp())
+        return seconds

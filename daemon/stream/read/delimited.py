@@ -1,0 +1,96 @@
+"""CSV and TSV: finding the separator and the header."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from itertools import chain, islice
+
+from cueline.daemon.stream.read.numbers import is_number
+from cueline.daemon.stream.read.problems import IncompleteError, quoted
+from cueline.daemon.stream.read.rules import fold
+from cueline.daemon.stream.read.table import Table, limit_cells
+from cueline.daemon.stream.validate import BadInputError
+
+_SEPARATORS = ",;\t|"
+_HEAD_ROWS = 100
+_HEAD_CHARACTERS = 2**18
+_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
+
+Row = tuple[int, list[str]]
+
+
+def read_delimited(text: str, expected: Collection[str]) -> Table:
+    """`expected` holds folded column names, which tell the header from titles above it."""
+    rows = _rows(text, max(_SEPARATORS, key=lambda s: _neatness(text[:_HEAD_CHARACTERS], s)))
+    if not (head := list(islice(rows, _HEAD_ROWS))):
+        return Table([], [], [])
+    start = _header_place([cells for _, cells in head], expected)
+    names = _trimmed(head[start][1])
+    numbers, body = [], []
+    for number, cells in chain(head[start + 1 :], rows):
+        if cells[: len(names)] != names:  # A logger that restarts writes its header again.
+            body.append(_fitted(number, cells, names))
+            numbers.append(number)
+            limit_cells(len(body) * len(names))
+    if body:
+        _refuse_summary(numbers[-1], body)
+    return Table(names, list(zip(*body, strict=True)) or [()] * len(names), numbers)
+
+
+def _rows(text: str, separator: str) -> Iterator[Row]:
+    """The rows that hold anything."""
+    lines = io.StringIO(text, newline="")
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    number = 0
+    try:
+        for number, row in enumerate(reader, 1):
+            if any(cells := [cell.strip() for cell in row]):
+                yield number, cells
+    except csv.Error as error:
+        kind = BadInputError if lines.read(1) else IncompleteError
+        raise kind(f"row {number + 1} cannot be read ({error}). Check its quotes.") from None
+
+
+def _neatness(text: str, separator: str) -> int:
+    """The wrong separator leaves others inside its cells. csv.Sniffer trips over titles."""
+    score = 0
+    with suppress(BadInputError):
+        for _, cells in islice(_rows(text, separator), _HEAD_ROWS):
+            for cell in filter(None, cells):
+                score += 1 if set(cell).isdisjoint(_SEPARATORS) or is_number(cell) else -1
+            score += 2 * (len(cells) > 1)
+    return score
+
+
+def _header_place(head: list[list[str]], expected: Collection[str]) -> int:
+    """The row with most of the expected names, or else the first that is as full as most."""
+    filled = [sum(map(bool, cells)) for cells in head]
+    usual = max(Counter(filled).items(), key=lambda pair: pair[::-1])[0]
+
+    def fitness(place: int) -> tuple[int, int]:
+        known = len({fold(cell) for cell in head[place]}.intersection(expected))
+        index_column = not head[place][0]
+        return known, filled[place] if known else filled[place] + index_column >= usual
+
+    return max(range(len(head)), key=fitness)
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    return cells[: max(place for place, cell in enumerate(cells) if cell) + 1]
+
+
+def _fitted(number: int, cells: list[str], names: list[str]) -> list[str]:
+    if len(cells) < len(names) or any(cells[len(names) :]):
+        raise BadInputError(
+            f"row {number} has {len(_trimmed(cells))} cells, but the header ({quoted(*names)}) has "
+            f"{len(names)}. Mend or remove the row; a cell that holds the separator needs quotes."
+        )
+    return cells[: len(names)]
+
+
+def _refuse_summary(number: int, body: list[list[str]]) -> None:
+    word = next(filter(None, body[-1]))
+    if fold(word).rstrip(":") in _SUMMARIES and sum(word in cells for cells in body) == 1:
+        raise BadInputError(f"row {number} is a summary ({quoted(word)}), not a sample. Remove it.")

@@ -1,0 +1,150 @@
+"""A table's feature columns: choosing them from the source, and turning them into numbers."""
+
+import logging
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from cueline.daemon.stream.read.numbers import is_missing, is_number, numbers
+from cueline.daemon.stream.read.problems import CellError, limit, quoted
+from cueline.daemon.stream.read.roles import TIME_NAMES
+from cueline.daemon.stream.read.rules import Rules, fold
+from cueline.daemon.stream.read.table import NESTED, Table
+from cueline.daemon.stream.read.times import looks_like_time
+from cueline.daemon.stream.validate import BadInputError
+from cueline.store.layout import Feature
+
+log = logging.getLogger(__name__)
+
+_IDENTIFIER = re.compile(r"|#|id|uuid|index|idx|row|unnamed: \d+|__index_level_\d+__|.*[_ ]id")
+_MOST_CATEGORIES = 100
+_FEW = 5
+_SAMPLED = 1_000
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+def learn_features(table: Table, rules: Rules) -> tuple[Feature, ...]:
+    """`rules.layout` names the label and the context already."""
+    label, chosen = fold(rules.layout.label or ""), rules.data.columns
+    if label in map(fold, chosen or ()):
+        raise BadInputError(f"{quoted(label)} is the label, so take it out of --columns.")
+    for name in rules.data.categories:
+        table.cells(name)  # Reports a slip in the name.
+    if not (names := chosen or _usable(table, rules)):
+        raise BadInputError(f"no column is left to learn from. {table.listing}")
+    return tuple(_learn(table, name, rules) for name in names)
+
+
+def encode(table: Table, features: Sequence[Feature], rules: Rules) -> np.ndarray:
+    if absent := [feature.name for feature in features if not table.has(feature.name)]:
+        raise BadInputError(f"the model needs the columns {quoted(*absent)}. {table.listing}")
+    limit("as numbers, the table", 4 * len(table.rows) * sum(f.width for f in features))
+    parts = [
+        _one_hot(table, feature) if feature.categories else _filled(table, feature, rules)
+        for feature in features
+    ]
+    return np.column_stack(parts)
+
+
+def _usable(table: Table, rules: Rules) -> list[str]:
+    taken = {fold(name) for name in (rules.layout.label, *rules.layout.context) if name}
+    usable = []
+    for name, cells in zip(table.names, table.columns, strict=True):
+        if fold(name) in taken:
+            continue
+        if not _declared_category(name, rules) and (flaw := _flaw(name, cells)):
+            log.warning("Left out column %s: %s. --columns overrules this.", quoted(name), flaw)
+        else:
+            usable.append(name)
+    return usable
+
+
+def _flaw(name: str, cells: Sequence[str]) -> str | None:
+    """Why a model should not learn from this column."""
+    if not (present := [cell for cell in cells if not is_missing(cell)]):
+        return "it is empty"
+    if _IDENTIFIER.fullmatch(fold(name)) or _counts_rows(cells):
+        return "it numbers or names the rows"
+    if fold(name) in TIME_NAMES or looks_like_time(present[0]):
+        return "it holds times"
+    if present[0] == NESTED:
+        return "it holds lists or objects"
+    most = min(max(len(present) // 2, _FEW), _MOST_CATEGORIES)
+    if not _numeric(present) and len(set(present)) > most:
+        return f"its texts, such as {quoted(present[0])}, seldom repeat"
+    return None
+
+
+def _counts_rows(cells: Sequence[str]) -> bool:
+    if len(cells) < _FEW or not re.fullmatch(r"[0-9]{1,18}", cells[0]):
+        return False
+    return all(
+        cell.lstrip("0") == str(n).lstrip("0") for n, cell in enumerate(cells, int(cells[0]))
+    )
+
+
+def _numeric(cells: Sequence[str]) -> bool:
+    """By majority, so that one slip is reported and does not make categories of numbers."""
+    present = [cell for cell in cells if not is_missing(cell)]
+    some = present[:: len(present) // _SAMPLED + 1]
+    return 2 * sum(map(is_number, some)) >= len(some)
+
+
+def _declared_category(name: str, rules: Rules) -> bool:
+    return fold(name) in map(fold, rules.data.categories)
+
+
+def _learn(table: Table, name: str, rules: Rules) -> Feature:
+    cells = table.cells(name)
+    if _numeric(cells) and not _declared_category(name, rules):
+        values = _numbers(table, name, rules)
+        present = values[~np.isnan(values)]
+        return Feature(name, fill=float(np.median(present)) if present.size else None)
+    categories = sorted({_category(cell) for cell in set(cells)} - {""})
+    if not 0 < len(categories) <= _MOST_CATEGORIES or NESTED in categories:
+        raise BadInputError(
+            f"column {quoted(name)} holds neither numbers nor 1 to {_MOST_CATEGORIES} "
+            f"categories, but values such as {quoted(cells[0])}. Leave it out with --columns."
+        )
+    return Feature(name, tuple(categories))
+
+
+def _category(cell: str) -> str:
+    """A gap in a column of codes makes pandas write 3 as 3.0."""
+    return re.sub(r"^(\d+)[.,]0$", r"\1", fold(cell))
+
+
+def _numbers(table: Table, name: str, rules: Rules) -> np.ndarray:
+    cells = table.cells(name)
+    with table.at(name):
+        values = numbers(cells, lambda: table.usual_mark(rules))
+        if (huge := np.flatnonzero(np.abs(values) > _LARGEST)).size:
+            raise CellError(f"{quoted(cells[huge[0]])} is too large. Correct or empty it.", huge[0])
+    return values
+
+
+def _filled(table: Table, feature: Feature, rules: Rules) -> np.ndarray:
+    values = _numbers(table, feature.name, rules)
+    if (gaps := np.flatnonzero(np.isnan(values))).size:
+        with table.at(feature.name):
+            if feature.fill is None:
+                raise CellError(
+                    "the number is missing, and the source gave no median to put in its place. "
+                    "Fill it in, or remove the row.",
+                    gaps[0],
+                )
+        values[gaps] = feature.fill
+    return values.astype(np.float32)
+
+
+def _one_hot(table: Table, feature: Feature) -> np.ndarray:
+    cells, places = table.cells(feature.name), {c: i for i, c in enumerate(feature.categories)}
+    place = {cell: places.get(_category(cell), -1) for cell in dict.fromkeys(cells)}
+    if unseen := [cell for cell in place if place[cell] < 0 and not is_missing(cell)]:
+        log.warning(
+            "Column %s holds %s (first in row %d), which the source did not. It counts as missing.",
+            *(quoted(feature.name), quoted(*unseen), table.rows[cells.index(unseen[0])]),
+        )
+    indices = np.array([place[cell] for cell in cells])
+    return (indices[:, None] == np.arange(feature.width)).astype(np.float32)

@@ -1,0 +1,67 @@
+"""Numbers as tables spell them."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from cueline.daemon.stream.read.problems import CellError, quoted
+
+MISSING = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"))
+_PLAIN = str.maketrans({"−": "-"} | dict.fromkeys("\u00a0\u202f\u2009'’", " "))
+_MARKS = {"point": (".", ","), "comma": (",", ".")}
+_SPELLINGS = {
+    name: re.compile(
+        rf"[+-]?(?=[{mark}]?\d)([1-9]\d{{0,2}}([{group} ]\d{{3}})+|\d*)"
+        rf"([{mark}]\d*)?([eE][+-]?\d+)?"
+    )
+    for name, (mark, group) in _MARKS.items()
+}
+
+
+def is_missing(cell: str) -> bool:
+    return cell.lower() in MISSING
+
+
+def is_number(cell: str) -> bool:
+    return bool(_marks_that_fit(cell))
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The mark that the first telling cell has. 1,234 tells nothing."""
+    fits = (_marks_that_fit(cell) for cell in cells if "." in cell or "," in cell)
+    return next((marks[0] for marks in fits if len(marks) == 1), None)
+
+
+def numbers(cells: Sequence[str], usual_mark: Callable[[], str | None]) -> np.ndarray:
+    """Floats, with NaN for missing cells. `usual_mark` is asked if the cells leave it open."""
+    mark = decimal_mark(cells) or usual_mark()
+    if mark != "comma" and "_" not in "".join(cells):  # To Python, 1_0 is ten.
+        with suppress(ValueError):
+            return np.array(cells, float)
+    return np.array([_number(cell, mark, index) for index, cell in enumerate(cells)], float)
+
+
+def _marks_that_fit(cell: str) -> list[str]:
+    plain = cell.translate(_PLAIN)
+    return [name for name, spelling in _SPELLINGS.items() if spelling.fullmatch(plain)]
+
+
+def _number(cell: str, mark: str | None, index: int) -> float:
+    if is_missing(cell):
+        return np.nan
+    plain = cell.translate(_PLAIN)
+    if not _SPELLINGS[mark or "point"].fullmatch(plain):
+        like = f" with a decimal {mark}, as the others are" if is_number(cell) else ""
+        raise CellError(
+            f"{quoted(cell)} is not a number{like}. Correct it, empty it, or remove the row.", index
+        )
+    if mark is None and "," in cell:
+        raise CellError(
+            f"the comma in {quoted(cell)} may mark decimals or thousands. "
+            "Set data.decimal to comma or point.",
+            index,
+        )
+    decimal, group = _MARKS[mark or "point"]
+    return float(plain.replace(group, "").replace(" ", "").replace(decimal, "."))

@@ -1,0 +1,86 @@
+"""A table of text cells, whatever format it came from."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+
+from cueline.daemon.stream.read.numbers import decimal_mark, is_number
+from cueline.daemon.stream.read.problems import CellError, quoted
+from cueline.daemon.stream.read.rules import Rules, fold
+from cueline.daemon.stream.validate import BadInputError
+
+MOST_CELLS = 20_000_000
+NESTED = "[...]"
+"""Stands for a cell that holds a list or an object."""
+
+
+@dataclass(frozen=True)
+class Table:
+    names: Sequence[str]
+    columns: Sequence[Sequence[str]]
+    rows: list[int]
+    """The number that an editor or a spreadsheet shows for each row."""
+    typed: bool = False
+    """True if the format has numbers of its own, so that 1.234 needs no guessing."""
+    unended: bool = False
+    """True if a last line was left out because its writer may not have finished it."""
+
+    def has(self, name: str) -> bool:
+        return fold(name) in self._places
+
+    def cells(self, name: str) -> Sequence[str]:
+        alike = self._places.get(fold(name), [])
+        places = [place for place in alike if self.names[place] == name] or alike
+        if not places:
+            raise BadInputError(f"there is no column {quoted(name)}. {self.listing}")
+        if len(places) > 1:
+            raise BadInputError(
+                f"columns {places[0] + 1} and {places[1] + 1} are both named {quoted(name)}. "
+                "Rename one."
+            )
+        return self.columns[places[0]]
+
+    @property
+    def listing(self) -> str:
+        return f"The header has {quoted(*filter(None, self.names))}."
+
+    @contextmanager
+    def at(self, name: str) -> Iterator[None]:
+        """Give a bad cell's row and column."""
+        try:
+            yield
+        except CellError as error:
+            place = f"row {self.rows[error.index]}, column {quoted(name)}"
+            raise BadInputError(f"{place}: {error}") from None
+
+    def usual_mark(self, rules: Rules) -> str | None:
+        """The decimal mark for a column that does not show its own."""
+        if self.typed:
+            return None
+        if mark := rules.data.decimal or self.mark:
+            return mark
+        # The source's habit settles 1,234, but must never turn 1.234 into a thousand.
+        return "comma" if rules.layout.decimal == "comma" and self._has_commas else None
+
+    @cached_property
+    def mark(self) -> str | None:
+        marks = set(map(decimal_mark, self.columns)) - {None}
+        return marks.pop() if len(marks) == 1 else None
+
+    @cached_property
+    def _has_commas(self) -> bool:
+        return any("," in cell and is_number(cell) for cells in self.columns for cell in cells)
+
+    @cached_property
+    def _places(self) -> dict[str, list[int]]:
+        places = defaultdict(list)
+        for place, name in enumerate(self.names):
+            places[fold(name)].append(place)
+        return dict(places)
+
+
+def limit_cells(count: int) -> None:
+    if count > MOST_CELLS:
+        raise BadInputError(f"the table has over {MOST_CELLS:,} cells. Split the file.")

@@ -1,0 +1,102 @@
+"""Tables as samples."""
+
+import codecs
+import unicodedata
+from dataclasses import replace
+from pathlib import Path
+
+from cueline.daemon.stream.read import delimited, records, roles
+from cueline.daemon.stream.read.features import encode, learn_features
+from cueline.daemon.stream.read.problems import MOST_FILE_BYTES, IncompleteError, limit, quoted
+from cueline.daemon.stream.read.rules import Reading, Rules
+from cueline.daemon.stream.read.table import Table
+from cueline.daemon.stream.validate import BadInputError
+from cueline.store.layout import Feature, Layout
+from cueline.store.records import Samples
+
+_JSON_SUFFIXES = (".jsonl", ".ndjson")
+TEXT_SUFFIXES = (".csv", ".tsv", *_JSON_SUFFIXES)
+SUFFIXES = (*TEXT_SUFFIXES, ".parquet")
+UNENDED = (
+    "its last line has no line end, so it may be half-written and was left out. "
+    "If it is whole, add a line end"
+)
+
+
+def open_table(path: Path, rules: Rules, growing: bool = False) -> Table:
+    """If `growing`, a last line that may be half-written is left out."""
+    limit("the table", path.stat().st_size, MOST_FILE_BYTES)
+    if path.suffix.lower() not in TEXT_SUFFIXES:
+        table = records.read_parquet(path)
+    elif path.suffix.lower() in _JSON_SUFFIXES:
+        table = records.read_json_lines(_text(path, rules, growing), growing)
+    else:
+        text = _text(path, rules, growing)
+        end = max(text.rfind("\n"), text.rfind("\r")) + 1 if growing else len(text)
+        table = delimited.read_delimited(text[:end], roles.expected_names(rules))
+        table = replace(table, unended=bool(text[end:].strip()))
+    if not table.rows:
+        raise IncompleteError(f"{UNENDED if table.unended else 'the table has no rows of data'}.")
+    return table
+
+
+def learn_layout(table: Table, rules: Rules) -> Layout:
+    rules = replace(rules, layout=roles.learn_roles(table, rules))
+    _label_column(table, rules)
+    return replace(rules.layout, features=learn_features(table, rules))
+
+
+def read_table(table: Table, rules: Rules, labelled: bool) -> Reading:
+    x = encode(table, _features(rules), rules)
+    context, kind = roles.read_contexts(table, rules)
+    y = roles.read_labels(table, _label_column(table, rules), rules) if labelled else None
+    return Reading(Samples(x, context, y), kind, rows=table.rows)
+
+
+def _text(path: Path, rules: Rules, growing: bool) -> str:
+    content, encoding = path.read_bytes(), rules.data.encoding
+    try:
+        text = codecs.getincrementaldecoder(encoding)().decode(content, final=not growing)
+    except UnicodeError as error:
+        line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise BadInputError(
+            f"line {line} is not {encoding} text. Save the file in that encoding, or set "
+            "data.encoding to its own, such as cp1252 or utf-16."
+        ) from None
+    # Space that a copier reserved, or that a power cut left, reads as zeros.
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise IncompleteError(
+            f"line {line} holds a zero byte. Remove it, or set data.encoding if this is UTF-16."
+        )
+    return unicodedata.normalize("NFC", text.removeprefix("\ufeff"))
+
+
+def _label_column(table: Table, rules: Rules) -> str:
+    if name := roles.label_column(table, rules):
+        table.cells(name)
+        return name
+    wanted = quoted(rules.data.label or rules.layout.label or "label")
+    raise BadInputError(
+        f"there is no column {wanted}. Name the labels' column with --label (after init, "
+        f"data.label). {table.listing}"
+    )
+
+
+def _features(rules: Rules) -> tuple[Feature, ...]:
+    shape = rules.shape or ()
+    if len(shape) > 1 or rules.segment:
+        raise BadInputError("the model takes images, but this table names no image files.")
+    features = rules.layout.features or tuple(map(Feature, rules.data.columns or ()))
+    if not features:
+        raise BadInputError(
+            "columns are matched by name, but the source was not a table and gave none. List the "
+            f"model's {shape[0]} inputs, in order, as data.columns in config.yaml."
+        )
+    if shape and (width := sum(feature.width for feature in features)) != shape[0]:
+        raise BadInputError(
+            f"the columns {quoted(*(feature.name for feature in features))} give {width} inputs, "
+            f"but the model takes {shape[0]}. List its own, in order, with --columns "
+            "(after init, data.columns)."
+        )
+    return features

@@ -1,0 +1,46 @@
+"""How files become model input: what `init` learnt from the source, and may never change."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+ContextKind = Literal["numbers", "times"]
+
+
+@dataclass(frozen=True)
+class Feature:
+    """A table's column: one input of the model, or one for each of its categories."""
+
+    name: str
+    categories: tuple[str, ...] = ()
+    fill: float | None = None
+    """What a missing number becomes; None if there was no source to take it from."""
+
+    @property
+    def width(self) -> int:
+        return len(self.categories) or 1
+
+
+@dataclass(frozen=True)
+class Layout:
+    features: tuple[Feature, ...] = ()
+    label: str | None = None
+    context: tuple[str, ...] = ()
+    """The context's column, or a date's and a time's."""
+    context_kind: ContextKind | None = None
+    """None if the source sits at 0."""
+    time_zone: str | None = None
+    time_unit: str | None = None
+    bit_depth: int | None = None
+    date_order: str | None = None
+    """How the source wrote dates, for files that are too short to show it."""
+    decimal: str | None = None
+    """The same for its decimal mark."""
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Self:
+        features = tuple(
+            Feature(entry["name"], tuple(entry["categories"]), entry["fill"])
+            for entry in fields.get("features", ())
+        )
+        fields = fields | {"features": features, "context": tuple(fields.get("context", ()))}
+        return cls(**fields)

@@ -1,0 +1,83 @@
+import numpy as np
+import pytest
+from readers import DATA, complaint, source, write
+
+from cueline.daemon.stream import files
+
+
+def table(path, *contexts):
+    return write(path / "a.csv", "time;a;y\n" + "".join(f"{c};0.5;1\n" for c in contexts))
+
+
+def berlin(path, period, *contexts, **data):
+    return source(table(path, *contexts), period, time_zone="Europe/Berlin", **data)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "18.5",
+        "18:30",
+        "6:30 pm",
+        "2024-01-15 18:30",
+        "2024-01-15T17:30:00Z",
+        "2024-07-15T16:30:00Z",
+        "2024/07/15 11:30 -05:00",
+        "15 Jul 2024 18:30 CEST",
+        "15 Jul 2024 19:30 GMT+3",
+        "1721061000",
+        "1721061000000",
+    ],
+)
+def test_a_time_of_day_is_the_wall_clock_in_the_named_zone(tmp_path, text):
+    _, spec = berlin(tmp_path, 24, "2024-01-01 12:00")
+    assert files.decode_context(text, spec, DATA) % 24 == 18.5
+
+
+def test_laps_stay_apart_and_a_week_starts_on_monday(tmp_path):
+    samples, _ = berlin(tmp_path, 168, "2024-03-31 23:30", "2024-04-01 00:30", "2024-04-08 00:30")
+    assert (samples.context % 168).tolist() == [167.5, 0.5, 0.5]
+    assert np.diff(samples.context).tolist() == [1, 168]
+
+
+def test_without_a_period_time_elapses_through_both_clock_changes(tmp_path):
+    spring = berlin(tmp_path, None, "2024-03-31 01:30", "2024-03-31 03:30")[0]
+    clock = ("01:45", "02:15", "02:45", "02:15", "02:45", "03:15")
+    autumn = berlin(tmp_path, None, *(f"2024-10-27 {c}" for c in clock), time_unit="minutes")[0]
+    assert np.diff(spring.context).tolist() == [1]
+    assert np.diff(autumn.context).tolist() == [30] * 5
+
+
+def test_the_zone_of_init_is_recorded(tmp_path, monkeypatch):
+    monkeypatch.setattr("tzlocal.get_localzone_name", lambda: "Asia/Tokyo")
+    _, spec = source(table(tmp_path, "2024-01-01 12:00"), 24, time_zone=None)
+    monkeypatch.undo()
+    assert files.decode_context("2024-01-01T00:00Z", spec, DATA) % 24 == 9
+
+
+@pytest.mark.parametrize(
+    ("period", "first", "later", "words"),
+    [
+        (None, "2024-01-01 12:00", "13", "source's were times"),
+        (24, "2024-01-01 12:00", "45292.5", "from 0 to 24"),
+        (360, "12", "2024-01-01 12:00", "were numbers"),
+        (168, "2024-01-01 12:00", "13:00", "no date"),
+        (24, "12", "March 2024", "lacks its year, month or day"),
+        (24, "12", "1 May 2024 10:00 CST", "its offset"),
+        (24, "12", "2024-13-01 10:00", "not a number or a time"),
+        (24, "12", "25:00", "not a number or a time"),
+    ],
+)
+def test_a_context_that_would_land_elsewhere_is_refused(tmp_path, period, first, later, words):
+    _, spec = berlin(tmp_path, period, first)
+    message = complaint(files.read_unlabelled, table(tmp_path, later), spec, DATA)
+    assert words in message and "row 2, column 'time'" in message
+
+
+def test_arrays_may_hold_times_and_are_held_to_the_same_axis(tmp_path):
+    moments = np.array(["1970-01-02T00:00", "1970-01-02T06:00"], "datetime64[m]")
+    np.savez(tmp_path / "s.npz", x=[1, 2], y=[0, 1], context=moments)
+    np.savez(tmp_path / "a.npz", x=[1, 2], context=[3, 4])
+    samples, spec = source(tmp_path / "s.npz")
+    assert samples.context.tolist() == [24, 30]
+    assert "were times" in complaint(files.read_unlabelled, tmp_path / "a.npz", spec, DATA)
