@@ -67,6 +67,7 @@ SAVED = {
     "padding": CLEAN.replace(",", " ,  "),
     "no last line end": CLEAN.strip(),
     "a header said twice": CLEAN.replace(LINES[2], f"{LINES[0]}\n{LINES[2]}"),
+    "units": CLEAN.replace(LINES[0], f"{LINES[0]}\n,°C,,"),
     "thousands": CLEAN.replace("1200", '"1,200.0"'),
     "a word for nothing": CLEAN.replace(",,auto", ",N/A,auto"),
     "separate accents": CLEAN.replace("ö", "o\u0308", 1),

@@ -1,6 +1,7 @@
 """Writing predictions to a file."""
 
 import csv
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -33,8 +34,10 @@ def write(output: Path, columns: dict[str, np.ndarray], reading: Reading, spec: 
         return
     if reading.files:
         columns = columns | {"file": np.array(reading.files)}
-    with output.open("wb") as stream:  # Given a path, NumPy would add a suffix.
-        np.savez(stream, allow_pickle=False, **columns)
+    with zipfile.ZipFile(output, "w") as archive:  # np.savez cannot name an array "file".
+        for name, array in columns.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
 
 
 def _write_csv(output: Path, columns: dict[str, np.ndarray], reading: Reading, spec: Spec) -> None:

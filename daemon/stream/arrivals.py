@@ -1,6 +1,8 @@
 """The files in the inbox, and whether their writers are done with them."""
 
+import itertools
 import os
+import shutil
 import signal
 import sys
 import time
@@ -57,6 +59,17 @@ def scan(folder: Path) -> list[Arrival]:
     ages_at_risk = (each.unwritten for each in arrivals if each.path.suffix.lower() != ".npz")
     time.sleep(max(_QUIET_SECONDS - min(ages_at_risk, default=_QUIET_SECONDS), 0))
     return arrivals
+
+
+def set_aside(path: Path, folder: Path, reason: str) -> Path:
+    """Move a file into `folder` under a free name, beside a note."""
+    folder.mkdir(parents=True, exist_ok=True)
+    stem = path.stem[:50]  # Leaves room in the longest name that a file system takes.
+    names = (f"{stem}{f'-{n}' if n > 1 else ''}{path.suffix[:10]}" for n in itertools.count(1))
+    target = next(folder / name for name in names if not os.path.lexists(folder / name))
+    target.with_name(f"{target.name}.reason.txt").write_text(f"{reason}\n", encoding="utf-8")
+    shutil.move(path, target)
+    return target
 
 
 def _stamp(stat: os.stat_result) -> tuple[int, int, int]:

@@ -1,11 +1,8 @@
 """The inbox: a file leaves it once its samples are stored, or to be set aside with a reason."""
 
-import itertools
-import os
-import shutil
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,11 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from cueline.daemon.settings import Settings
-from cueline.daemon.stream.arrivals import Arrival, scan
+from cueline.daemon.stream.arrivals import Arrival, scan, set_aside
 from cueline.daemon.stream.batch import Batch, NoContextError
-from cueline.daemon.stream.read import albums, formats, frames, images, manifests, tables
+from cueline.daemon.stream.read import albums, formats, frames, images, tables
 from cueline.daemon.stream.read.folders import Frame
-from cueline.daemon.stream.read.manifests import Listing
+from cueline.daemon.stream.read.manifests import Catalogue, Listing
 from cueline.daemon.stream.read.problems import IncompleteError
 from cueline.daemon.stream.read.rules import Rules
 from cueline.daemon.stream.read.table import Table
@@ -27,6 +24,8 @@ from cueline.daemon.text import printable
 from cueline.store.manifest import Spec
 from cueline.store.records import Samples
 from cueline.store.store import Store
+
+_MOST_HEADERS = 1_000
 
 
 @dataclass
@@ -52,6 +51,8 @@ class Inbox:
         self._batch = Batch(store, spec)
         self._leaving: list[Arrival] = []
         self._manifests: dict[Path, _Manifest] = {}
+        self._catalogue = Catalogue(folder, (), self._rules)
+        self._headers: dict[Path, Sequence[str]] = {}
         self._contextless: dict[Path, object] = {}
         self._lingering: dict[Path, tuple[object, bool]] = {}
 
@@ -71,6 +72,7 @@ class Inbox:
             # What was not stored is still in the folder, and must not count as taken.
             self._batch, self._leaving = Batch(self._store, self._spec), []
             self._manifests.clear()
+            self._queue.clear()
             raise
         if not self._queue:
             self._retire_manifests()
@@ -87,6 +89,8 @@ class Inbox:
                     )
             else:
                 self._queue.append(arrival)
+        listings = (each.listing for each in self._manifests.values())
+        self._catalogue = Catalogue(self._folder, listings, self._rules)
         paths = {arrival.path for arrival in self._queue}
         self._contextless = {p: seen for p, seen in self._contextless.items() if p in paths}
         self._lingering = {p: seen for p, seen in self._lingering.items() if p in paths}
@@ -95,8 +99,17 @@ class Inbox:
         if known and known.arrival.stamp == arrival.stamp:
             return _Manifest(arrival, known.listing, known.taken, known.used_at)
         refuse_link_out(arrival.path, self._folder)
-        table = tables.open_table(arrival.path, self._rules, growing=True)
-        return _Manifest(arrival, Listing(arrival.path, table, self._rules))
+        listing = Listing(arrival.path, self._open(arrival.path), self._rules)
+        grew = known is not None and listing.table.extends(known.listing.table)
+        return _Manifest(arrival, listing, known.taken if known and grew else set())
+
+    def _open(self, path: Path) -> Table:
+        """A logger that appends to a table which we have removed starts it without a header."""
+        table = tables.open_table(path, self._rules, True, self._headers.get(path, ()))
+        self._headers[path] = table.names
+        if len(self._headers) > _MOST_HEADERS:
+            del self._headers[next(iter(self._headers))]
+        return table
 
     def _take(self, arrival: Arrival) -> None:
         refuse_link_out(arrival.path, self._folder)
@@ -109,10 +122,9 @@ class Inbox:
             self._add(arrival, formats.read(found, self._rules, labelled=False).samples)
 
     def _take_image(self, arrival: Arrival) -> None:
-        path, listings = arrival.path, [each.listing for each in self._manifests.values()]
-        if manifests.is_mask(path, self._folder, listings, self._rules):
+        if self._catalogue.is_mask(path := arrival.path):
             raise BadInputError("this is a mask, and the inbox takes no labels.")
-        rows = manifests.find(path, listings)
+        rows = self._catalogue.rows(path)
         waits = arrival.present < self._patience
         if waits and not rows and self._contextless.get(path) == arrival.stamp:
             return
@@ -134,7 +146,7 @@ class Inbox:
         """A table may be growing, so its whole rows are stored even if it has to stay."""
         stamp, unended = self._lingering.get(arrival.path, (None, False))
         if stamp != arrival.stamp:
-            table = tables.open_table(arrival.path, self._rules, growing=True)
+            table = self._open(arrival.path)
             samples = tables.read_table(table, self._rules, labelled=False).samples
             if not (unended := table.unended) and arrival.unchanged() and not arrival.still_open():
                 self._add(arrival, samples)
@@ -190,13 +202,8 @@ class Inbox:
                     self._reject(arrival.path, str(error))
 
     def _reject(self, path: Path, reason: str) -> None:
-        self._rejected.mkdir(parents=True, exist_ok=True)
-        stem = path.stem[:50]  # Leaves room in the longest name that a file system takes.
-        names = (f"{stem}{f'-{n}' if n > 1 else ''}{path.suffix[:10]}" for n in itertools.count(1))
-        target = next(self._rejected / n for n in names if not os.path.lexists(self._rejected / n))
         reason = printable(f"{path.name}: {reason}")
-        target.with_name(f"{target.name}.reason.txt").write_text(f"{reason}\n", encoding="utf-8")
-        shutil.move(path, target)
+        target = set_aside(path, self._rejected, reason)
         self._store.events.add("rejected", printable(f"{reason} Moved to {target}."))
 
 

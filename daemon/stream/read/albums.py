@@ -23,6 +23,11 @@ _NEARLY_BLACK = 16
 
 def read_source(album: Album, rules: Rules) -> tuple[Reading, Layout]:
     layout = rules.layout
+    if rules.data.context and not rules.ignores_context and not album.listings:
+        raise BadInputError(
+            "--context names a column, but there is no manifest. Times in file names and EXIF "
+            "data are found without it."
+        )
     for listing in album.listings[:1]:
         with naming(listing.path.name):
             layout = learn_roles(listing.table, rules)

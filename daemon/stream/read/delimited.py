@@ -2,16 +2,19 @@
 
 import csv
 import io
+import logging
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
 
-from cueline.daemon.stream.read.numbers import is_number
+from cueline.daemon.stream.read.numbers import is_missing, is_number
 from cueline.daemon.stream.read.problems import IncompleteError, quoted
 from cueline.daemon.stream.read.rules import fold
 from cueline.daemon.stream.read.table import Table, limit_cells
 from cueline.daemon.stream.validate import BadInputError
+
+log = logging.getLogger(__name__)
 
 _SEPARATORS = ",;\t|"
 _HEAD_ROWS = 100
@@ -21,15 +24,17 @@ _SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
 Row = tuple[int, list[str]]
 
 
-def read_delimited(text: str, expected: Collection[str]) -> Table:
-    """`expected` holds folded column names, which tell the header from titles above it."""
+def read_delimited(text: str, expected: Collection[str], earlier: Sequence[str] = ()) -> Table:
+    """`expected` holds folded column names, which tell the header from titles above it.
+
+    `earlier` is the header for rows that continue a table and so have none.
+    """
     rows = _rows(text, max(_SEPARATORS, key=lambda s: _neatness(text[:_HEAD_CHARACTERS], s)))
     if not (head := list(islice(rows, _HEAD_ROWS))):
         return Table([], [], [])
-    start = _header_place([cells for _, cells in head], expected)
-    names = _trimmed(head[start][1])
+    names, head = _split_header(head, expected, earlier)
     numbers, body = [], []
-    for number, cells in chain(head[start + 1 :], rows):
+    for number, cells in chain(head, rows):
         if cells[: len(names)] != names:  # A logger that restarts writes its header again.
             body.append(_fitted(number, cells, names))
             numbers.append(number)
@@ -62,6 +67,30 @@ def _neatness(text: str, separator: str) -> int:
                 score += 1 if set(cell).isdisjoint(_SEPARATORS) or is_number(cell) else -1
             score += 2 * (len(cells) > 1)
     return score
+
+
+def _split_header(
+    head: list[Row], expected: Collection[str], earlier: Sequence[str]
+) -> tuple[list[str], list[Row]]:
+    """The column names, and the rows of data below them."""
+    lines = [cells for _, cells in head]
+    if earlier and set(map(fold, filter(None, earlier))).isdisjoint(map(fold, chain(*lines))):
+        return list(earlier), head
+    start = _header_place(lines, expected) + 1
+    names = _trimmed(lines[start - 1])
+    if len(lines) > start + 1 and _are_units(lines[start], lines[start + 1]):
+        log.warning(
+            "Left out row %d, which holds units: %s.", head[start][0], quoted(*lines[start])
+        )
+        start += 1
+    return names, head[start:]
+
+
+def _are_units(cells: list[str], below: list[str]) -> bool:
+    """Words above numbers, in a row that has no number or date of its own."""
+    above_numbers = [cell for cell, under in zip(cells, below, strict=False) if is_number(under)]
+    numberless = not any(is_number(cell) or cell[:2].isdigit() for cell in cells)
+    return numberless and not all(map(is_missing, above_numbers))
 
 
 def _header_place(head: list[list[str]], expected: Collection[str]) -> int:

@@ -134,6 +134,8 @@ def _filled(table: Table, feature: Feature, rules: Rules) -> np.ndarray:
                     "Fill it in, or remove the row.",
                     gaps[0],
                 )
+        if len(gaps) == len(values) > 1:
+            log.warning("Column %s is empty, so it gets the source's median.", quoted(feature.name))
         values[gaps] = feature.fill
     return values.astype(np.float32)
 

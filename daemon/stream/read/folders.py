@@ -1,12 +1,13 @@
 """Which files a folder of images holds, and which row of a manifest goes with each."""
 
 import logging
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
 from cueline.daemon.stream.read import manifests, tables
 from cueline.daemon.stream.read.images import is_image
-from cueline.daemon.stream.read.manifests import Listing
+from cueline.daemon.stream.read.manifests import Catalogue, Listing
 from cueline.daemon.stream.read.problems import CellError, naming, quoted
 from cueline.daemon.stream.read.rules import Rules
 from cueline.daemon.stream.read.walk import refuse_link_out, walk
@@ -36,7 +37,7 @@ def contents(folder: Path) -> list[Path]:
     paths = sorted(Path(entry.path) for entry in walk(folder))
     for path in paths:
         if path.is_symlink():
-            with naming(path.relative_to(folder).as_posix()):
+            with naming(_name(path, folder)):
                 refuse_link_out(path, folder)
     return paths
 
@@ -68,49 +69,52 @@ def of_manifest(listing: Listing, rules: Rules) -> Album:
 def _listing(path: Path, folder: Path, rules: Rules) -> Listing | None:
     if path.suffix.lower() not in tables.SUFFIXES:
         return None
-    with naming(path.relative_to(folder).as_posix()):
+    with naming(_name(path, folder)):
         table = tables.open_table(path, rules)
         return Listing(path, table, rules) if manifests.image_column(table) else None
 
 
 def _album(folder: Path, found: list[Path], listings: list[Listing], rules: Rules) -> Album:
-    masks = {path for path in found if manifests.is_mask(path, folder, listings, rules)}
-    frames = [_frame(path, folder, listings) for path in found if path not in masks]
+    """Images come in their manifest's order, which without a context orders the drift."""
+    catalogue, masks = Catalogue(folder, listings, rules), []
+    claims: dict[tuple[Listing, int], list[Path]] = defaultdict(list)
+    for path in found:
+        if catalogue.is_mask(path):
+            masks.append(path)
+        elif row := _only_row(path, catalogue):
+            claims[row].append(path)
+    frames = []
     for listing in listings:
         with naming(listing.path.name), listing.table.at(listing.column):
-            frames = _matched(frames, listing)
-    # The manifest's order is the user's, and without a context it orders the drift.
-    frames.sort(key=lambda frame: (0, frame.listing.path, frame.index) if frame.listing else (1,))
-    return Album(folder, frames, sorted(masks), listings)
+            for key, index in listing.places.items():
+                path = _only_image(listing, key, claims[listing, index])
+                frames.append(Frame(path, _name(path, folder), listing, index))
+    placed = {*masks, *(frame.path for frame in frames)}
+    frames += [Frame(path, _name(path, folder)) for path in found if path not in placed]
+    return Album(folder, frames, masks, listings)
 
 
-def _frame(path: Path, folder: Path, listings: list[Listing]) -> Frame:
-    name, rows = path.relative_to(folder).as_posix(), manifests.find(path, listings)
-    if len(rows) > 1:
+def _name(path: Path, folder: Path) -> str:
+    return path.relative_to(folder).as_posix()
+
+
+def _only_row(image: Path, catalogue: Catalogue) -> tuple[Listing, int] | None:
+    if len(rows := catalogue.rows(image)) > 1:
         raise BadInputError(
-            f"{quoted(*(listing.path.name for listing, _ in rows))} each list {quoted(name)}. "
-            "Give the manifest that you mean in place of the folder."
+            f"{quoted(*(listing.path.name for listing, _ in rows))} each list "
+            f"{quoted(image.name)}. Give the manifest that you mean in place of the folder."
         )
-    return Frame(path, name, *rows[0]) if rows else Frame(path, name)
+    return rows[0] if rows else None
 
 
-def _matched(frames: list[Frame], listing: Listing) -> list[Frame]:
-    """See that each row has one image. An exact path wins over a bare name."""
-    keys = listing.keys(listing.column)
-    claims: list[list[Frame]] = [[] for _ in keys]
-    for frame in frames:
-        if frame.listing is listing:
-            claims[frame.index].append(frame)
-    losers = set()
-    for index, rivals in enumerate(claims):
-        exact = [frame for frame in rivals if listing.keys_of(frame.path)[0] == keys[index]]
-        if len(exact or rivals) != 1:
-            cell = quoted(listing.table.cells(listing.column)[index])
-            problem = (
-                f"{cell} could be {quoted(*(frame.name for frame in rivals))}. Give its path."
-                if rivals
-                else f"there is no image {cell} in the folder. Add it, or remove the row."
-            )
-            raise CellError(problem, index)
-        losers |= {frame.path for frame in rivals if exact and frame not in exact}
-    return [Frame(frame.path, frame.name) if frame.path in losers else frame for frame in frames]
+def _only_image(listing: Listing, key: str, rivals: list[Path]) -> Path:
+    """An exact path wins over a bare name."""
+    home, index = listing.path.parent, listing.places[key]
+    best = [path for path in rivals if manifests.key_of(path, home) == key] or rivals
+    if len(best) == 1:
+        return best[0]
+    cell = quoted(listing.table.cells(listing.column)[index])
+    if best:
+        names = quoted(*(_name(path, home) for path in best))
+        raise CellError(f"{cell} could be any of {names}. Give its path.", index)
+    raise CellError(f"there is no image {cell} in the folder. Add it, or remove the row.", index)

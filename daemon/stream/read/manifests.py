@@ -1,7 +1,8 @@
 """A manifest: a table that names images, and gives their contexts, labels or masks."""
 
 import os
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 from cueline.daemon.stream.read import images, roles
@@ -11,6 +12,7 @@ from cueline.daemon.stream.read.table import Table
 from cueline.daemon.stream.validate import BadInputError
 
 MASK_FOLDER = "masks"
+_SAMPLED = 100
 
 
 class Listing:
@@ -21,26 +23,13 @@ class Listing:
             )
         self.path, self.table, self.column = path, table, column
         self.contexts, self.context_kind = roles.read_contexts(table, rules)
-        self._rows: dict[str, int] = {}
+        self.places: dict[str, int] = {}
         with table.at(column):
             for index, key in enumerate(self.keys(column)):
-                if (first := self._rows.setdefault(key, index)) != index:
+                if (first := self.places.setdefault(key, index)) != index:
                     problem = f"the image is in row {table.rows[first]} too. Keep one."
                     raise CellError(problem, index)
-        named = table.cells("mask") if table.has("mask") else ()
-        self._masks = {self._key(cell) for cell in named}
-
-    def index_of(self, image: Path) -> int | None:
-        """Its row, by its path from the manifest's folder or else by its bare name."""
-        return next((self._rows[key] for key in self.keys_of(image) if key in self._rows), None)
-
-    def names_as_mask(self, image: Path) -> bool:
-        return not self._masks.isdisjoint(self.keys_of(image)[:1])
-
-    def keys_of(self, image: Path) -> list[str]:
-        if not image.is_relative_to(self.path.parent):
-            return []
-        return [fold(image.relative_to(self.path.parent).as_posix()), fold(image.name)]
+        self.masks = set(map(self._key, table.cells("mask"))) if table.has("mask") else set()
 
     def keys(self, column: str) -> list[str]:
         """The paths of a column. They are only compared with those found, never opened."""
@@ -63,7 +52,8 @@ def image_column(table: Table) -> str | None:
     found = [
         name
         for name, cells in zip(table.names, table.columns, strict=True)
-        if fold(name) != "mask" and next(filter(None, cells), "").lower().endswith(images.SUFFIXES)
+        if fold(name) != "mask"
+        and any(cell.lower().endswith(images.SUFFIXES) for cell in cells[:_SAMPLED])
     ]
     if len(found) > 1 and not table.has("file"):
         raise BadInputError(
@@ -73,15 +63,35 @@ def image_column(table: Table) -> str | None:
     return "file" if len(found) > 1 else next(iter(found), None)
 
 
-def find(image: Path, listings: Sequence[Listing]) -> list[tuple[Listing, int]]:
-    """The rows that name an image, in the manifests of the nearest folder that has any."""
-    rows = [(each, index) for each in listings if (index := each.index_of(image)) is not None]
-    nearest = max((len(each.path.parts) for each, _ in rows), default=0)
-    return [(each, index) for each, index in rows if len(each.path.parts) == nearest]
+class Catalogue:
+    """The manifests of a folder and those below it, looked up by image."""
+
+    def __init__(self, folder: Path, listings: Iterable[Listing], rules: Rules) -> None:
+        self._folder, self._segment = folder, rules.segment
+        self._rows: dict[tuple[Path, str], list[tuple[Listing, int]]] = defaultdict(list)
+        self._masks: set[tuple[Path, str]] = set()
+        for listing in listings:
+            home = listing.path.parent
+            self._masks |= {(home, key) for key in listing.masks}
+            for key, index in listing.places.items():
+                self._rows[home, key].append((listing, index))
+
+    def rows(self, image: Path) -> list[tuple[Listing, int]]:
+        """Those of the nearest folder that name it, by its path or else by its bare name."""
+        for home in image.parents if self._rows else ():
+            for key in (key_of(image, home), fold(image.name)):
+                if (home, key) in self._rows:
+                    return self._rows[home, key]
+        return []
+
+    def is_mask(self, image: Path) -> bool:
+        # To a classifier, masks/ may well be a class.
+        if self._segment and MASK_FOLDER in key_of(image, self._folder).split("/"):
+            return True
+        homes = image.parents if self._masks else ()
+        return any((home, key_of(image, home)) in self._masks for home in homes)
 
 
-def is_mask(image: Path, folder: Path, listings: Sequence[Listing], rules: Rules) -> bool:
-    # To a classifier, masks/ may well be a class.
-    if rules.segment and MASK_FOLDER in map(fold, image.relative_to(folder).parts[:-1]):
-        return True
-    return any(listing.names_as_mask(image) for listing in listings)
+def key_of(path: Path, folder: Path) -> str:
+    """A path below `folder`, as a manifest there would give it."""
+    return fold("/".join(path.parts[len(folder.parts) :]))

@@ -1,5 +1,6 @@
 """Which columns of a table or manifest hold the label and the context."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -13,6 +14,8 @@ from cueline.daemon.stream.read.rules import Rules, fold
 from cueline.daemon.stream.read.table import Table
 from cueline.daemon.stream.validate import BadInputError
 from cueline.store.layout import ContextKind, Layout
+
+log = logging.getLogger(__name__)
 
 LABEL_NAMES = ("label", "class", "target")
 TIME_NAMES = ("timestamp", "datetime", "date time", "date_time", "date/time", "date", "time")
@@ -82,6 +85,7 @@ def learn_roles(table: Table, rules: Rules) -> Layout:
         context = _named_context(table, rules) or context
         if not context:
             _refuse_unnamed_times(table, rules)
+            log.warning("No column is taken for the context. If one is, name it with --context.")
     return replace(
         rules.layout,
         label=label_column(table, rules),

@@ -42,6 +42,11 @@ class Table:
             )
         return self.columns[places[0]]
 
+    def extends(self, other: "Table") -> bool:
+        """Whether this is `other` with more rows."""
+        pairs = zip(self.columns, other.columns, strict=False)
+        return self.names == other.names and all(new[: len(old)] == old for new, old in pairs)
+
     @property
     def listing(self) -> str:
         return f"The header has {quoted(*filter(None, self.names))}."

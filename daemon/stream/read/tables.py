@@ -2,6 +2,7 @@
 
 import codecs
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,7 +24,9 @@ UNENDED = (
 )
 
 
-def open_table(path: Path, rules: Rules, growing: bool = False) -> Table:
+def open_table(
+    path: Path, rules: Rules, growing: bool = False, earlier: Sequence[str] = ()
+) -> Table:
     """If `growing`, a last line that may be half-written is left out."""
     limit("the table", path.stat().st_size, MOST_FILE_BYTES)
     if path.suffix.lower() not in TEXT_SUFFIXES:
@@ -33,7 +36,7 @@ def open_table(path: Path, rules: Rules, growing: bool = False) -> Table:
     else:
         text = _text(path, rules, growing)
         end = max(text.rfind("\n"), text.rfind("\r")) + 1 if growing else len(text)
-        table = delimited.read_delimited(text[:end], roles.expected_names(rules))
+        table = delimited.read_delimited(text[:end], roles.expected_names(rules), earlier)
         table = replace(table, unended=bool(text[end:].strip()))
     if not table.rows:
         raise IncompleteError(f"{UNENDED if table.unended else 'the table has no rows of data'}.")

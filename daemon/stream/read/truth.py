@@ -10,7 +10,7 @@ import numpy as np
 from cueline.daemon.stream.read import roles
 from cueline.daemon.stream.read.folders import Album, Frame
 from cueline.daemon.stream.read.labels import labels
-from cueline.daemon.stream.read.manifests import MASK_FOLDER, Listing
+from cueline.daemon.stream.read.manifests import MASK_FOLDER, Listing, key_of
 from cueline.daemon.stream.read.problems import CellError, naming, quoted
 from cueline.daemon.stream.read.rules import Rules, fold
 from cueline.daemon.stream.validate import BadInputError
@@ -89,7 +89,8 @@ def _folder_names(album: Album, rules: Rules) -> list[str]:
 
 
 def _named_masks(listing: Listing, album: Album) -> list[Path]:
-    by_path = {keys[0]: mask for mask in album.masks if (keys := listing.keys_of(mask))}
+    home = listing.path.parent
+    by_path = {key_of(mask, home): mask for mask in album.masks if mask.is_relative_to(home)}
     found = []
     with naming(listing.path.name), listing.table.at("mask"):
         for index, key in enumerate(listing.keys("mask")):
