@@ -10,16 +10,56 @@ store:
   blobs: "state/blobs"
 
 stream:
-  # Folder that is watched for .npz and .h5 files.
+  # Folder that is watched for arrays, tables and images.
   inbox: "inbox"
   # Where an unusable file is moved, beside a note that says why.
   rejected: "rejected"
-  # Seconds that a half-written file may lie unchanged before it is rejected.
+  # Seconds that a half-written file may lie unchanged, or an image wait for a manifest.
   patience: 600
   # The context repeats after this much, such as 24 or 360. Fixed by init.
   period: null
   # How much context one model covers. Fixed by init.
   domain_width: null
+
+data:
+  # The column of labels. null: the one named label, class, target or y.
+  label: null
+  # The column of contexts, two as "date+time", or "none". null: context, timestamp or such.
+  context: null
+  # The feature columns, in the model's order. null: the source's. Fixed by init.
+  columns: null
+  # Columns whose numbers are codes, not amounts. Read by init.
+  categories: []
+  # Where the clock hangs, such as Europe/Berlin. null: this machine's zone. Fixed by init.
+  time_zone: null
+  # What times are counted in: seconds, minutes, hours or days. null: hours. Fixed by init.
+  time_unit: null
+  # How to read 01/02/2024: day-first or month-first. null: as the other dates show.
+  date_order: null
+  # The decimal mark, for 1,234: point or comma. null: as the other numbers show.
+  decimal: null
+  # Of tables saved as text, such as cp1252 or utf-16.
+  encoding: "utf-8"
+  # A regular expression whose group is the context in an image's name: "angle([0-9]+)".
+  name_pattern: null
+  # Larger images are scaled down until their longest side is this. Read by init.
+  image_side: 128
+  # The bits that the camera fills in a 16-bit grey image. null: all 16. Fixed by init.
+  bit_depth: null
+
+model:
+  # classify or segment. null: that of --model, else classify. Only init reads this section.
+  task: null
+  # The value of a mask's unlabelled pixels. null: 255, unless the masks are black and white.
+  void: null
+  # The names of --model's outputs, in order. null: the source's sorted labels, else 0, 1, 2.
+  classes: null
+  # What --model takes: "0:255", "0:1" or "-1:1". null: the source shows it, else "0:255".
+  pixels: null
+  # The last layer of --model that stays frozen. null: chosen by its size.
+  trunk_end: null
+  # The last layer of --model before the head. null: the head is its last layer with weights.
+  encoder_end: null
 
 learn:
   # How increments adapt: coss, iada or iada-sdm. May be changed at any time.
@@ -80,7 +120,7 @@ schedule:
   time_limit: 3600
 
 serve:
-  # Loopback only: requests are not authenticated.
+  # Loopback only: predictions need no token.
   host: "127.0.0.1"
   # 0 picks a free one.
   port: 8000
@@ -88,3 +128,7 @@ serve:
   cache: 64
   # Larger requests are refused.
   max_body_mib: 64
+  # Holds the secret that ingest over HTTP asks for. It is made if missing.
+  token_file: "state/token"
+  # Also queue the samples that predictions are asked for. Then any client can steer learning.
+  learn_from_requests: false

@@ -251,7 +251,9 @@ def crops(frames: Arrays, each: int, rng: np.random.Generator) -> Arrays:
     corners = rng.integers(np.subtract(cut["x"].shape[1:3], 63), size=(len(cut["x"]), 2))
     for name in ("x", "y"):
         pairs = zip(cut[name], corners, strict=True)
-        cut[name] = np.stack([image[top : top + 64, left : left + 64] for image, (top, left) in pairs])
+        cut[name] = np.stack(
+            [image[top : top + 64, left : left + 64] for image, (top, left) in pairs]
+        )
     return cut
 
 

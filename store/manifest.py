@@ -4,6 +4,8 @@ import json
 from dataclasses import asdict, dataclass, field, replace
 from typing import Self
 
+from cueline.store.layout import Layout
+
 VOID = 255
 """In a stored mask, a pixel without a label."""
 CANDIDATES, LEAST_WEIGHT, SURENESS = 4, 0.01, 3
@@ -25,7 +27,7 @@ class Spec:
     task: str = "classify"
     void: int | None = None
     """What mask files hold for a pixel without a label, besides negative numbers."""
-    layout: None = None
+    layout: Layout = field(default_factory=Layout)
 
     @property
     def is_image(self) -> bool:
@@ -114,6 +116,7 @@ class Manifest:
         fields = json.loads(content)
         spec, cue = fields["spec"], fields["cue"]
         spec |= {"shape": tuple(spec["shape"]), "classes": tuple(spec["classes"])}
+        spec["layout"] = Layout.from_json(spec.get("layout", {}))
         fields["spec"] = Spec(**spec)
         fields["cue"] = Cue(cue["weights"], tuple(cue["slots"]))
         fields["domains"] = {entry["centre"]: Domain(**entry) for entry in fields["domains"]}

@@ -1,7 +1,6 @@
-import numpy as np
 import pytest
 from hypothesis import settings
-from support import adapt, copy, orbit, save
+from support import adapt, copy, join, orbit, save, scenes
 
 from cueline.daemon.ops.init import init
 
@@ -14,8 +13,7 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def fresh_template(tmp_path_factory):
     folder = tmp_path_factory.mktemp("fresh")
-    parts = [orbit(angle, angle, 60, seed=1) for angle in range(0, 91, 30)]
-    probes = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    probes = join(*(orbit(angle, angle, 60, seed=1) for angle in range(0, 91, 30)))
     files = save(folder / "source.npz", orbit(0, 0, 500)), save(folder / "probes.npz", probes)
     return init(folder / "project", *files, {"stream": {"period": 360, "domain_width": 30}})
 
@@ -25,6 +23,20 @@ def adapted_template(fresh_template, tmp_path_factory):
     project = copy(fresh_template, tmp_path_factory.mktemp("adapted") / "project")
     adapt(project, orbit(0, 100, 1000))
     return project
+
+
+@pytest.fixture(scope="session")
+def scenery_template(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("scenery")
+    files = save(folder / "day.npz", scenes(0, 0, 200)), save(folder / "dusk.npz", scenes(8, 8, 20))
+    options = {"stream": {"domain_width": 4}, "model": {"task": "segment"}}
+    return init(folder / "project", *files, options | {"learn": {"opening_epochs": 12}})
+
+
+@pytest.fixture
+def scenery(scenery_template, tmp_path):
+    """Version 1 of a segmenter, with domains 4 wide."""
+    return copy(scenery_template, tmp_path / "scenery")
 
 
 @pytest.fixture

@@ -31,6 +31,24 @@ def orbit(start, stop, count, seed=0):
     return {"x": x.astype(np.float32), "y": CLASSES[y], "context": context}
 
 
+def scenes(start, stop, count, seed=0):
+    """Sky (0) over speckled ground (1), with a box (2). The context is how dark it is, up to 10."""
+    rng = np.random.default_rng([seed, count, round(start * 10), round(stop * 10)])
+    context, (rows, columns) = np.linspace(start, stop, count), np.mgrid[:15, :20]
+    horizon, top, left = rng.integers([4, 0, 0], [11, 9, 13], (count, 3)).T[..., None, None]
+    box = (abs(rows - top - 3) < 3) & (abs(columns - left - 3) < 4)
+    y = np.where(box, 2, rows >= horizon).astype(np.uint8)
+    x = np.array([[170, 190, 240], [90, 130, 70], [220, 90, 60]])[y] + 25.0 * (y == 1)[
+        ..., None
+    ] * rng.normal(size=(*y.shape, 1))
+    x = x * (1 - context / 11)[:, None, None, None] + rng.normal(0, 2, x.shape)
+    return {"x": x.clip(0, 255).astype(np.uint8), "y": y, "context": context}
+
+
+def join(*parts):
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
 def save(path, arrays):
     np.savez(path, **arrays)
     return path

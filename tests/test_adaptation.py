@@ -6,10 +6,8 @@ from support import accuracy, adapt, ask, cli, copy, drop, orbit, predict, reope
 
 from cueline.daemon import digits
 from cueline.daemon.learn.cue import most_crowded
-from cueline.daemon.learn.method import Seen
 from cueline.daemon.learn.restyle import restyled
 from cueline.daemon.learn.screen import verdict
-from cueline.daemon.learn.trainer import Examples
 from cueline.daemon.ops.init import init
 from cueline.daemon.stream.axis import Axis
 
@@ -142,8 +140,7 @@ def test_a_few_dim_frames_are_enough_to_restyle_the_source():
     source = digits.bundled(np.random.default_rng(0))[0]
     x, shown = source.x[..., None], slice(600, 640)
     dusk = (gaussian_filter(x.astype(float), (0, 1, 1, 0)) * 0.4).astype(np.uint8)
-    window = Seen(dusk[shown], np.zeros((40, 1)), np.eye(10)[source.y[shown]])
-    made = restyled(Examples.evenly(x[:600], source.y[:600]), window, np.random.default_rng(0))
+    made = restyled(x[:600], source.y[:600], dusk[shown], source.y[shown], np.random.default_rng(0))
     before, after = (np.abs(images[:600] - dusk[:600].astype(float)).mean() for images in (x, made))
     assert after < before / 4
 

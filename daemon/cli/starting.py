@@ -23,14 +23,14 @@ _POOR_FIT = (
 )
 
 
-def _names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",")]
-
-
 @click.command(epilog="Example: cueline init plant --source day.npz --period 24 --domain-width 2")
 @click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
-@click.option("--source", type=DATA, help="Labelled samples: arrays, a table or a folder of images.")
-@click.option("--model", type=FILE, help="A .keras file to adopt as version 1, instead of training.")
+@click.option(
+    "--source", type=DATA, help="Labelled samples: arrays, a table or a folder of images."
+)
+@click.option(
+    "--model", type=FILE, help="A .keras file to adopt as version 1, instead of training."
+)
 @click.option("--probes", type=DATA, help="Labelled samples that only measure.")
 @click.option(
     "--period", type=_POSITIVE, help="The context repeats after this much, such as 24 or 360."
@@ -39,11 +39,17 @@ def _names(text: str) -> list[str]:
 @click.option(
     "--method", type=click.Choice(get_args(MethodName)), help="How to adapt. [default: coss]"
 )
+@click.option("--label", metavar="COLUMN", help="The column of labels.")
+@click.option("--context", metavar="COLUMN", help="The column of contexts, DATE+TIME, or none.")
+@click.option("--columns", metavar="A,B,C", help="The feature columns, in the model's order.")
+@click.option(
+    "--time-zone", metavar="NAME", help="Such as Europe/Berlin. [default: this machine's]"
+)
 @click.option(
     "--task", type=click.Choice(get_args(TaskName)), help="A class for each sample, or each pixel."
 )
 @click.option("--void", type=int, help="The value of unlabelled pixels in masks. [default: 255]")
-@click.option("--classes", type=_names, metavar="A,B,C", help="The names of --model's outputs.")
+@click.option("--classes", metavar="A,B,C", help="The names of --model's outputs.")
 @click.option("--pixels", type=click.Choice(get_args(PixelRange)), help="The range --model takes.")
 @click.option("--trunk-end", metavar="LAYER", help="The last layer of --model that stays frozen.")
 @click.option("--encoder-end", metavar="LAYER", help="The last layer of --model before its head.")
@@ -84,7 +90,7 @@ def _as_settings(options: dict[str, Any]) -> dict[str, Any]:
             for key, value in options.items()
             if value is not None and key in type(getattr(Settings(), name)).model_fields
         }
-        for name in ("stream", "model", "learn")
+        for name in ("stream", "data", "model", "learn")
     }
 
 

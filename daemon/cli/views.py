@@ -188,7 +188,10 @@ def evaluation(report: Report) -> str:
         table(("domain", "samples", "frozen", f"version {report['version']}"), rows),
     ]
     if "classes" in report:
-        rows = [(c["class"], percent(c["iou"]), percent(c["average_precision"])) for c in report["classes"]]
+        rows = [
+            (c["class"], percent(c["iou"]), percent(c["average_precision"]))
+            for c in report["classes"]
+        ]
         rows.append(("mean", percent(report["score"]), percent(report["average_precision"])))
         lines += ["", table(("class", "IoU", "average precision"), rows)]
     if "cue_error" in report:

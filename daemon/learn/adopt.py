@@ -87,7 +87,9 @@ def _prepared(operation: keras.Operation) -> keras.Operation | None:
         return None
     if isinstance(operation, layers.Normalization):
         # It does not notice when its weights are set, so they go into its configuration.
-        moments = {key: np.squeeze(getattr(operation, key)).tolist() for key in ("mean", "variance")}
+        moments = {
+            key: np.squeeze(getattr(operation, key)).tolist() for key in ("mean", "variance")
+        }
         return layers.Normalization.from_config(operation.get_config() | moments)
     if isinstance(operation, keras.Layer):
         operation.dtype_policy = "float32"
@@ -102,7 +104,9 @@ def _to_logits(
     activation = getattr(getattr(last, "activation", None), "__name__", type(last).__name__.lower())
     binary = outputs.shape[-1] == 1
     if activation == "sigmoid" and not binary:
-        raise CuelineError(f"{name} ends in several sigmoids, but cueline needs one class for each.")
+        raise CuelineError(
+            f"{name} ends in several sigmoids, but cueline needs one class for each."
+        )
     if activation in _SQUASHING and hasattr(last, "activation"):
         last.activation = keras.activations.linear
     elif activation in _SQUASHING:

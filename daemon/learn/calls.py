@@ -84,7 +84,9 @@ def _through(model: keras.Model, x: Any, apply: Apply) -> Any:
             x = apply(layer, x)
         return x
     if not isinstance(model, keras.Function):
-        raise CuelineError(f"{model.name} is a subclassed model. Use a Sequential or Functional one.")
+        raise CuelineError(
+            f"{model.name} is a subclassed model. Use a Sequential or Functional one."
+        )
     calls = []
 
     def record(operation: keras.Operation, *args: Any, **kwargs: Any) -> Any:

@@ -56,7 +56,7 @@ class Classification:
         return Examples.of(pool.x, beliefs.argmax(1), 1.0 * (beliefs.max(1) >= settings.confidence))
 
     def restyled(self, source: Examples, window: Seen, rng: np.random.Generator) -> Examples:
-        return replace(source, x=restyled(source.x, source.labels, window, rng))
+        return replace(source, x=restyled(source.x, source.labels, window.x, window.labels, rng))
 
     def sites(self, features: keras.KerasTensor) -> keras.KerasTensor:
         flat = keras.layers.Reshape((-1, features.shape[-1]))(features)

@@ -16,7 +16,9 @@ _DRAWS = 20_000
 _MOST_VALUES = 2**24
 
 
-def crowding(observe: Callable[[np.ndarray], Seen], x: np.ndarray, rng: np.random.Generator) -> float:
+def crowding(
+    observe: Callable[[np.ndarray], Seen], x: np.ndarray, rng: np.random.Generator
+) -> float:
     """How densely feature vectors lie on the model's boundaries: 0 in a clear gap, 1 with none.
 
     With no gap, the share of labels that noise flips grows in step with the noise.

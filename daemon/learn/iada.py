@@ -15,11 +15,11 @@ from cueline.daemon.learn.generator import Generator
 from cueline.daemon.learn.method import Learnt, Lesson
 from cueline.daemon.learn.networks import Networks, chain
 from cueline.daemon.learn.noise import Noise
+from cueline.daemon.learn.student import Student
 from cueline.daemon.learn.trainer import Stepper, infer, rates
 from cueline.daemon.settings import LearnSettings
 from cueline.store.blobs import Blobs
 from cueline.store.errors import CuelineError
-from cueline.daemon.learn.student import Student
 
 _LEAST_STEPS = 30
 _DISCRIMINATOR_RATE = 1e-3

@@ -115,7 +115,9 @@ class Learner:
             return usable
         manifest, measured = self._adapt(frontier, plan, lesson, ids)
         reasons = usable.doubts + gate.objections(measured, checks)
-        return Candidate(self._settings.learn.method, plan, manifest, readings | measured, reasons, entries)
+        return Candidate(
+            self._settings.learn.method, plan, manifest, readings | measured, reasons, entries
+        )
 
     def _adapt(
         self, frontier: Manifest, plan: Plan, lesson: Lesson, ids: np.ndarray
@@ -157,7 +159,9 @@ class Learner:
         domain = replace(plan.reached(frontier), memory=memory.save(self._blobs))
         if not lesson.memory.is_source.any():  # Taught labels are better than the model's.
             labels = kept.labels.astype(np.uint8) if kept.labels.ndim > 1 else kept.labels
-            domain = replace(domain, labelled=bench.labelled.save((memory.id, Examples.of(kept.x, labels))))
+            domain = replace(
+                domain, labelled=bench.labelled.save((memory.id, Examples.of(kept.x, labels)))
+            )
         manifest = frontier.with_domains(replace(domain, borrowed=False))
         if not self._spec.is_image:
             manifest = replace(manifest, crowding=crowding(self._observe, kept.x, lesson.rng))

@@ -6,7 +6,6 @@ from typing import Self
 
 import keras
 import numpy as np
-from keras import layers
 
 from cueline.store.blobs import Blobs
 from cueline.store.manifest import Manifest
@@ -56,5 +55,3 @@ def chain(*parts: keras.Layer) -> keras.Model:
 
 def stack(name: str | None, shape: tuple[int, ...], parts: list[keras.Layer]) -> keras.Model:
     return keras.Sequential([keras.Input(shape), *parts], name=name)
-
-

@@ -34,7 +34,9 @@ def relit(source: Examples, frames: np.ndarray, rng: np.random.Generator) -> Exa
         return source[:0]
     rows = np.resize(new, len(source))
     chosen = source[(likeness[rows] + rng.normal(0, _CHANCE, (len(rows), len(source)))).argmax(1)]
-    x = np.stack([_in_light_of(*trio) for trio in zip(chosen.x, chosen.labels, frames[rows], strict=True)])
+    x = np.stack(
+        [_in_light_of(*trio) for trio in zip(chosen.x, chosen.labels, frames[rows], strict=True)]
+    )
     return replace(chosen, x=x).weighing(len(new) / len(frames))
 
 

@@ -7,8 +7,6 @@ at each scale. That measurement, applied to the source, gives examples with true
 import numpy as np
 from scipy import fft
 
-from cueline.daemon.learn.seen import Seen
-
 _STRENGTHS = (0.6, 1.3)
 """The measured change is applied in part and in excess, as the drift goes on within a domain."""
 _MOST_GAIN = 20
@@ -16,13 +14,17 @@ _AXES = (1, 2)
 
 
 def restyled(
-    source: np.ndarray, kinds: np.ndarray, window: Seen, rng: np.random.Generator
+    source: np.ndarray,
+    truth: np.ndarray,
+    window: np.ndarray,
+    labels: np.ndarray,
+    rng: np.random.Generator,
 ) -> np.ndarray:
     # Classes differ in contrast too, so the source is measured with the window's class mix.
-    wanted = np.bincount(window.kinds, minlength=kinds.max() + 1)
-    mix = (wanted[kinds] + 1e-6) / np.bincount(kinds)[kinds]
+    wanted = np.bincount(labels, minlength=truth.max() + 1)
+    mix = (wanted[truth] + 1e-6) / np.bincount(truth)[truth]
     spectra, old_level, old_power = _measure(source, mix)
-    _, new_level, new_power = _measure(window.x, np.ones(len(window)))
+    _, new_level, new_power = _measure(window, np.ones(len(window)))
 
     gain = np.sqrt((new_power + 1e-6) / (old_power + 1e-6)).clip(1 / _MOST_GAIN, _MOST_GAIN)
     strength = rng.uniform(*_STRENGTHS, (len(source), 1, 1, 1)).astype(np.float32)

@@ -24,8 +24,8 @@ def pattern(x: np.ndarray, reference: np.ndarray) -> np.ndarray:
     """The direction of each sketch. An image's is the same in any light."""
     if x.ndim != 4:
         return unit(sketch(x, reference))
-    thumbnails = thumbnails(x)
-    return unit(thumbnails - thumbnails.mean(1, keepdims=True))
+    small = thumbnails(x)
+    return unit(small - small.mean(1, keepdims=True))
 
 
 def nearest(view: np.ndarray, count: int) -> np.ndarray:

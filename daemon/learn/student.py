@@ -37,7 +37,9 @@ class Student:
         sites = self.task.sites(features)
         self.to_sites = keras.Model(x, sites)
         """From what `trunk` gives to the features at each site."""
-        self._looking = keras.Model(x, keras.layers.Concatenate()(_flat(sites, networks.head(features))))
+        self._looking = keras.Model(
+            x, keras.layers.Concatenate()(_flat(sites, networks.head(features)))
+        )
 
     def observe(self, x: np.ndarray) -> Seen:
         site_shape, shape = self.to_sites.output_shape[1:], self.networks.head.output_shape[1:]

@@ -68,12 +68,16 @@ class Teacher:
         self._manifest = replace(self._manifest, pace=pace)
         wake(student.networks.head, np.unique(taught.labels).tolist())
         steps = min(student.trainer.steps(_EPOCHS * len(taught), _LEAST_STEPS), _MOST_STEPS)
-        student.fit(examples, steps, pace * bench.settings.coss.learning_rate, rng, bench.settings.noise)
+        student.fit(
+            examples, steps, pace * bench.settings.coss.learning_rate, rng, bench.settings.noise
+        )
         if not np.isfinite(student.observe(some).probabilities).all():
             raise CuelineError("Training gave outputs that are not finite. Nothing was changed.")
 
         # Old samples of a taught class would pull later increments back to what it used to be.
-        memory = memory[~np.isin(memory.label, kinds)].join(Memory.labelled(ids, kinds, place.centre))
+        memory = memory[~np.isin(memory.label, kinds)].join(
+            Memory.labelled(ids, kinds, place.centre)
+        )
         kept = ~np.isin(old_ids, ids)
         if not student.task.least_anchor:
             kept &= ~np.isin(student.task.kind(anchor.labels), kinds)

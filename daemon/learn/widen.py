@@ -1,7 +1,6 @@
 """Adding classes to a version. Each gets an output of its own, which sleeps until it is taught."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import replace
 
 import keras
@@ -26,9 +25,13 @@ class Widening:
         self._old = Networks.load(blobs, manifest)
         head = self._old.head
         features = keras.Input(head.input_shape[1:])
-        added = [_output(features, spec, i) for i in range(head.output_shape[-1], len(spec.classes))]
+        added = [
+            _output(features, spec, i) for i in range(head.output_shape[-1], len(spec.classes))
+        ]
         logits = layers.Concatenate()([head(features), *added])
-        self._new = replace(self._old, head=keras.Model(features, logits, name=f"head_{logits.shape[-1]}"))
+        self._new = replace(
+            self._old, head=keras.Model(features, logits, name=f"head_{logits.shape[-1]}")
+        )
         self._networks = blobs.put(self._new.to_bytes())
         self._graph = blobs.put(export_model(self._new))
 

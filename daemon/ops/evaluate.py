@@ -1,6 +1,5 @@
 """Scoring a version on a labelled file, with no daemon."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from cueline.daemon.ops.probes import count, new_tally
 from cueline.daemon.ops.project import Project
 from cueline.daemon.progress import Progress, silent
 from cueline.daemon.stream import files, labels
+from cueline.daemon.stream.read.problems import naming
 from cueline.daemon.stream.validate import BadInputError
 from cueline.store.manifest import Spec
 from cueline.store.records import Samples
@@ -29,7 +29,7 @@ def evaluate(
     """The version's score, beside that of the frozen version 1."""
     version = chosen(project, version)
     spec = _widest(project, version)
-    with files.naming(file):
+    with naming(file.absolute().name):
         samples = labels.encode(files.read_labelled(file, spec, project.settings.data), spec)
     tally, frozen, ranking, cued = new_tally(spec), new_tally(spec), Ranking(len(spec.classes)), []
     for some, prediction in predictions(project, samples, version, cue_only, progress):
@@ -74,7 +74,11 @@ def _by_domain(project: Project, samples: Samples, tally: Tally, frozen: Tally) 
         return []
     homes = project.axis.domain(samples.context)
     return [
-        {"domain": domain, "samples": int((homes == domain).sum()), **_scores(tally, frozen, domain)}
+        {
+            "domain": domain,
+            "samples": int((homes == domain).sum()),
+            **_scores(tally, frozen, domain),
+        }
         for domain in tally.domains
     ]
 

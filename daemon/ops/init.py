@@ -51,7 +51,9 @@ def init(
     adopted, found = _adopted(model, problem, project.settings, progress)
     spec = problem.spec
     found |= {"task": spec.task, "void": spec.void}
-    layers.append({"stream": {"domain_width": spec.domain_width, "period": spec.period}, "model": found})
+    layers.append(
+        {"stream": {"domain_width": spec.domain_width, "period": spec.period}, "model": found}
+    )
 
     project = configured()
     project.inbox.mkdir(parents=True, exist_ok=True)
@@ -61,6 +63,7 @@ def init(
         _refuse_existing(project)
         _record_first_version(project, problem, adopted, progress)
         folder.mkdir(parents=True, exist_ok=True)
+        project.token()
         text = config.render(config.validated(config_file, *layers))
         config_file.write_text(text, encoding="utf-8")
     return project
@@ -122,7 +125,9 @@ def _record_first_version(
     manifest = first_version(spec, source, ids, adopted, store.blobs, learn, progress)
     if len(manifest.domains) > 1:
         rng = np.random.default_rng(learn.seed)
-        manifest = replace(manifest, cue=Bench(store, manifest, project.settings).refit_cue(manifest, rng))
+        manifest = replace(
+            manifest, cue=Bench(store, manifest, project.settings).refit_cue(manifest, rng)
+        )
     account = Account(method="adopted" if adopted else "source")
     if source and source.context is not None:
         account = replace(
@@ -134,5 +139,9 @@ def _record_first_version(
         )
     version = store.versions.add(Drafter(project).draft(manifest, account, began), parent=None)
     store.versions.move_live(version, None, "init", operator())
-    how = "Adopted a model as version 1" if adopted else f"Trained version 1 on {account.samples:,} samples"
+    how = (
+        "Adopted a model as version 1"
+        if adopted
+        else f"Trained version 1 on {account.samples:,} samples"
+    )
     store.events.add("init", f"{how}.", version)

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from cueline.daemon.ops import answers
 from cueline.daemon.ops.probes import strides
 from cueline.daemon.ops.project import Project
 from cueline.daemon.progress import Progress, silent
 from cueline.daemon.serve.router import Prediction, Router
 from cueline.daemon.serve.runtime import Runtime
 from cueline.daemon.stream import files
-from cueline.store.errors import CuelineError
 from cueline.store.records import Samples
 
 
@@ -24,19 +24,14 @@ def predict_file(
     cue_only: bool = False,
     progress: Progress = silent,
 ) -> dict[str, Any]:
-    if output.suffix.lower() not in ("", ".npz"):
-        raise CuelineError(f"Predictions are written as .npz, so {output.name} needs that ending.")
-    if not output.parent.is_dir():
-        raise CuelineError(f"There is no folder {output.parent} for --output.")
-    if output.exists() and output.samefile(file):
-        raise CuelineError(f"--output would overwrite {file}. Name another file.")
-    samples = files.read_unlabelled(file, project.spec)
+    answers.check_output(output, file)
+    reading = files.read_named(file, project.spec, project.settings.data, cue_only)
+    samples = reading.samples
     version = chosen(project, version)
     parts = predictions(project, samples, version, cue_only, progress)
-    prediction = Prediction.join(*(answers for _, answers in parts))
+    prediction = Prediction.join(*(part for _, part in parts))
     columns = vars(prediction) | {"version": np.full(len(samples), version)}
-    with output.open("wb") as stream:  # Given a path, NumPy would add a suffix.
-        np.savez(stream, allow_pickle=False, **columns)
+    answers.write(output, columns, reading, project.store.versions.manifest(version).spec)
     return {"version": version, "samples": len(samples), "output": str(output)}
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from cueline.daemon.settings import Settings, StreamSettings
 from cueline.daemon.stream import files, labels
 from cueline.daemon.stream.axis import Axis
+from cueline.daemon.stream.read.problems import naming
 from cueline.daemon.stream.validate import BadInputError
 from cueline.store.errors import CuelineError
 from cueline.store.manifest import Spec
@@ -35,7 +36,7 @@ class Problem:
     """By the name of their file."""
 
     def with_probes(self, path: Path, settings: Settings) -> "Problem":
-        with files.naming(path):
+        with naming(path.absolute().name):
             probes = labels.encode(files.read_labelled(path, self.spec, settings.data), self.spec)
         if probes.context is None:
             if self.source and np.any(self.source.context):
@@ -53,7 +54,7 @@ def from_source(path: Path, model: "Original | None", settings: Settings, ask: A
     width, void = _domain_width(stream, float(np.ptp(context)), ask), settings.model.void
     if task == "segment" and void is None:
         void = labels.usual_void(source.y)
-    with files.naming(path):
+    with naming(path.absolute().name):
         classes = _classes(labels.classes_in(source.y, void), model, settings)
         labels.require_class_count(classes, task)
         spec = Spec(source.x.shape[1:], classes, width, stream.period, 0, task, void, layout)
@@ -73,15 +74,22 @@ def from_model(model: "Original", settings: Settings, ask: AskWidth) -> Problem:
     stream, task, void = settings.stream, _task(model, settings), settings.model.void
     classes = _classes((), model, settings)
     labels.require_class_count(classes, task)
-    width, layout = _domain_width(stream, 0, ask), files.layout_without_source(settings.data, stream.period)
+    width, layout = (
+        _domain_width(stream, 0, ask),
+        files.layout_without_source(settings.data, stream.period),
+    )
     void = labels.VOID if task == "segment" and void is None else void
-    return Problem(Spec(model.shape, classes, width, stream.period, 0, task, void, layout), None, "", {})
+    return Problem(
+        Spec(model.shape, classes, width, stream.period, 0, task, void, layout), None, "", {}
+    )
 
 
 def _task(model: "Original | None", settings: Settings) -> str:
     chosen = settings.model.task
     if model and chosen not in (None, model.task):
-        raise CuelineError(f"The outputs of {model.name} are for --task {model.task}, not {chosen}.")
+        raise CuelineError(
+            f"The outputs of {model.name} are for --task {model.task}, not {chosen}."
+        )
     return model.task if model else chosen or "classify"
 
 
@@ -90,8 +98,8 @@ def _classes(found: labels.Classes, model: "Original | None", settings: Settings
     if model is None:
         return found
     if names := settings.model.classes:
-        if not len(names) == len(set(names)) == model.classes:
-            raise CuelineError(f"--classes must name the {model.classes} classes of {model.name}, each once.")
+        if len(names) != model.classes:
+            raise CuelineError(f"--classes must name the {model.classes} classes of {model.name}.")
         numbers = all(name.isdecimal() and str(int(name)) == name for name in names)
         return tuple(map(int, names)) if numbers else tuple(names)
     if set(found) <= set(range(model.classes)):

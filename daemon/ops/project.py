@@ -1,7 +1,11 @@
 """A project: a config file, and the store that it names."""
 
 import getpass
+import os
+import secrets
 import socket
+import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +19,8 @@ from cueline.daemon.stream.axis import Axis
 from cueline.store.manifest import Spec
 from cueline.store.store import Store
 
+_SHORTEST_TOKEN = 16
+
 
 @dataclass(frozen=True)
 class Project:
@@ -26,6 +32,7 @@ class Project:
         project = cls(config_file.absolute().parent, config.load(config_file))
         project.store.db.check()
         project._check_axis(config_file)
+        project._check_layout(config_file)
         return project
 
     @cached_property
@@ -50,11 +57,29 @@ class Project:
     def path(self, configured: Path) -> Path:
         return self.folder / configured.expanduser()
 
+    def token(self) -> str:
+        """The secret that lets an HTTP client change things. It is made, private, if missing."""
+        path = self.path(self.settings.serve.token_file)
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with (
+                tempfile.NamedTemporaryFile("w", dir=path.parent) as draft,
+                suppress(FileExistsError),
+            ):
+                print(secrets.token_urlsafe(), file=draft, flush=True)
+                os.link(draft.name, path)  # Unlike a rename, it keeps another process's token.
+        if len(token := path.read_text(encoding="utf-8").strip()) < _SHORTEST_TOKEN:
+            raise config.ConfigError(
+                f"{path} must hold at least {_SHORTEST_TOKEN} characters. Delete it for a new one."
+            )
+        return token
+
     def check_folders(self) -> None:
         """Everything in the inbox is consumed or moved, so nothing else may live there."""
         store = self.store
         rejected = self.path(self.settings.stream.rejected)
-        for other in filter(None, (self.folder, rejected, store.blobs.root, store.db.file)):
+        token = self.path(self.settings.serve.token_file)
+        for other in filter(None, (self.folder, rejected, token, store.blobs.root, store.db.file)):
             if other.resolve().is_relative_to(self.inbox.resolve()):
                 raise config.ConfigError(
                     f"stream.inbox is '{self.settings.stream.inbox}', which holds {other}. "
@@ -68,6 +93,16 @@ class Project:
                 raise config.ConfigError(
                     f"{config_file}: stream.{key} is {given:g}, but the store was made with "
                     f"{fixed or 'null'}. Set it back, or start a new project with `cueline init`."
+                )
+
+    def _check_layout(self, config_file: Path) -> None:
+        layout = self.spec.layout
+        keys = {key: getattr(layout, key) for key in ("time_zone", "time_unit", "bit_depth")}
+        for key, fixed in (keys | {"columns": tuple(f.name for f in layout.features)}).items():
+            if fixed and (given := getattr(self.settings.data, key)) not in (None, fixed):
+                raise config.ConfigError(
+                    f"{config_file}: data.{key} is {given}, but the store was made with {fixed}. "
+                    "Set it back, or start a new project with `cueline init`."
                 )
 
 

@@ -27,7 +27,8 @@ def run_once(project: Project, progress: Progress = silent) -> None:
 
 
 def server(project: Project, port: int | None = None) -> Server:
-    settings = project.settings.serve
+    settings = project.settings
     if port is not None:
-        settings = settings.model_copy(update={"port": port})
-    return Server(project.store, project.settings.name, settings)
+        serve = settings.serve.model_copy(update={"port": port})
+        settings = settings.model_copy(update={"serve": serve})
+    return Server(project.store, settings, project.token())

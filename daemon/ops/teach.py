@@ -13,6 +13,7 @@ from cueline.daemon.progress import Progress, silent
 from cueline.daemon.stream import files, labels
 from cueline.daemon.stream.axis import spell
 from cueline.daemon.stream.ingest import ingest, stored_ids
+from cueline.daemon.stream.read.problems import naming
 from cueline.daemon.stream.validate import BadInputError
 from cueline.daemon.text import printable
 from cueline.store.errors import ConflictError
@@ -29,7 +30,13 @@ def teach(project: Project, file: Path, progress: Progress = silent) -> dict[str
     frontier = store.versions.frontier(live.version)
     samples, spec = _read(project, file, frontier)
     assert samples.context is not None
-    ingest(store, replace(samples, y=None, omits=None), project.axis, State.TAUGHT, printable(file.name))
+    ingest(
+        store,
+        replace(samples, y=None, omits=None),
+        project.axis,
+        State.TAUGHT,
+        printable(file.name),
+    )
     progress("Loading Keras", 0, 1)
     from cueline.daemon.learn.teacher import Teacher
 
@@ -53,7 +60,9 @@ def teach(project: Project, file: Path, progress: Progress = silent) -> dict[str
         version, who = store.versions.add(draft, now.version), operator()
         store.versions.move_live(version, now.id, "teach", who, printable(file.name))
         where = ", ".join(map(spell, domains))
-        store.events.add("taught", f"{who} taught domains {where}; version {version} is live.", version)
+        store.events.add(
+            "taught", f"{who} taught domains {where}; version {version} is live.", version
+        )
         retried = _retry_holds(store, domains)
     return {
         "version": version,
@@ -68,8 +77,9 @@ def _read(project: Project, file: Path, frontier: Manifest) -> tuple[Samples, Sp
     """The samples with contexts and class indices, and the spec with any new classes."""
     samples = files.read_labelled(file, frontier.spec, project.settings.data)
     assert samples.y is not None
-    spec = labels.with_classes_of(samples.y, frontier.spec)
-    samples = labels.omitting_absent(labels.encode(samples, spec))
+    with naming(file.absolute().name):
+        spec = labels.with_classes_of(samples.y, frontier.spec)
+        samples = labels.omitting_absent(labels.encode(samples, spec))
     if spec.task == "segment" and np.all(samples.y == VOID):
         raise BadInputError(f"{file.name}: every pixel is void, so there is nothing to teach.")
     if samples.context is None:

@@ -1,5 +1,6 @@
 """The HTTP routes."""
 
+import hmac
 from importlib.metadata import version as installed_version
 from typing import Any
 
@@ -13,15 +14,20 @@ from starlette.routing import Route
 
 from cueline.daemon.serve import protocol
 from cueline.daemon.serve.follower import Follower
+from cueline.daemon.serve.intake import Intake
 from cueline.daemon.serve.router import Router
+from cueline.daemon.serve.uploads import Upload
+from cueline.daemon.settings import Settings
 from cueline.daemon.stream.validate import BadInputError
 from cueline.store.errors import CuelineError, NotFoundError
+from cueline.store.records import Samples
 
 _SMALL_BODY = 2**15
 """Smaller requests are answered on the event loop: a thread would take longer than they do."""
 
 
-def create_app(follower: Follower, name: str, most_bytes: int) -> Starlette:
+def create_app(follower: Follower, intake: Intake, token: str, settings: Settings) -> Starlette:
+    name, most_bytes = settings.name, int(settings.serve.max_body_mib * 2**20)
     server = {"name": "cueline", "version": installed_version("cueline"), "extensions": []}
 
     async def router_for(request: Request) -> Router:
@@ -34,8 +40,9 @@ def create_app(follower: Follower, name: str, most_bytes: int) -> Starlette:
         return await run_in_threadpool(follower.router, int(version))
 
     def answer(router: Router, body: bytes) -> bytes:
-        parsed = protocol.parse(body, router.spec)
+        parsed = protocol.parse(protocol.decode(body), router.spec)
         prediction = router.predict(parsed.x, parsed.context)
+        intake.overhear(Samples(parsed.x, parsed.context))
         return protocol.response(name, router.version, parsed, prediction)
 
     async def infer(request: Request) -> Response:
@@ -44,6 +51,16 @@ def create_app(follower: Follower, name: str, most_bytes: int) -> Starlette:
         if len(body) <= _SMALL_BODY:
             return _json(answer(router, body))
         return _json(await run_in_threadpool(answer, router, body))
+
+    async def ingest(request: Request) -> Response:
+        given = request.headers.get("authorization", "").encode()
+        if not hmac.compare_digest(given, f"Bearer {token}".encode()):
+            raise HTTPException(401, "Send 'Authorization: Bearer TOKEN', from serve.token_file.")
+        body, query = await _body(request, most_bytes), request.query_params
+        upload = Upload(body, query.get("name", ""), query.get("context"))
+        samples = await run_in_threadpool(upload.read, follower.live.spec, settings.data)
+        new = await run_in_threadpool(intake.store, samples)
+        return _json(orjson.dumps({"samples": len(samples), "new": new}))
 
     async def metadata(request: Request) -> Response:
         return _json(orjson.dumps(protocol.metadata(name, await router_for(request))))
@@ -60,6 +77,7 @@ def create_app(follower: Follower, name: str, most_bytes: int) -> Starlette:
             Route(model, metadata),
         ]
     routes += [
+        Route("/ingest", ingest, methods=["POST"]),
         _constant("/v2", server),
         _constant("/v2/health/live", {"live": True}),
         _constant("/v2/health/ready", {"ready": True}),

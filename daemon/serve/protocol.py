@@ -33,8 +33,9 @@ class Request:
     id: str | None
 
 
-def parse(body: bytes, spec: Spec) -> Request:
-    message = _decode(body)
+def parse(message: Any, spec: Spec) -> Request:
+    if not isinstance(message, dict):
+        raise BadInputError("The request must be a JSON object with a list of 'inputs'.")
     tensors = _by_name(message, "inputs", ("x", "context"))
     if "x" not in tensors:
         raise BadInputError("The request has no input named 'x'.")
@@ -88,16 +89,13 @@ def _datatype(values: np.ndarray) -> str:
     return {"l": "INT64", "q": "INT64", "f": "FP32", "d": "FP64"}.get(values.dtype.char, "BYTES")
 
 
-def _decode(body: bytes) -> dict[str, Any]:
+def decode(body: bytes) -> Any:
     try:
-        message = orjson.loads(body)
+        return orjson.loads(body)
     except orjson.JSONDecodeError as error:
         if word := _NOT_A_NUMBER.match(error.doc, error.pos):
             raise BadInputError(f"The request holds {word[0]}. Values must be finite.") from None
         raise BadInputError(f"The request is not valid JSON: {error}.") from None
-    if not isinstance(message, dict):
-        raise BadInputError("The request must be a JSON object with a list of 'inputs'.")
-    return message
 
 
 def _by_name(message: dict[str, Any], key: str, known: tuple[str, ...]) -> dict[str, dict]:

@@ -3,7 +3,6 @@
 import numpy as np
 
 from cueline.store.errors import CuelineError
-from cueline.store.manifest import Spec
 
 _MOST_CHANNELS = 4
 _LARGEST_CONTEXT = 1e30
@@ -56,16 +55,6 @@ def labels(y: np.ndarray, count: int) -> np.ndarray:
         row = fractional[0]
         raise BadInputError(f"y is {y[row]} in row {row}. Labels are whole numbers or text.")
     return y.astype(np.int64)
-
-
-def class_indices(y: np.ndarray, spec: Spec) -> np.ndarray:
-    names, rows = np.unique(y, return_inverse=True)
-    known = {str(name): index for index, name in enumerate(spec.classes)}
-    if unknown := [name for name in map(str, names) if name not in known]:
-        raise BadInputError(
-            f"y holds the label {unknown[0]!r}, but the source's are {', '.join(known)}."
-        )
-    return np.array([known[str(name)] for name in names])[rows]
 
 
 def _column(name: str, values: np.ndarray, count: int) -> np.ndarray:
