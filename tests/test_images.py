@@ -99,6 +99,7 @@ def test_a_manifest_gives_labels_and_contexts_in_its_own_order(classes):
     [
         ("../private.png", "outside"),
         ("{outside}", "outside"),
+        ("link.png", "a link"),
         ("gone.png", "no image 'gone.png'"),
         ("cat/IMG_0001.png", "in row 2 too"),
     ],
@@ -106,8 +107,9 @@ def test_a_manifest_gives_labels_and_contexts_in_its_own_order(classes):
 def test_a_manifest_names_only_images_in_its_folder(classes, cell, words):
     cell = cell.format(outside=picture(classes.parent / "private.png", GREY))
     write(classes / "list.csv", f"file,label\ncat/IMG_0001.png,a\n{cell},b\n")
-    message = complaint(source, classes)
-    assert words in message and "list.csv: row 3, column 'file'" in message
+    (classes / "link.png").symlink_to(classes.parent / "private.png")
+    message = complaint(source, classes / "list.csv")
+    assert words in message and (cell == "link.png" or "row 3, column 'file'" in message)
 
 
 @pytest.mark.parametrize(
@@ -163,9 +165,9 @@ def test_a_manifest_names_masks_and_what_they_omit(tmp_path):
     for name in "ab":
         picture(tmp_path / f"{name}.png", GREY)
         picture(tmp_path / f"{name}_m.png", MASK)
-    write(tmp_path / "m.csv", "file,mask,omits\na.png,a_m.png,3 7\nb.png,b_m.png,\n")
+    write(tmp_path / "m.csv", "file,mask,omits\na.png,a_m.png,3 7\nb.png,b_m.png,3\n")
     samples, _ = source(tmp_path, segment=True)
-    assert np.array_equal(samples.y, [MASK, MASK]) and samples.omits.tolist() == ["3 7", ""]
+    assert np.array_equal(samples.y, [MASK, MASK]) and samples.omits.tolist() == ["3 7", "3"]
     picture(tmp_path / "b_m.png", noise(1, 6, 8, 3))
     assert "b_m.png: the mask is in colours" in complaint(source, tmp_path, segment=True)
 

@@ -11,7 +11,7 @@ from cueline.daemon import config, digits
 from cueline.daemon.ops.project import Project
 from cueline.daemon.progress import Progress
 from cueline.daemon.serve.server import listen
-from cueline.daemon.stream.inbox import waiting_files
+from cueline.daemon.stream.arrivals import waiting_files
 from cueline.store.errors import CuelineError
 from cueline.store.records import Samples
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from cueline.daemon.ops.measures import Measures
 from cueline.daemon.ops.project import Project
-from cueline.daemon.stream.inbox import waiting_files
+from cueline.daemon.stream.arrivals import waiting_files
 from cueline.daemon.stream.plan import window_size
 from cueline.store.records import Event, Live, State, Version
 

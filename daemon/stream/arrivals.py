@@ -46,6 +46,10 @@ class Arrival:
         return False
 
 
+def waiting_files(folder: Path) -> list[str]:
+    return [entry.path for entry in walk(folder)]
+
+
 def scan(folder: Path) -> list[Arrival]:
     """The files, oldest first. One that is `unchanged` afterwards has been quiet for a second."""
     found, now = [], time.time()

@@ -18,7 +18,7 @@ from cueline.daemon.stream.read.manifests import Catalogue, Listing
 from cueline.daemon.stream.read.problems import IncompleteError
 from cueline.daemon.stream.read.rules import Rules
 from cueline.daemon.stream.read.table import Table
-from cueline.daemon.stream.read.walk import refuse_link_out, walk
+from cueline.daemon.stream.read.walk import refuse_link_out
 from cueline.daemon.stream.validate import BadInputError
 from cueline.daemon.text import printable
 from cueline.store.manifest import Spec
@@ -205,7 +205,3 @@ class Inbox:
         reason = printable(f"{path.name}: {reason}")
         target = set_aside(path, self._rejected, reason)
         self._store.events.add("rejected", printable(f"{reason} Moved to {target}."))
-
-
-def waiting_files(folder: Path) -> list[str]:
-    return [entry.path for entry in walk(folder)]

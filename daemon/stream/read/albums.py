@@ -13,7 +13,6 @@ from cueline.daemon.stream.read.images import Header
 from cueline.daemon.stream.read.problems import limit, naming, quoted
 from cueline.daemon.stream.read.roles import learn_roles
 from cueline.daemon.stream.read.rules import Reading, Rules
-from cueline.daemon.stream.read.walk import refuse_link_out
 from cueline.daemon.stream.validate import BadInputError
 from cueline.store.layout import ContextKind, Layout
 from cueline.store.records import Samples
@@ -32,7 +31,7 @@ def read_source(album: Album, rules: Rules) -> tuple[Reading, Layout]:
         with naming(listing.path.name):
             layout = learn_roles(listing.table, rules)
     album = truth.labelled_part(album, rules)
-    headers = [_header(frame, album) for frame in album.frames]
+    headers = [_header(frame) for frame in album.frames]
     shape = rules.shape or _usual_shape(headers, rules.data.image_side)
     reading = read_album(album, replace(rules, shape=shape), labelled=True)
     x = reading.samples.x
@@ -55,7 +54,6 @@ def read_album(album: Album, rules: Rules, labelled: bool) -> Reading:
     x, headers = np.empty((len(album.frames), *rules.shape), np.uint8), []
     for place, frame in enumerate(album.frames):
         with naming(frame.name):
-            refuse_link_out(frame.path, album.folder)
             x[place], header = frames.pixels(frame.path, rules)
         headers.append(header)
     context, kind = _contexts(album, headers, rules)
@@ -72,9 +70,8 @@ def context_of(frame: Frame, header: Header, rules: Rules) -> tuple[float, Conte
     return frames.own_context(frame.path.name, header, rules)
 
 
-def _header(frame: Frame, album: Album) -> Header:
+def _header(frame: Frame) -> Header:
     with naming(frame.name):
-        refuse_link_out(frame.path, album.folder)
         return images.read_header(frame.path)
 
 
@@ -113,6 +110,5 @@ def _masks(album: Album, headers: list[Header], shape: tuple[int, ...]) -> np.nd
     masks = []
     for path, header in zip(truth.mask_files(album), headers, strict=True):
         with naming(path.relative_to(album.folder).as_posix()):
-            refuse_link_out(path, album.folder)
             masks.append(images.read_mask(path, shape, header))
     return np.stack(masks)

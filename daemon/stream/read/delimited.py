@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
 
+from cueline.daemon.stream.read import images
 from cueline.daemon.stream.read.numbers import is_missing, is_number
 from cueline.daemon.stream.read.problems import IncompleteError, quoted
 from cueline.daemon.stream.read.rules import fold
@@ -19,7 +20,7 @@ log = logging.getLogger(__name__)
 _SEPARATORS = ",;\t|"
 _HEAD_ROWS = 100
 _HEAD_CHARACTERS = 2**18
-_SUMMARIES = ("total", "totals", "grand total", "sum", "mean", "average")
+_TOTALS = ("total", "totals", "grand total", "sum")
 
 Row = tuple[int, list[str]]
 
@@ -29,7 +30,9 @@ def read_delimited(text: str, expected: Collection[str], earlier: Sequence[str] 
 
     `earlier` is the header for rows that continue a table and so have none.
     """
-    rows = _rows(text, max(_SEPARATORS, key=lambda s: _neatness(text[:_HEAD_CHARACTERS], s)))
+    separator = max(_SEPARATORS, key=lambda each: _neatness(text[:_HEAD_CHARACTERS], each))
+    limit_cells(text.count(separator) + max(text.count("\n"), text.count("\r")))
+    rows = _rows(text, separator)
     if not (head := list(islice(rows, _HEAD_ROWS))):
         return Table([], [], [])
     names, head = _split_header(head, expected, earlier)
@@ -38,7 +41,6 @@ def read_delimited(text: str, expected: Collection[str], earlier: Sequence[str] 
         if cells[: len(names)] != names:  # A logger that restarts writes its header again.
             body.append(_fitted(number, cells, names))
             numbers.append(number)
-            limit_cells(len(body) * len(names))
     if body:
         _refuse_summary(numbers[-1], body)
     return Table(names, list(zip(*body, strict=True)) or [()] * len(names), numbers)
@@ -78,7 +80,7 @@ def _split_header(
         return list(earlier), head
     start = _header_place(lines, expected) + 1
     names = _trimmed(lines[start - 1])
-    if len(lines) > start + 1 and _are_units(lines[start], lines[start + 1]):
+    if len(lines) > start + 1 and _are_units(lines[start], lines[start + 1 :]):
         log.warning(
             "Left out row %d, which holds units: %s.", head[start][0], quoted(*lines[start])
         )
@@ -86,11 +88,15 @@ def _split_header(
     return names, head[start:]
 
 
-def _are_units(cells: list[str], below: list[str]) -> bool:
-    """Words above numbers, in a row that has no number or date of its own."""
-    above_numbers = [cell for cell, under in zip(cells, below, strict=False) if is_number(under)]
-    numberless = not any(is_number(cell) or cell[:2].isdigit() for cell in cells)
-    return numberless and not all(map(is_missing, above_numbers))
+def _are_units(cells: list[str], below: list[list[str]]) -> bool:
+    """Words above columns of numbers, in a row that has no number, date or image of its own."""
+    if any(is_number(c) or c[:1].isdigit() or c.lower().endswith(images.SUFFIXES) for c in cells):
+        return False
+    columns = zip(cells, zip(*below, strict=False), strict=False)
+    present = (
+        [c for c in under if not is_missing(c)] for cell, under in columns if not is_missing(cell)
+    )
+    return any(under and all(map(is_number, under)) for under in present)
 
 
 def _header_place(head: list[list[str]], expected: Collection[str]) -> int:
@@ -98,10 +104,10 @@ def _header_place(head: list[list[str]], expected: Collection[str]) -> int:
     filled = [sum(map(bool, cells)) for cells in head]
     usual = max(Counter(filled).items(), key=lambda pair: pair[::-1])[0]
 
-    def fitness(place: int) -> tuple[int, int]:
+    def fitness(place: int) -> tuple[bool, int, int]:
         known = len({fold(cell) for cell in head[place]}.intersection(expected))
-        index_column = not head[place][0]
-        return known, filled[place] if known else filled[place] + index_column >= usual
+        width = filled[place] + (not head[place][0])  # An index column has no name.
+        return known > 0 and width >= usual, known, width if known else width >= usual
 
     return max(range(len(head)), key=fitness)
 
@@ -121,5 +127,7 @@ def _fitted(number: int, cells: list[str], names: list[str]) -> list[str]:
 
 def _refuse_summary(number: int, body: list[list[str]]) -> None:
     word = next(filter(None, body[-1]))
-    if fold(word).rstrip(":") in _SUMMARIES and sum(word in cells for cells in body) == 1:
+    # In a full row, "average" is more likely a category.
+    words = _TOTALS if all(body[-1]) else (*_TOTALS, "mean", "average")
+    if fold(word).rstrip(":") in words and sum(word in cells for cells in body) == 1:
         raise BadInputError(f"row {number} is a summary ({quoted(word)}), not a sample. Remove it.")

@@ -35,10 +35,7 @@ class Album:
 
 def contents(folder: Path) -> list[Path]:
     paths = sorted(Path(entry.path) for entry in walk(folder))
-    for path in paths:
-        if path.is_symlink():
-            with naming(_name(path, folder)):
-                refuse_link_out(path, folder)
+    _refuse_links_out(paths, folder)
     return paths
 
 
@@ -63,7 +60,15 @@ def of_manifest(listing: Listing, rules: Rules) -> Album:
     folder = listing.path.parent
     found = sorted(filter(is_image, (Path(entry.path) for entry in walk(folder))))
     album = _album(folder, found, [listing], rules)
-    return Album(folder, [frame for frame in album.frames if frame.listing], album.masks, [listing])
+    frames = [frame for frame in album.frames if frame.listing]
+    _refuse_links_out([*(frame.path for frame in frames), *album.masks], folder)
+    return Album(folder, frames, album.masks, [listing])
+
+
+def _refuse_links_out(paths: list[Path], folder: Path) -> None:
+    for path in filter(Path.is_symlink, paths):
+        with naming(_name(path, folder)):
+            refuse_link_out(path, folder)
 
 
 def _listing(path: Path, folder: Path, rules: Rules) -> Listing | None:

@@ -30,7 +30,8 @@ def expected_names(rules: Rules) -> set[str]:
         *(data.columns or ()),
         *layout.context,
         *(() if rules.ignores_context else (data.context or "").split("+")),
-        *(layout.label, data.label, *LABEL_NAMES, "context", *TIME_NAMES, "file", "filename"),
+        *(layout.label, data.label, *LABEL_NAMES, "y", "context", *TIME_NAMES),
+        *("file", "filename", "image"),
     )
     return {fold(name) for name in names if name}
 
