@@ -2,6 +2,7 @@
 
 import io
 import math
+import os
 import tempfile
 import zipfile
 from collections.abc import Callable
@@ -10,7 +11,8 @@ import numpy as np
 import onnxruntime as ort
 
 from cueline.daemon.hush import hushed
-from cueline.store.blobs import weight_name
+from cueline.store.blobs import Blobs, weight_name
+from cueline.store.manifest import Manifest
 
 _MOST_VALUES = 2**18
 """Inputs go through a graph in batches of this size, which bounds its working memory."""
@@ -18,9 +20,13 @@ _MOST_VALUES = 2**18
 Run = Callable[[np.ndarray], np.ndarray]
 
 
+def needs_tensorflow(blobs: Blobs, manifest: Manifest) -> bool:
+    return any(_is_saved_model(blobs.get(graph)) for graph in manifest.graphs.values())
+
+
 class Graph:
     def __init__(self, graph: bytes, weights: list[np.ndarray], threads: int) -> None:
-        saved = is_saved_model(graph)
+        saved = _is_saved_model(graph)
         self._run, shape = _tensorflow(graph, weights) if saved else _onnx(graph, weights, threads)
         self._batch = max(1, _MOST_VALUES // math.prod(shape))
         self(np.zeros((1, *shape), np.float32))  # The first run is slow; no request should pay.
@@ -31,7 +37,7 @@ class Graph:
         return np.concatenate([self(x[i : i + self._batch]) for i in range(0, len(x), self._batch)])
 
 
-def is_saved_model(graph: bytes) -> bool:
+def _is_saved_model(graph: bytes) -> bool:
     """One is stored as a zip file; any other graph is ONNX."""
     return graph.startswith(b"PK")
 
@@ -51,6 +57,7 @@ def _onnx(graph: bytes, weights: list[np.ndarray], threads: int) -> tuple[Run, l
 
 
 def _tensorflow(graph: bytes, weights: list[np.ndarray]) -> tuple[Run, list[int]]:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     with tempfile.TemporaryDirectory() as folder, hushed():
         import tensorflow as tf
 

@@ -51,6 +51,8 @@ def test_plain_keras_loads_a_taught_segmenter(scenery):
     subprocess.run([sys.executable, "-c", PLAIN_KERAS], cwd=scenery.folder, check=True)
     expected = predict(scenery, lesson, "--cue-only")["probabilities"]
     assert np.allclose(np.load(scenery.folder / "out.npy"), expected, atol=1e-3)
+    ask(scenery, "export", 2, path := scenery.folder / "m.onnx")
+    assert np.allclose(run_onnx(path, {"x": lesson["x"].astype("f4")}), expected, atol=1e-3)
 
 
 def test_an_unknown_format_is_refused(fresh):

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from support import adapt, ask, cli, outputs, predict, reopen, request, running, save, scenes
 
+from cueline.daemon.graphs import needs_tensorflow
 from cueline.daemon.learn.examples import Examples
 from cueline.daemon.learn.segmentation import Segmentation
 from cueline.daemon.ops.init import init
@@ -22,7 +23,7 @@ def test_every_method_gains_as_it_gets_dark(scenery, monkeypatch, method):
     monkeypatch.setenv("CUELINE_LEARN__METHOD", method)
     day = scenes(0, 0, 20, seed=2)
     before = predict(scenery, day)["probabilities"]
-    adapt(reopen(scenery.folder), scenes(2.1, 8.5, 300))
+    adapt(reopen(scenery.folder), scenes(2.1, 8.5, 200))
     report = evaluate(scenery, DUSK)
     assert report["score"] > report["frozen"] + 0.1
     assert evaluate(scenery, DUSK, "--cue-only")["score"] > report["frozen"] + 0.1
@@ -40,6 +41,7 @@ def test_the_gate_leaves_a_still_scene_alone_and_holds_noise(scenery):
 
 
 def test_the_server_answers_with_masks(scenery):
+    assert not needs_tensorflow(scenery.store.blobs, scenery.store.versions.manifest(1))
     expected = predict(scenery, DUSK)
     with running(scenery, "serve") as (_, client):
         answers = outputs(client.post("infer", json=request(DUSK["x"], DUSK["context"], "UINT8")))

@@ -17,6 +17,7 @@ _NO_GROUND = (
     "No gap parts the classes in this source, so adapting without labels could do harm. "
     "cueline will serve version 1, and hold samples that drift (see gate.max_crowding)."
 )
+_HEAVY = "ONNX cannot express this model, so servers will load TensorFlow, and need more memory."
 _POOR_FIT = (
     "That is little better than guessing. If the model should know these samples, start again "
     "with --classes in the order of its outputs, or with --pixels."
@@ -66,6 +67,7 @@ def init(
     **given: Any,
 ) -> None:
     """Create a project in DIR. Version 1 is trained on the source, or is your own model."""
+    from cueline.daemon.graphs import needs_tensorflow
     from cueline.daemon.ops.init import init
 
     if not source and not model:
@@ -73,13 +75,16 @@ def init(
     ask = _ask_width if interactive() else None
     with progress_bar() as progress:
         project = init(folder, source, probes, _as_settings(given), ask, progress, model)
-    version = reports.show(project, 1) | {"domain_width": project.spec.domain_width}
+    version: reports.Report = reports.show(project, 1) | {"domain_width": project.spec.domain_width}
     emit(as_json, version, lambda version: _initialised(folder, project, version))
     score = version["measures"]["context"]["P"]
     if model and score is not None and score < (1 + 1 / 4) / len(version["classes"]):
         click.echo(_POOR_FIT, err=True)
-    if project.store.versions.manifest(1).crowding > project.settings.gate.max_crowding:
+    manifest = project.store.versions.manifest(1)
+    if manifest.crowding > project.settings.gate.max_crowding:
         click.echo(_NO_GROUND, err=True)
+    if needs_tensorflow(project.store.blobs, manifest):
+        click.echo(_HEAVY, err=True)
 
 
 def _as_settings(options: dict[str, Any]) -> dict[str, Any]:

@@ -37,7 +37,7 @@ def adopt(
 ) -> Adopted:
     settings = all_settings.model
     x = _trial_inputs(spec, source)
-    ranges = [settings.pixels or "0:255"]
+    ranges: list[str] = [settings.pixels or "0:255"]
     if settings.pixels is None and source and spec.is_image:
         ranges = list(PIXEL_RANGES)
     expected = {pixels: original.outputs(x, pixels) for pixels in ranges}
@@ -86,14 +86,20 @@ def _prepared(operation: keras.Operation) -> keras.Operation | None:
     if name.startswith("Rand") and name != "RandomCrop":
         return None
     if isinstance(operation, layers.Normalization):
-        # It does not notice when its weights are set, so they go into its configuration.
-        moments = {
-            key: np.squeeze(getattr(operation, key)).tolist() for key in ("mean", "variance")
-        }
-        return layers.Normalization.from_config(operation.get_config() | moments)
+        return _as_rescaling(operation)
     if isinstance(operation, keras.Layer):
         operation.dtype_policy = "float32"
     return operation
+
+
+def _as_rescaling(layer: layers.Normalization) -> keras.Layer:
+    """Normalization does not notice when its weights are set, and does not convert to ONNX."""
+    mean, variance = (
+        ops.convert_to_numpy(v)[0].astype(float) for v in (layer.mean, layer.variance)
+    )
+    spread = np.maximum(np.sqrt(variance), keras.config.epsilon())
+    scale, offset = (spread, mean) if layer.invert else (1 / spread, -mean / spread)
+    return layers.Rescaling(scale.tolist(), offset.tolist(), name=layer.name)
 
 
 def _to_logits(

@@ -32,6 +32,19 @@ def export_model(networks: Networks) -> bytes:
     return _graph(chain(networks.encoder, networks.head, keras.layers.Softmax()))
 
 
+def to_onnx(model: keras.Model, signature: list, scratch: str) -> onnx.ModelProto:
+    model.export(scratch, "onnx", verbose=False, input_signature=signature)
+    converted = onnx.load(scratch)
+    # The converter gives sizes as rounded ratios, and 3 pixels times 1.6666666 are 4, not 5.
+    ratios = {node.input[2] for node in converted.graph.node if node.op_type == "Resize"}
+    for tensor in converted.graph.initializer:
+        if tensor.name in ratios:
+            old = onnx.numpy_helper.to_array(tensor)
+            new = np.where(old % 1, np.nextafter(old, np.inf), old)
+            tensor.CopyFrom(onnx.numpy_helper.from_array(new, tensor.name))
+    return converted
+
+
 @contextmanager
 def quietly() -> Iterator[None]:
     """Converters log errors that their callers handle, and much else."""
@@ -71,8 +84,7 @@ def _graph(network: keras.Model) -> bytes:
     with tempfile.TemporaryDirectory() as folder, quietly():
         path = str(Path(folder) / "graph.onnx")
         with suppress(Exception):  # The converter and the runtime share no type of error.
-            wrapper.export(path, "onnx", verbose=False, input_signature=[signature])
-            graph = _with_external_weights(onnx.load(path), shapes)
+            graph = _with_external_weights(to_onnx(wrapper, [signature], path), shapes)
             if agree(Graph(graph, weights, threads=0)(x), expected):
                 return graph
         path = str(Path(folder) / "saved")

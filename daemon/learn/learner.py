@@ -162,7 +162,10 @@ class Learner:
             domain = replace(
                 domain, labelled=bench.labelled.save((memory.id, Examples.of(kept.x, labels)))
             )
-        manifest = frontier.with_domains(replace(domain, borrowed=False))
+        # Version 1's own domain shares the reference, or it would take any jump for another.
+        bare = (d for d in frontier.sources if d.labelled is None)
+        shared = (replace(d, memory=domain.memory, labelled=domain.labelled) for d in bare)
+        manifest = frontier.with_domains(*shared, replace(domain, borrowed=False))
         if not self._spec.is_image:
             manifest = replace(manifest, crowding=crowding(self._observe, kept.x, lesson.rng))
         cue = bench.cue.refit(manifest, [plan.domain], _CUE_PASSES * len(pool), lesson.rng)

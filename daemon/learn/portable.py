@@ -7,14 +7,12 @@ import keras
 import numpy as np
 from keras import KerasTensor, ops
 
-from cueline.daemon.learn.export import quietly
+from cueline.daemon.learn.export import quietly, to_onnx
 from cueline.daemon.learn.networks import Networks, stack
 from cueline.daemon.stream.axis import Axis
 from cueline.store.blobs import Blobs
 from cueline.store.errors import CuelineError
 from cueline.store.manifest import CANDIDATES, LEAST_WEIGHT, SURENESS, Manifest
-
-_EDGE_FORMATS = {".onnx": "onnx", ".tflite": "litert"}
 
 
 def routed_model(blobs: Blobs, manifest: Manifest, by_context: bool = False) -> keras.Model:
@@ -62,7 +60,10 @@ def _convert(model: keras.Model, path: Path) -> None:
     try:
         with quietly():
             signature = [specs] if len(specs) > 1 else specs
-            model.export(str(path), _EDGE_FORMATS[path.suffix], False, signature)
+            if path.suffix == ".onnx":
+                path.write_bytes(to_onnx(model, signature, str(path)).SerializeToString())
+            else:
+                model.export(str(path), "litert", verbose=False, input_signature=signature)
     except Exception as error:  # Converters raise many types.
         cause = str(error).strip().splitlines()[0][:200]
         raise CuelineError(f"{path.suffix} cannot hold this model ({cause}). Use .keras.") from None

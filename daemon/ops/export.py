@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from cueline.daemon.graphs import is_saved_model
+from cueline.daemon.graphs import needs_tensorflow
 from cueline.daemon.ops.project import Project
 from cueline.daemon.progress import Progress, silent
 from cueline.store.errors import CuelineError
@@ -23,8 +23,7 @@ def export(
         raise CuelineError(f"{output.name} must end in {', '.join(_ENDINGS)}: that is the format.")
     if not output.parent.is_dir():
         raise CuelineError(f"There is no folder {output.parent}.")
-    graphs = map(blobs.get, manifest.graphs.values())
-    if output.suffix.lower() == ".onnx" and any(map(is_saved_model, graphs)):
+    if output.suffix.lower() == ".onnx" and needs_tensorflow(blobs, manifest):
         raise CuelineError("ONNX cannot express this model. Use .keras.")
     progress("Exporting", 0, 1)
     from cueline.daemon.learn import portable

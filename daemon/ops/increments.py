@@ -100,7 +100,8 @@ class Increments:
     def _recent(self, turn: _Turn, plan: Plan, in_hand: float | None) -> Recent:
         pooled = max(self._window, _POOLED)
         steady = self._store.ledger.last_steady(turn.live.version, _LULL * pooled)
-        latest = None if in_hand is None else turn.frontier.domains[in_hand].model
+        adapted = self._store.versions.get(turn.live.version).method not in ("reference", "teach")
+        latest = turn.frontier.domains[in_hand].model if adapted and in_hand is not None else None
         under_way = plan.approach.start.model == latest and len(steady) < _LULL * pooled
         return Recent(planning.nearby(turn.frontier, plan, steady[-pooled:]), under_way)
 
