@@ -60,12 +60,15 @@ class Run:
         self.seconds += time.monotonic() - began
 
     def play(self, scenario: Scenario, seed: int) -> None:
-        np.savez(self.folder / "source.npz", **scenario.source)
         options = [f"--{name}={value}" for name, value in scenario.options.items()]
-        self.timed("init", ".", "--source", "source.npz", "--seed", seed, *options)
-        (self.folder / "source.npz").unlink()
+        with tempfile.TemporaryDirectory() as scratch:
+            if scenario.source:
+                options.append(
+                    f"--source={scenario.form(Path(scratch) / 'source', scenario.source)}"
+                )
+            self.timed("init", ".", "--seed", seed, *options)
         for number, file in enumerate(scenario.files, start=1):
-            np.savez(self.folder / "inbox" / f"{number}.npz", **_unlabelled(file))
+            scenario.form(self.folder / "inbox" / str(number), _unlabelled(file))
             self.timed("run", "--once")
             if scenario.score_each_file:
                 self.score(scenario, f", after file {number}")
@@ -74,16 +77,16 @@ class Run:
 
     def score(self, scenario: Scenario, suffix: str = "") -> None:
         for name, test in scenario.tests.items():
-            np.savez(self.folder / "test.npz", **_unlabelled(test))
+            file = scenario.form(self.folder / f"test {name}".replace(".", ","), _unlabelled(test))
             routing = ["--cue-only"] if name.startswith("cue") else []
-            answers = self.labels("--version=1"), self.labels(*routing)
+            answers = self.labels(file, "--version=1"), self.labels(file, *routing)
             self.scores[name + suffix] = [score(test["y"], found, scenario) for found in answers]
             if (label := scenario.watched) is not None:
                 own = [score(test["y"], found, scenario, [label]) for found in answers]
                 self.scores[f"{name}, class {label}"] = own
 
-    def labels(self, *options: str) -> np.ndarray:
-        self.cueline("predict", "test.npz", "--output", "out.npz", *options)
+    def labels(self, file: Path, *options: str) -> np.ndarray:
+        self.cueline("predict", file, "--output", "out.npz", *options)
         return np.load(self.folder / "out.npz")["label"]
 
     def account(self) -> str:

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+import forms
 import numpy as np
+from forms import Arrays
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 from cueline.daemon.digits import turn
 
-Arrays = dict[str, np.ndarray]
 SKEW = np.array([8, 8, 1, 1, 1, 1, 1, 1, 0.2, 0.2])
 
 
@@ -26,6 +27,7 @@ class Scenario:
     score_each_file: bool = False
     watched: int | None = None
     """A class whose own IoU is reported too."""
+    form: Callable[[Path, Arrays], Path] = forms.arrays
 
 
 def take(arrays: Arrays, rows: np.ndarray | slice) -> Arrays:
@@ -230,6 +232,12 @@ def keystroke(data: Path, _rng: np.random.Generator) -> Scenario:
     return real(recorded(data, "keystroke"), 200, {"domain-width": 200})
 
 
+def keystroke_table(data: Path, _rng: np.random.Generator) -> Scenario:
+    rows = recorded(data, "keystroke")
+    rows["y"] = np.array(["Ada", "Ben", "Cy", "Dot"])[np.unique(rows["y"], return_inverse=True)[1]]
+    return replace(real(rows, 200, {"domain-width": 200}), form=forms.table)
+
+
 def coil20(data: Path, _rng: np.random.Generator) -> Scenario:
     rows = recorded(data, "coil20")
     return real(rows, int((rows["context"] < 30).sum()), {"period": 360, "domain-width": 30}, True)
@@ -267,8 +275,10 @@ def sky(data: Path, rng: np.random.Generator, labelled_night: bool = False) -> S
     tests = {name: crops(part, 8, rng) for name, part in tests.items()}
     stream = crops(take(frames, ~test & ~day), 4, rng)
     source = crops(take(frames, ~test & (day | night if labelled_night else day)), 4, rng)
-    options = {"task": "segment", "period": 24, "domain-width": 2}
-    return Scenario(source, [] if labelled_night else [stream], tests, options)
+    options = {"task": "segment", "period": 24, "domain-width": 2, "time-zone": "UTC"}
+    return Scenario(
+        source, [] if labelled_night else [stream], tests, options, form=forms.photographs
+    )
 
 
 def camvid(data: Path, rng: np.random.Generator, dropped: float = 0, fill: int = 11) -> Scenario:
@@ -306,6 +316,7 @@ SCENARIOS: dict[str, Callable[[Path, np.random.Generator], Scenario]] = {
     "shuffled": shuffled,
     "week": week,
     "keystroke": keystroke,
+    "keystroke-table": keystroke_table,
     "coil20": coil20,
     "gas": gas,
     "elec2": elec2,

@@ -1,8 +1,10 @@
 import csv
 from datetime import datetime, timedelta
 
+import keras
 import numpy as np
 from guides import follow
+from PIL import Image
 from readers import picture, write
 from support import ask, reopen
 
@@ -16,6 +18,7 @@ def frames(folder, start, stop, count, rng, sorted_by_class=True):
     for hour in np.linspace(start, stop, count, endpoint=False):
         kind = str(rng.choice(list(shapes)))
         light = (40 + 180 * np.roll(shapes[kind], rng.integers(-1, 2), 1)) * (1 - (hour - 12) / 9)
+        light = 200 - 5 * abs(light) if hour > 21 else light  # A lamp behind the part.
         pixels = (light + rng.normal(0, 4, light.shape)).clip(0, 255).astype(np.uint8)
         name = f"{MIDNIGHT + timedelta(hours=hour):%Y%m%d_%H%M%S}.jpg"
         picture(folder / (kind if sorted_by_class else "") / name, pixels)
@@ -52,6 +55,31 @@ def test_the_camera_guide_works(tmp_path):
     assert ask(project, "ingest", tmp_path / "afternoon")["new"] == 0
     ask(project, "predict", tmp_path / "checked", "--output", tmp_path / "a.npz")
     assert np.load(tmp_path / "a.npz")["file"].tolist() == [row["file"] for row in answers]
+
+
+def test_the_model_guide_works(tmp_path):
+    rng = np.random.default_rng(0)
+    frames(tmp_path / "noon", 12, 13, 100, rng)
+    frames(tmp_path / "afternoon", 12, 17, 800, rng, sorted_by_class=False)
+    frames(tmp_path / "checked", 17, 17.2, 20, rng)
+    frames(tmp_path / "lamplit", 22, 22.2, 20, rng)
+    keras.utils.set_random_seed(0)
+    hidden = [keras.layers.Flatten(), keras.layers.Dense(16, activation="relu")]
+    model = keras.Sequential([keras.Input((16, 16, 1)), *hidden, keras.layers.Dense(2, "softmax")])
+    model.compile("adam", "sparse_categorical_crossentropy")
+    model.fit(*folder_as_arrays(tmp_path / "noon", 1 / 255), epochs=20, verbose=0)
+    model.save(tmp_path / "parts.keras")
+    follow("model.md", tmp_path)
+    exported = keras.saving.load_model(tmp_path / "parts" / "adapted.keras")
+    for name in ("checked", "lamplit"):
+        x, y = folder_as_arrays(tmp_path / name, 1.0)
+        assert (exported.predict_on_batch(x).argmax(1) == y).mean() > 0.9
+
+
+def folder_as_arrays(folder, scale):
+    paths = sorted(folder.rglob("*.jpg"))
+    x = np.stack([Image.open(path) for path in paths])[..., None] * scale
+    return x, np.array([path.parent.name == "washer" for path in paths], int)
 
 
 def test_the_sensor_guide_works(tmp_path):

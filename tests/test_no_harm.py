@@ -94,5 +94,5 @@ def test_a_context_that_steps_from_domain_to_domain_is_followed(project):
 
 
 def test_a_nearly_black_frame_is_not_taken_for_scaled_pixels(project):
-    body = json.dumps(request(np.eye(28, dtype=int)[None], datatype="UINT8")).encode()
+    body = json.loads(json.dumps(request(np.eye(28, dtype=int)[None], datatype="UINT8")))
     assert protocol.parse(body, project.spec).x.sum() == 28

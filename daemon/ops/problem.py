@@ -51,12 +51,13 @@ def from_source(path: Path, model: "Original | None", settings: Settings, ask: A
     source, layout = files.read_source(path, settings.data, stream.period, task == "segment", image)
     assert source.y is not None
     context = np.zeros(len(source)) if source.context is None else source.context
-    width, void = _domain_width(stream, float(np.ptp(context)), ask), settings.model.void
+    void = settings.model.void
     if task == "segment" and void is None:
         void = labels.usual_void(source.y)
     with naming(path.absolute().name):
         classes = _classes(labels.classes_in(source.y, void), model, settings)
         labels.require_class_count(classes, task)
+        width = _domain_width(stream, float(np.ptp(context)), ask)
         spec = Spec(source.x.shape[1:], classes, width, stream.period, 0, task, void, layout)
         source = labels.encode(replace(source, context=context), spec)
     _refuse_too_many_domains(spec, context)

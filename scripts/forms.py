@@ -1,0 +1,39 @@
+"""Writing a scenario's samples as an operator would have them. Each takes a path without ending."""
+
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+Arrays = dict[str, np.ndarray]
+
+
+def arrays(path: Path, samples: Arrays) -> Path:
+    np.savez(path, **samples)
+    return path.with_suffix(".npz")
+
+
+def table(path: Path, samples: Arrays) -> Path:
+    """Separated by semicolons, with decimal commas."""
+    columns = {"Context": samples["context"]}
+    columns |= {f"Key {number}": values for number, values in enumerate(samples["x"].T)}
+    cells = {name: [repr(v).replace(".", ",") for v in c.tolist()] for name, c in columns.items()}
+    if "y" in samples:
+        cells["Label"] = samples["y"].tolist()
+    rows = [cells, *zip(*cells.values(), strict=True)]
+    path.with_suffix(".csv").write_text("".join(";".join(row) + "\r\n" for row in rows))
+    return path.with_suffix(".csv")
+
+
+def photographs(path: Path, samples: Arrays) -> Path:
+    """JPEGs named by their time, a day apart to keep their order, with any masks beside them."""
+    for row, hour in enumerate(samples["context"]):
+        name = f"cam_{datetime(2020, 1, 1) + timedelta(row, hours=hour):%Y%m%d_%H%M%S}"
+        for folder, key, ending in (("images", "x", "jpg"), ("masks", "y", "png")):
+            if key in samples:
+                (path / folder).mkdir(parents=True, exist_ok=True)
+                Image.fromarray(samples[key][row]).save(
+                    path / folder / f"{name}.{ending}", quality=92
+                )
+    return path
