@@ -8,7 +8,7 @@ from keras import layers
 from cueline.daemon.learn.calls import Call, cuts
 from cueline.store.errors import CuelineError
 
-_MOST_WEIGHTS, _MOST_PRODUCTS = 5e6, 6e7
+_MOST_WEIGHTS, _MOST_PRODUCTS = 5e6, 3e7
 """What one domain's model may have, and may compute for a sample: a processor trains that in
 seconds, and each version stores it."""
 
