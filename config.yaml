@@ -124,9 +124,13 @@ serve:
   host: "127.0.0.1"
   # 0 picks a free one.
   port: 8000
+  # Processes that answer requests. Each loads the models for itself.
+  workers: 1
+  # A request that would wait longer than this for its turn gets a 503.
+  max_queue_seconds: 1
   # How many domain models stay loaded.
   cache: 64
-  # Larger requests are refused.
+  # Larger requests are refused, packed or unpacked.
   max_body_mib: 64
   # Holds the secret that ingest over HTTP asks for. It is made if missing.
   token_file: "state/token"

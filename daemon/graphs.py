@@ -4,6 +4,7 @@ import io
 import math
 import os
 import tempfile
+import time
 import zipfile
 from collections.abc import Callable
 
@@ -29,7 +30,12 @@ class Graph:
         saved = _is_saved_model(graph)
         self._run, shape = _tensorflow(graph, weights) if saved else _onnx(graph, weights, threads)
         self._batch = max(1, _MOST_VALUES // math.prod(shape))
-        self(np.zeros((1, *shape), np.float32))  # The first run is slow; no request should pay.
+        self.platform = "tensorflow_savedmodel" if saved else "onnx_onnxv1"
+        for _ in range(2):  # The first run is slow; no request should pay.
+            began = time.thread_time()
+            self(np.zeros((1, *shape), np.float32))
+        self.seconds = math.inf if saved else time.thread_time() - began
+        """What one sample takes. TensorFlow works on other threads, so its time is not known."""
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         if len(x) <= self._batch:

@@ -242,10 +242,14 @@ class ServeSettings(Section):
     """Loopback only: predictions need no token."""
     port: Annotated[int, Field(ge=0, le=65535)] = 8000
     """0 picks a free one."""
+    workers: Annotated[int, Field(ge=1, le=256)] = 1
+    """Processes that answer requests. Each loads the models for itself."""
+    max_queue_seconds: Positive = 1
+    """A request that would wait longer than this for its turn gets a 503."""
     cache: Count = 64
     """How many domain models stay loaded."""
     max_body_mib: Positive = 64
-    """Larger requests are refused."""
+    """Larger requests are refused, packed or unpacked."""
     token_file: Path = Path("state/token")
     """Holds the secret that ingest over HTTP asks for. It is made if missing."""
     learn_from_requests: bool = False

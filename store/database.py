@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
+import orjson
 import sqlalchemy as sa
 
 from cueline import migrations
@@ -19,7 +20,7 @@ _MOST_PARAMETERS = 5_000
 
 class Database:
     def __init__(self, url: sa.URL) -> None:
-        self.engine = sa.create_engine(url)
+        self.engine = sa.create_engine(url, json_deserializer=orjson.loads)
         self._open = threading.local()
         if self.engine.dialect.name == "sqlite":
             sa.event.listen(self.engine, "connect", _configure_sqlite)

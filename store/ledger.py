@@ -57,13 +57,13 @@ class Ledger:
         return self._db.rows(sa.select(control.c.streamed))[0].streamed
 
     def backlog(self) -> int:
-        return self._db.rows(sa.select(sa.func.count()).where(samples.c.state == State.QUEUED))[0][
-            0
-        ]
+        return self.count(State.QUEUED)
+
+    def count(self, state: State) -> int:
+        return self._db.rows(sa.select(sa.func.count()).where(samples.c.state == state))[0][0]
 
     def counts(self) -> dict[State, int]:
-        rows = self._db.rows(sa.select(samples.c.state, sa.func.count()).group_by(samples.c.state))
-        return dict.fromkeys(State, 0) | {State(state): count for state, count in rows}
+        return {state: self.count(state) for state in State}
 
     def queues(self) -> list[Queue]:
         offset = samples.c.offset

@@ -1,15 +1,19 @@
 """Versions, their probe scores, and the history of the live pointer."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import asdict
+from functools import lru_cache
 
+import numpy as np
+import orjson
 import sqlalchemy as sa
 
 from cueline.store.blobs import Blobs
 from cueline.store.database import Database
 from cueline.store.errors import ConflictError, NotFoundError
 from cueline.store.manifest import Domain, Manifest
-from cueline.store.records import Draft, Live, Scores, Version
+from cueline.store.records import Draft, Live, Version
 from cueline.store.tables import live_history, metrics, sightings, versions
 
 _LATEST_MOVE = sa.select(live_history).order_by(live_history.c.id.desc()).limit(1)
@@ -20,13 +24,23 @@ class Versions:
     def __init__(self, db: Database, blobs: Blobs) -> None:
         self._db = db
         self._blobs = blobs
+        self._manifest = lru_cache(4)(lambda key: Manifest.from_bytes(blobs.get(key)))
 
     def all(self) -> dict[int, Version]:
-        rows = self._db.rows(sa.select(versions).order_by(versions.c.id))
-        return {row.id: Version(**row._mapping) for row in rows}
+        """Without their settings and libraries, which are most of their size; `get` has those."""
+        columns = {c.name: c for c in versions.c if c.name not in ("settings", "libraries")}
+        rows = self._db.rows(sa.select(*columns.values()).order_by(versions.c.id))
+        return {row[0]: Version(**dict(zip(columns, row, strict=True))) for row in rows}
 
     def count(self) -> int:
         return self._db.rows(sa.select(sa.func.count()).select_from(versions))[0][0]
+
+    def verdicts(self) -> dict[tuple[str, str], int]:
+        """How many versions after the first there are, by method and verdict."""
+        passed = (sa.cast(versions.c.reasons, sa.Text) == "[]").label("passed")
+        query = sa.select(versions.c.method, passed, sa.func.count()).where(versions.c.id > 1)
+        rows = self._db.rows(query.group_by(versions.c.method, passed))
+        return {(method, "passed" if ok else "refused"): count for method, ok, count in rows}
 
     def get(self, version: int) -> Version:
         query = sa.select(versions).where(versions.c.id == version)
@@ -35,7 +49,7 @@ class Versions:
         return Version(**rows[0]._mapping)
 
     def manifest(self, version: int) -> Manifest:
-        return Manifest.from_bytes(self._blobs.get(self.get(version).manifest))
+        return self._manifest(self.get(version).manifest)
 
     def frontier(self, version: int) -> Manifest:
         """The version's manifest, extended by the context that it was since found to fit."""
@@ -58,16 +72,24 @@ class Versions:
             self._db.execute(sightings.delete().filter_by(**key))
             self._db.execute(sightings.insert().values(**key, **reach))
 
-    def scores(self) -> dict[int, Scores]:
-        return {
-            version: {routing: dict(pairs) for routing, pairs in scores.items()}
-            for version, scores in self._db.rows(sa.select(metrics))
-        }
+    def score_table(
+        self, ids: Sequence[int], routings: Sequence[str]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The probed domains, and the scores on them by version and routing."""
+        texts = dict(
+            self._db.rows(sa.select(metrics.c.version, sa.cast(metrics.c.scores, sa.Text)))
+        )
+        domains = np.array([domain for domain, _ in orjson.loads(texts[1]).get(routings[0], ())])
+        table = np.empty((len(ids), len(routings), len(domains)))
+        for row, version in enumerate(ids if len(domains) else ()):
+            scores = orjson.loads(texts[version])
+            table[row] = [[score for _, score in scores[routing]] for routing in routings]
+        return domains, table
 
     def add(self, draft: Draft, parent: int | None) -> int:
         manifest = self._blobs.put(draft.manifest.to_bytes())
         # JSON keys are text, so the domains go in as pairs.
-        scores = {routing: list(by_domain.items()) for routing, by_domain in draft.scores.items()}
+        scores = {routing: sorted(by_domain.items()) for routing, by_domain in draft.scores.items()}
         fields = asdict(draft.account) | {"manifest": manifest, "created_at": time.time()}
         with self._db.write():
             version = self._db.insert(versions, parent=parent, **fields)

@@ -65,6 +65,8 @@ def tensor(**changes):
         (tensor(shape=[2, 3], data=[[1, 2], [3, 4], [5, 6]]), "nested as [3, 2]"),
         (tensor(shape=[2, 3], data=[[1, 2, 3], [4]]), "uneven nesting"),
         (tensor(datatype="BYTES"), "datatype 'BYTES'"),
+        (tensor(parameters={"binary_data_size": 12}), "0 bytes are left"),
+        (tensor(parameters=[1]), "must be an object"),
         (tensor(datatype="UINT8", data=[1, 2, 300]), "datatype UINT8"),
         (tensor(data=[1, "2", 3]), "text"),
         (tensor(data=[1, float("nan"), 3]), "NaN"),

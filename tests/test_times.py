@@ -31,7 +31,7 @@ def berlin(path, period, *contexts, **data):
 )
 def test_a_time_of_day_is_the_wall_clock_in_the_named_zone(tmp_path, text):
     _, spec = berlin(tmp_path, 24, "2024-01-01 12:00")
-    assert files.decode_context(text, spec, DATA) % 24 == 18.5
+    assert files.decode_contexts([text], spec, DATA)[0] % 24 == 18.5
 
 
 def test_laps_stay_apart_and_a_week_starts_on_monday(tmp_path):
@@ -52,7 +52,7 @@ def test_the_zone_of_init_is_recorded(tmp_path, monkeypatch):
     monkeypatch.setattr("tzlocal.get_localzone_name", lambda: "Asia/Tokyo")
     _, spec = source(table(tmp_path, "2024-01-01 12:00"), 24, time_zone=None)
     monkeypatch.undo()
-    assert files.decode_context("2024-01-01T00:00Z", spec, DATA) % 24 == 9
+    assert files.decode_contexts(["2024-01-01T00:00Z"], spec, DATA)[0] % 24 == 9
 
 
 @pytest.mark.parametrize(

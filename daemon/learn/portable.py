@@ -81,15 +81,13 @@ def _by_cue(logits: KerasTensor, manifest: Manifest) -> tuple[list[float], Keras
 def _by_context(context: KerasTensor, manifest: Manifest) -> tuple[list[float], KerasTensor]:
     """The axis as stretches that meet halfway between centres, and a 1 for the context's."""
     axis, centres = Axis.of(manifest.spec), np.array(list(manifest.domains))
-    owners, places = centres, centres
+    stretches = axis.stretches(centres)
     if axis.period:
         context = context - ops.floor(context / axis.period) * axis.period
-        owners = np.concatenate([centres[-1:], centres, centres[:1]])
-        places = np.concatenate([centres[-1:] - axis.period, centres, centres[:1] + axis.period])
-    middles = (places[:-1] + places[1:]) / 2
-    goes_up = centres[axis.nearest(middles, centres)] == owners[1:]
-    edges = middles.astype(np.float32)
-    edges = np.where(goes_up, edges, np.nextafter(edges, np.inf))
+    # Rounded up, each edge parts the float32 contexts exactly as the server's does.
+    edges = stretches.edges.astype(np.float32)
+    edges = np.where(edges < stretches.edges, np.nextafter(edges, np.inf), edges)
     far = np.finfo(np.float32).max
     starts, ends = np.append(-far, edges)[None], np.append(edges, far)[None]
-    return owners.tolist(), ops.cast(ops.logical_and(context >= starts, context < ends), "float32")
+    inside = ops.logical_and(context >= starts, context < ends)
+    return centres[stretches.owners].tolist(), ops.cast(inside, "float32")

@@ -30,7 +30,7 @@ class Tally:
         return sorted(domain for domain, counts in self._counts.items() if counts.any())
 
     def score(self, domain: float | None = None) -> float:
-        return mean(self.iou(domain)) if self._per_pixel else self.accuracy(domain)
+        return float(mean(self.iou(domain))) if self._per_pixel else self.accuracy(domain)
 
     def accuracy(self, domain: float | None = None) -> float:
         right, true, _ = self._of(domain)

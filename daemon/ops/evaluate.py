@@ -86,7 +86,7 @@ def _by_domain(project: Project, samples: Samples, tally: Tally, frozen: Tally) 
 def _by_class(spec: Spec, tally: Tally, ranking: Ranking) -> dict[str, Any]:
     precisions = ranking.average_precision()
     return {
-        "average_precision": mean(precisions),
+        "average_precision": float(mean(precisions)),
         "classes": [
             {"class": name, **plain(iou=iou, average_precision=precision)}
             for name, iou, precision in zip(spec.classes, tally.iou(), precisions, strict=True)

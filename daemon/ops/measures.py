@@ -1,7 +1,6 @@
 """The thesis's measures for every version, from the probe scores in the store."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,65 +10,64 @@ from cueline.store.records import Version
 from cueline.store.store import Store
 
 ROUTINGS = ("context", "cue", "newest")
+_NOWHERE = -1
 
-
-@dataclass(frozen=True)
-class _Standing:
-    """Where one version stands. Scores are by routing, then by probed domain."""
-
-    current: np.ndarray
-    in_domain: np.ndarray
-    """P_i: each domain's score at the end of adaptation's first stay there."""
-    completed: np.ndarray
+Values = dict[str, float | None]
 
 
 class Measures:
+    """Its arrays go by version, then routing, then probed domain."""
+
     def __init__(self, store: Store, versions: Mapping[int, Version]) -> None:
-        scores = store.versions.scores()
-        self._versions = versions
-        self.domains = np.array(sorted(scores[1].get("context", ())))
+        self._rows = {number: row for row, number in enumerate(versions)}
+        self.domains, self._current = store.versions.score_table(list(versions), ROUTINGS)
         self._is_source = np.isin(self.domains, list(store.versions.manifest(1).domains))
-        self._standings: dict[int, _Standing] = {}
-        for version in versions.values():
-            table = [[scores[version.id][r][d] for d in self.domains.tolist()] for r in ROUTINGS]
-            self._standings[version.id] = self._advance(version, np.array(table))
-        self._frozen = self._standings[1].current[0]
+        self._frozen = self._current[0, 0]
         self._gaps = thesis.domain_gap(self._frozen, self._is_source)
+        columns = {domain: column for column, domain in enumerate(self.domains.tolist())}
+        own = np.array([columns.get(version.domain, _NOWHERE) for version in versions.values()])
+        self._own = (own[:, None] == np.arange(len(columns)))[:, None]
+        self._own[[version.domain is None for version in versions.values()]] = self._is_source
+        first = self._completing(versions, own.tolist())[:, None]
+        # P_i: each domain's score at the end of adaptation's first stay there.
+        self._in_domain = np.where(first < 0, np.nan, np.take_along_axis(self._current, first, 0))
 
     def scores(self, version: int) -> dict[str, list[float]]:
         """The version's score on each of `domains`, by routing."""
-        return dict(zip(ROUTINGS, self._standings[version].current.tolist(), strict=True))
+        return dict(zip(ROUTINGS, self._current[self._rows[version]].tolist(), strict=True))
 
-    def of_version(self, version: int) -> dict[str, dict[str, float | None]]:
+    def of_versions(self) -> dict[int, dict[str, Values]]:
         """By routing. P, DG and DA concern the version's own domain, CF the source's."""
-        standing, domain = self._standings[version], self._versions[version].domain
-        own = self._is_source if domain is None else self.domains == domain
-        reached = ~np.isnan(standing.in_domain[0])
-        return {
-            routing: plain(
-                P=thesis.mean(current[own]),
-                DG=thesis.mean(self._gaps[own]),
-                DA=thesis.mean(thesis.domain_adaptation(current, self._frozen)[own]),
-                CF=thesis.mean(thesis.forgetting(in_domain, current)[self._is_source]),
-                f_F=thesis.fray(in_domain, current, reached & ~own),
-                f_C=thesis.continuity(current, reached),
-                f_K=thesis.built_knowledge(current),
-            )
-            for routing, current, in_domain in zip(
-                ROUTINGS, standing.current, standing.in_domain, strict=True
-            )
+        current, in_domain, own = self._current, self._in_domain, self._own
+        reached = ~np.isnan(in_domain)
+        table = {
+            "P": thesis.mean(current, own),
+            "DG": thesis.mean(np.broadcast_to(self._gaps, current.shape), own),
+            "DA": thesis.mean(thesis.domain_adaptation(current, self._frozen), own),
+            "CF": thesis.mean(thesis.forgetting(in_domain, current), self._is_source),
+            "f_F": thesis.fray(in_domain, current, reached & ~own),
+            "f_C": thesis.continuity(current, reached),
+            "f_K": thesis.built_knowledge(current),
         }
+        values = np.stack(list(table.values()), -1).reshape(-1, len(table))
+        rows = iter(
+            [dict(zip(table, row)) for row in np.where(np.isnan(values), None, values).tolist()]
+        )
+        return {number: dict(zip(ROUTINGS, rows)) for number in self._rows}  # noqa: B905
 
     def of_domains(self, version: int) -> list[dict[str, Any]]:
         """Each probed domain as it stands under the version."""
-        standing = self._standings[version]
-        adaptation = thesis.domain_adaptation(standing.in_domain[0], self._frozen)
-        forgetting = thesis.forgetting(standing.in_domain, standing.current)
+        current, in_domain = (
+            self._current[self._rows[version]],
+            self._in_domain[self._rows[version]],
+        )
+        adaptation = thesis.domain_adaptation(in_domain[0], self._frozen)
+        forgetting = thesis.forgetting(in_domain, current)
         return [
             plain(
                 domain=domain,
                 frozen=self._frozen[i],
-                P=standing.in_domain[0, i],
+                P=in_domain[0, i],
                 DG=self._gaps[i],
                 DA=adaptation[i],
             )
@@ -77,15 +75,21 @@ class Measures:
             for i, domain in enumerate(self.domains)
         ]
 
-    def _advance(self, version: Version, current: np.ndarray) -> _Standing:
-        if version.parent is None:
-            return _Standing(current, np.where(self._is_source, current, np.nan), self._is_source)
-        parent = self._standings[version.parent]
-        own = self.domains == version.domain
-        completed = parent.completed | (~np.isnan(parent.in_domain[0]) & ~own)
-        return _Standing(current, np.where(own & ~completed, current, parent.in_domain), completed)
+    def _completing(self, versions: Mapping[int, Version], own: list[int]) -> np.ndarray:
+        """For each version and domain, the row of the ancestor that ended the first stay there."""
+        rows = np.empty((len(versions), len(self.domains)), np.intp)
+        rows[0] = np.where(self._is_source, 0, _NOWHERE)
+        staying = [_NOWHERE] * len(versions)
+        for row, version in enumerate(versions.values()):
+            if version.parent is None:
+                continue
+            parent, column = self._rows[version.parent], own[row]
+            rows[row] = rows[parent]
+            if column != _NOWHERE and (column == staying[parent] or rows[row, column] == _NOWHERE):
+                rows[row, column], staying[row] = row, column
+        return rows
 
 
-def plain(**values: float) -> dict[str, float | None]:
+def plain(**values: float | np.ndarray) -> Values:
     """For JSON, where a measure that is not defined is null."""
     return {name: None if value != value else float(value) for name, value in values.items()}

@@ -58,7 +58,7 @@ def held(project: Project) -> list[Report]:
 
 def history(project: Project) -> list[Report]:
     live, versions, measures = _snapshot(project)
-    return [_summary(version, live, measures) for version in versions.values()]
+    return _summaries(live, versions, measures)
 
 
 def show(project: Project, number: int) -> Report:
@@ -66,7 +66,7 @@ def show(project: Project, number: int) -> Report:
     version = store.versions.get(number)
     live, _, measures = _snapshot(project)
     manifest = store.versions.manifest(number)
-    return _summary(version, live, measures) | {
+    return _summary(version, live, measures.of_versions()[number]) | {
         "seed": version.seed,
         "settings": version.settings,
         "libraries": version.libraries,
@@ -79,16 +79,14 @@ def show(project: Project, number: int) -> Report:
 
 def metrics(project: Project) -> Report:
     live, versions, measures = _snapshot(project)
+    summaries = _summaries(live, versions, measures)
     return {
         "live": live,
         "metric": project.spec.metric,
         "probed_domains": measures.domains.tolist(),
         "domains": measures.of_domains(live),
-        "measures": measures.of_version(live),
-        "versions": [
-            _summary(version, live, measures) | {"scores": measures.scores(version.id)}
-            for version in versions.values()
-        ],
+        "measures": next(summary["measures"] for summary in summaries if summary["live"]),
+        "versions": [s | {"scores": measures.scores(s["version"])} for s in summaries],
     }
 
 
@@ -103,7 +101,11 @@ def _snapshot(project: Project) -> tuple[int, dict[int, Version], Measures]:
     return live, versions, Measures(project.store, versions)
 
 
-def _summary(version: Version, live: int, measures: Measures) -> Report:
+def _summaries(live: int, versions: dict[int, Version], measures: Measures) -> list[Report]:
+    return [_summary(versions[v], live, values) for v, values in measures.of_versions().items()]
+
+
+def _summary(version: Version, live: int, measures: Report) -> Report:
     fields = ("parent", "method", "domain", "started_from", "restored_from", "verdict", "reasons",
               "samples", "passed_over", "context_low", "context_high", "seconds")  # fmt: skip
     return {
@@ -111,7 +113,7 @@ def _summary(version: Version, live: int, measures: Measures) -> Report:
         "live": version.id == live,
         **{name: getattr(version, name) for name in fields},
         "created_at": _time(version.created_at),
-        "measures": measures.of_version(version.id),
+        "measures": measures,
         "label_free": version.readings,
     }
 

@@ -2,11 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
 
 from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.schedule import Schedule
 from cueline.daemon.progress import Progress, silent
 from cueline.daemon.serve.server import Server
+from cueline.daemon.settings import Settings
+from cueline.store.store import Store
 
 _NICENESS = 5
 """Requests come first, yet training is not starved on a busy machine."""
@@ -31,4 +35,8 @@ def server(project: Project, port: int | None = None) -> Server:
     if port is not None:
         serve = settings.serve.model_copy(update={"port": port})
         settings = settings.model_copy(update={"serve": serve})
-    return Server(project.store, settings, project.token())
+    return Server(partial(_open_store, project.folder, settings), settings, project.token())
+
+
+def _open_store(folder: Path, settings: Settings) -> Store:
+    return Project(folder, settings).store

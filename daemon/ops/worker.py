@@ -1,8 +1,6 @@
 """The training process. It is spawned, since TensorFlow hangs in a fork, and safe to kill."""
 
 import multiprocessing
-import os
-import signal
 import threading
 import traceback
 from collections.abc import Callable
@@ -14,6 +12,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from cueline.daemon.children import become_child
 from cueline.daemon.ops.project import Project
 from cueline.daemon.settings import Settings
 from cueline.store.errors import CuelineError
@@ -74,14 +73,10 @@ class Worker:
 
 
 def _work(pipe: Connection, folder: Path, settings: Settings, token: str, niceness: int) -> None:
+    become_child(niceness)
     from cueline.daemon.ops.increments import Increments
 
-    # A terminal or service manager signals the whole group; the parent decides what follows.
-    for stop_signal in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop_signal, signal.SIG_IGN)
-    os.nice(niceness)
     threadpool_limits(1)  # NumPy's idle threads spin, on cores that TensorFlow needs.
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
     increments = Increments(Project(folder, settings), token)
     with suppress(EOFError, ConnectionError):
         while True:
@@ -97,10 +92,3 @@ def _outcome(method: Callable[..., Any], arguments: tuple) -> tuple[Any, str | N
     except Exception as error:
         traceback.print_exc()
         return None, f"{type(error).__name__}: {error}"
-
-
-def _exit_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    parent.join()
-    os._exit(1)

@@ -11,7 +11,10 @@ from cueline.daemon.serve.runtime import Runtime
 from cueline.store.store import Store
 
 log = logging.getLogger(__name__)
-_POLL_SECONDS = 0.05
+_POLL_SECONDS = 0.01
+_SPARE_MODELS = 4
+"""Models of earlier versions that stay loaded, so that a short rollback loads nothing."""
+_OTHER_MODELS = 16
 _RETRY_SECONDS = 2.0
 
 
@@ -19,7 +22,9 @@ class Follower:
     def __init__(self, store: Store, cache: int) -> None:
         self._store = store
         self._runtime = Runtime(store.blobs, cache)
-        self.router = lru_cache(16)(self._router)
+        # Apart, so that asking for old versions never unloads the live one's models.
+        others = Runtime(store.blobs, min(cache, _OTHER_MODELS))
+        self.other = lru_cache(16)(lambda version: self._router(version, others))
         self.live = self._load(store.versions.live().version)
         """A request reads this once, and so keeps one version throughout."""
 
@@ -51,9 +56,9 @@ class Follower:
             self.live = self._load(version)
 
     def _load(self, version: int) -> Router:
-        router = self.router(version)
-        router.warm()
+        router = self._router(version, self._runtime)
+        self._runtime.trim(router.warm() + _SPARE_MODELS)
         return router
 
-    def _router(self, version: int) -> Router:
-        return Router(version, self._store.versions.manifest(version), self._runtime)
+    def _router(self, version: int, runtime: Runtime) -> Router:
+        return Router(version, self._store.versions.manifest(version), runtime)

@@ -7,8 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from cueline.daemon.stream.axis import Axis
-from cueline.daemon.stream.batch import needs_context
-from cueline.daemon.stream.ingest import ingest_together
+from cueline.daemon.stream.ingest import ingest_together, needs_context
 from cueline.daemon.stream.validate import BadInputError
 from cueline.store.manifest import Spec
 from cueline.store.records import Samples

@@ -1,7 +1,5 @@
-"""The JSON bodies of the Open Inference Protocol (KServe V2)."""
+"""The messages of the Open Inference Protocol (KServe V2), with its binary tensor extension."""
 
-import array
-import math
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -9,59 +7,86 @@ from typing import Any
 import numpy as np
 import orjson
 
+from cueline.daemon.serve import tensors
 from cueline.daemon.serve.router import Prediction, Router
+from cueline.daemon.settings import DataSettings
 from cueline.daemon.stream import validate
 from cueline.daemon.stream.validate import BadInputError
 from cueline.store.manifest import Spec
+from cueline.store.records import Samples
 
-_WHOLE = {
-    f"{sign}INT{bits}": np.iinfo(f"{sign.lower()}int{bits}")
-    for sign in ("", "U")
-    for bits in (8, 16, 32, 64)
-}
-_DATATYPES = ("FP16", "FP32", "FP64", *_WHOLE)
-_OUTPUTS = ("label", "probabilities", "domain")
-_JSON_TYPES: dict[type, str] = {str: "text", list: "uneven nesting", dict: "an object"}
+JSON_LENGTH = "inference-header-content-length"
+"""The header that says where a body's JSON ends and its binary tensors begin."""
+OUTPUTS = ("label", "probabilities", "domain")
 _NOT_A_NUMBER = re.compile(r"-?(NaN|Infinity)")
+_MOST_LISTS = 2**20
+"""An empty list is 2 bytes of JSON, but 56 of memory."""
 
 
 @dataclass(frozen=True)
-class Request:
-    x: np.ndarray
-    context: np.ndarray | None
-    outputs: tuple[str, ...]
+class Wish:
+    """How a request wants its answer."""
+
+    outputs: dict[str, bool]
+    """For each one that is asked for, whether it is to be binary."""
     id: str | None
 
 
-def parse(message: Any, spec: Spec) -> Request:
+@dataclass(frozen=True)
+class Reply:
+    body: bytes
+    json_length: int | None = None
+    """Set if binary tensors follow the JSON."""
+
+
+def parse(
+    body: bytes, json_length: int | None, spec: Spec, data: DataSettings
+) -> tuple[Samples, Wish]:
+    if json_length is None:
+        return parse_message(decode(body), spec, data)
+    if json_length > len(body):
+        raise BadInputError("Inference-Header-Content-Length is longer than the body.")
+    return parse_message(decode(body[:json_length]), spec, data, memoryview(body)[json_length:])
+
+
+def parse_message(
+    message: Any, spec: Spec, data: DataSettings, binary: memoryview | None = None
+) -> tuple[Samples, Wish]:
     if not isinstance(message, dict):
         raise BadInputError("The request must be a JSON object with a list of 'inputs'.")
-    tensors = _by_name(message, "inputs", ("x", "context"))
-    if "x" not in tensors:
+    inputs = _inputs(_by_name(message, "inputs", ("x", "context")), binary or memoryview(b""))
+    if "x" not in inputs:
         raise BadInputError("The request has no input named 'x'.")
-    x = validate.inputs(_tensor(tensors["x"]), spec.shape)
-    context = tensors.get("context")
+    x, context = validate.inputs(inputs["x"], spec.shape), inputs.get("context")
+    if context is not None and context.dtype == object:
+        from cueline.daemon.stream.files import decode_contexts
+
+        context = decode_contexts(context.ravel().tolist(), spec, data)
     if not isinstance(request_id := message.get("id"), str | None):
         raise BadInputError("id must be text.")
-    return Request(
-        x,
-        None if context is None else validate.contexts(_tensor(context), len(x)),
-        tuple(_by_name(message, "outputs", _OUTPUTS)) or _OUTPUTS,
-        request_id,
-    )
+    usual = _parameters(message).get("binary_data_output", False)
+    asked = _by_name(message, "outputs", OUTPUTS)
+    outputs = {name: bool(_parameters(o).get("binary_data", usual)) for name, o in asked.items()}
+    samples = Samples(x, None if context is None else validate.contexts(context, len(x)))
+    return samples, Wish(outputs or dict.fromkeys(OUTPUTS, bool(usual)), request_id)
 
 
-def response(name: str, version: int, request: Request, prediction: Prediction) -> bytes:
-    outputs = []
-    for output in request.outputs:
+def reply(name: str, version: int, wish: Wish, prediction: Prediction) -> Reply:
+    outputs, parts = [], []
+    for output, binary in wish.outputs.items():
         values = getattr(prediction, output)
-        datatype = _datatype(values)
-        data = values.tolist() if datatype == "BYTES" else values.ravel()
-        outputs.append({"name": output, "datatype": datatype, "shape": values.shape, "data": data})
+        tensor = {"name": output, "datatype": tensors.datatype(values), "shape": values.shape}
+        if binary:
+            parts.append(tensors.packed(values))
+            tensor["parameters"] = {"binary_data_size": len(parts[-1])}
+        else:
+            tensor["data"] = values.ravel().tolist() if values.dtype.kind == "U" else values.ravel()
+        outputs.append(tensor)
     message = {"model_name": name, "model_version": str(version), "outputs": outputs}
-    if request.id is not None:
-        message["id"] = request.id
-    return orjson.dumps(message, option=orjson.OPT_SERIALIZE_NUMPY)
+    if wish.id is not None:
+        message["id"] = wish.id
+    text = orjson.dumps(message, option=orjson.OPT_SERIALIZE_NUMPY)
+    return Reply(b"".join([text, *parts]), len(text)) if parts else Reply(text)
 
 
 def metadata(name: str, router: Router) -> dict[str, Any]:
@@ -72,24 +97,25 @@ def metadata(name: str, router: Router) -> dict[str, Any]:
     return {
         "name": name,
         "versions": [str(router.version)],
-        "platform": "onnxruntime_onnx",
+        "platform": router.trunk.platform,
         "inputs": [
             tensor("x", "UINT8" if spec.is_image else "FP32", *spec.shape),
-            tensor("context", "FP64"),
+            tensor("context", "FP64") | {"optional": True},
         ],
         "outputs": [
-            tensor("label", _datatype(router.classes), *spec.output_shape[:-1]),
+            tensor("label", tensors.datatype(router.classes), *spec.output_shape[:-1]),
             tensor("probabilities", "FP32", *spec.output_shape),
             tensor("domain", "FP64"),
         ],
+        "parameters": {"classes": orjson.dumps(spec.classes).decode()},
     }
 
 
-def _datatype(values: np.ndarray) -> str:
-    return {"l": "INT64", "q": "INT64", "f": "FP32", "d": "FP64"}.get(values.dtype.char, "BYTES")
-
-
 def decode(body: bytes) -> Any:
+    if len(body) > _MOST_LISTS and body.count(b"[") + body.count(b"{") > max(
+        _MOST_LISTS, len(body) // 7
+    ):
+        raise BadInputError("The request has too many lists. Send its data flat, or as binary.")
     try:
         return orjson.loads(body)
     except orjson.JSONDecodeError as error:
@@ -98,52 +124,38 @@ def decode(body: bytes) -> Any:
         raise BadInputError(f"The request is not valid JSON: {error}.") from None
 
 
+def _inputs(named: dict[str, dict], binary: memoryview) -> dict[str, np.ndarray]:
+    """Binary tensors follow one another in the order of the inputs."""
+    found = {}
+    for name, tensor in named.items():
+        own = None
+        if (size := _parameters(tensor).get("binary_data_size")) is not None:
+            if type(size) is not int or not 0 <= size <= len(binary):
+                raise BadInputError(
+                    f"{name} has binary_data_size {size!r:.80}, but {len(binary)} bytes are left "
+                    "after the JSON, whose length Inference-Header-Content-Length must give."
+                )
+            own, binary = binary[:size], binary[size:]
+        found[name] = tensors.decode(tensor, own, may_be_text=name == "context")
+    if len(binary):
+        raise BadInputError(f"{len(binary)} bytes at the end of the request belong to no input.")
+    return found
+
+
+def _parameters(entry: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(parameters := entry.get("parameters") or {}, dict):
+        raise BadInputError("parameters must be an object.")
+    return parameters
+
+
 def _by_name(message: dict[str, Any], key: str, known: tuple[str, ...]) -> dict[str, dict]:
-    entries = message.get(key) or []
-    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
-        raise BadInputError(f"{key} must be a list of objects.")
-    named = {}
-    for entry in entries:
+    entries, named = message.get(key) or [], {}
+    for entry in entries if isinstance(entries, list) else [None]:
+        if not isinstance(entry, dict):
+            raise BadInputError(f"{key} must be a list of objects.")
         if (name := entry.get("name")) not in known:
             raise BadInputError(f"{name!r:.80} is not one of the {key}: {', '.join(known)}.")
         if name in named:
             raise BadInputError(f"{name!r} is given twice among the {key}.")
         named[name] = entry
     return named
-
-
-def _tensor(tensor: dict[str, Any]) -> np.ndarray:
-    name, shape, datatype = tensor["name"], tensor.get("shape"), tensor.get("datatype")
-    if datatype not in _DATATYPES:
-        raise BadInputError(f"{name} has datatype {datatype!r:.80}; use {', '.join(_DATATYPES)}.")
-    if (
-        not isinstance(shape, list)
-        or len(shape) > 8
-        or not all(type(n) is int and n > 0 for n in shape)
-    ):
-        raise BadInputError(f"{name} has shape {shape!r:.80}; give a list of positive integers.")
-    values = _values(name, tensor.get("data"))
-    if values.size != math.prod(shape):
-        raise BadInputError(f"{name} has shape {shape}, but its data holds {values.size} values.")
-    if values.ndim > 1 and values.squeeze().shape != tuple(n for n in shape if n > 1):
-        raise BadInputError(f"{name} has shape {shape}, but is nested as {list(values.shape)}.")
-    limits = _WHOLE.get(datatype)
-    if limits and (values != np.rint(values).clip(limits.min, limits.max)).any():
-        raise BadInputError(f"{name} holds values that its datatype {datatype} cannot.")
-    return values.astype(limits.dtype if limits else float, copy=False).reshape(shape)
-
-
-def _values(name: str, data: Any) -> np.ndarray:
-    if not isinstance(data, list):
-        raise BadInputError(f"{name} has no list of data.")
-    nested = np.array(data, dtype=object) if data and isinstance(data[0], list) else None
-    flat = data if nested is None else nested.ravel().tolist()
-    try:
-        values = np.frombuffer(
-            array.array("d", flat)
-        )  # Unlike NumPy, it takes no text for numbers.
-    except TypeError:
-        wrong = next(value for value in flat if not isinstance(value, int | float))
-        what = _JSON_TYPES.get(type(wrong), "null (NaN)")
-        raise BadInputError(f"{name} holds {what}, but its type calls for numbers.") from None
-    return values if nested is None else values.reshape(nested.shape)

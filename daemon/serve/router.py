@@ -1,15 +1,18 @@
 """CUEB routing: which domain models answer a sample, and how their answers combine."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from cueline.daemon.graphs import Graph
 from cueline.daemon.serve.runtime import Runtime
 from cueline.daemon.stream.axis import Axis
 from cueline.daemon.stream.validate import BadInputError
 from cueline.store.columns import Columns
 from cueline.store.manifest import CANDIDATES, LEAST_WEIGHT, SURENESS, Manifest
+from cueline.store.records import Samples
 
 Answer = Callable[[str, np.ndarray | slice], np.ndarray]
 """Gives a model's class probabilities for some rows of a batch."""
@@ -31,17 +34,34 @@ class Router:
         self.classes = np.array(self.spec.classes)
         self._manifest = manifest
         self._runtime = runtime
-        self._axis = Axis.of(self.spec)
         self._centres = np.array(list(manifest.domains))
+        self._stretches = Axis.of(self.spec).stretches(self._centres)
         self._models = [domain.model for domain in manifest.domains.values()]
         self._slots = np.searchsorted(self._centres, manifest.cue.slots)
+        self._loaded: dict[str, Graph] = {}
+        self._sample_seconds = math.inf
         self.trunk = runtime.graph(manifest.graphs["trunk"], manifest.trunk)
 
-    def warm(self) -> None:
-        """Load all that the cache has room for, so that damage shows before a request does."""
-        self._runtime.graph(self._manifest.graphs["cue"], self._manifest.cue.weights)
-        for model in list(dict.fromkeys(self._models))[: self._runtime.capacity]:
-            self._runtime.graph(self._manifest.graphs["model"], model)
+    def warm(self) -> int:
+        """Load all models that the cache has room for, so that damage shows before a request does.
+
+        Returns how many that was.
+        """
+        distinct = list(dict.fromkeys(self._models))
+        loaded = {
+            model: self._graph("model", model) for model in distinct[: self._runtime.capacity]
+        }
+        cue = self._manifest.cue.weights
+        shared = {cue: self._graph("cue", cue)}
+        if len(loaded) == len(distinct):
+            self._loaded = loaded | shared
+            self._sample_seconds = self.trunk.seconds + min(g.seconds for g in loaded.values())
+        return len(loaded)
+
+    def seconds(self, samples: Samples) -> float:
+        """About how long predicting takes. It has no bound if a model may need loading first."""
+        models = 1 if samples.context is not None else min(CANDIDATES, len(self._slots))
+        return len(samples.x) * models * self._sample_seconds
 
     def predict(self, x: np.ndarray, context: np.ndarray | None = None) -> Prediction:
         """Route by `context`, or by the cue head where there is none."""
@@ -59,22 +79,30 @@ class Router:
         return Prediction(self.classes[probabilities.argmax(-1)], probabilities, domain)
 
     def run(self, model: str, features: np.ndarray) -> np.ndarray:
-        return self._runtime.graph(self._manifest.graphs["model"], model)(features)
+        return self._graph("model", model)(features)
 
     def by_context(self, context: np.ndarray, answer: Answer) -> tuple[np.ndarray, np.ndarray]:
-        chosen = self._axis.nearest(context, self._centres)
-        if (chosen == chosen[0]).all():
+        chosen = self._stretches.find(context)
+        if len(chosen) == 1 or (chosen == chosen[0]).all():
             return answer(self._models[chosen[0]], slice(None)), self._centres[chosen]
-        return self._blend(chosen[:, None], np.ones((len(chosen), 1), np.float32), answer)
+        probabilities = np.empty((len(chosen), *self.spec.output_shape), np.float32)
+        for domain in set(chosen.tolist()):
+            rows = (chosen == domain).nonzero()[0]
+            probabilities[rows] = answer(self._models[domain], rows)
+        return probabilities, self._centres[chosen]
 
     def by_cue(self, features: np.ndarray, answer: Answer) -> tuple[np.ndarray, np.ndarray]:
-        cue = self._runtime.graph(self._manifest.graphs["cue"], self._manifest.cue.weights)
-        logits = cue(features)[:, : len(self._slots)]
-        likeliest = np.argsort(-logits, axis=1)[:, :CANDIDATES]
-        top = np.take_along_axis(logits, likeliest, axis=1)
+        logits = self._graph("cue", self._manifest.cue.weights)(features)[:, : len(self._slots)]
+        likeliest = (-logits).argsort(1)[:, :CANDIDATES]
+        top = logits[np.arange(len(logits))[:, None], likeliest]
         weights = np.exp(top - top[:, :1])
         weights[weights < LEAST_WEIGHT] = 0
         return self._blend(self._slots[likeliest], weights, answer)
+
+    def _graph(self, part: str, weights: str) -> Graph:
+        return self._loaded.get(weights) or self._runtime.graph(
+            self._manifest.graphs[part], weights
+        )
 
     def _blend(
         self, chosen: np.ndarray, weights: np.ndarray, answer: Answer
@@ -84,10 +112,11 @@ class Router:
         A model is less sure outside its own domain, which makes its confidence a second cue.
         """
         probabilities = np.zeros((len(chosen), *self.spec.output_shape), np.float32)
-        used = weights != 0
-        for domain in sorted(set(chosen[used].tolist())):
-            rows, ranks = np.nonzero(used & (chosen == domain))
+        by_domain = np.zeros((len(self._models), len(chosen)), np.float32)
+        by_domain[chosen.T, np.arange(len(chosen))] = weights.T
+        for domain in np.flatnonzero(by_domain.any(1)).tolist():
+            rows = by_domain[domain].nonzero()[0]
             answers = answer(self._models[domain], rows)
-            say = weights[rows, ranks] * answers.max(-1).T ** SURENESS
+            say = by_domain[domain, rows] * answers.max(-1).T ** SURENESS
             probabilities[rows] += (say * answers.T).T
         return probabilities / probabilities.sum(-1, keepdims=True), self._centres[chosen[:, 0]]

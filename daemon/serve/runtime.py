@@ -1,9 +1,14 @@
 """Loaded graphs in a bounded cache, which versions share."""
 
-from functools import lru_cache
+import threading
+from collections import OrderedDict
+from contextlib import suppress
 
 from cueline.daemon.graphs import Graph
 from cueline.store.blobs import Blobs
+
+_SHARED = 2
+"""Room for the trunk and the cue head."""
 
 
 class Runtime:
@@ -11,7 +16,24 @@ class Runtime:
         self.capacity = models
         self._blobs = blobs
         self._threads = threads
-        self.graph = lru_cache(models + 2)(self._load)  # Room for the trunk and the cue head.
+        self._graphs: OrderedDict[tuple[str, str], Graph] = OrderedDict()
+        self._loading = threading.Lock()
 
-    def _load(self, graph: str, weights: str) -> Graph:
-        return Graph(self._blobs.get(graph), self._blobs.get_weights(weights), self._threads)
+    def graph(self, graph: str, weights: str) -> Graph:
+        key = graph, weights
+        with suppress(KeyError):
+            self._graphs.move_to_end(key)
+            return self._graphs[key]
+        with self._loading:
+            if (loaded := self._graphs.get(key)) is None:
+                content = self._blobs.get(graph)
+                loaded = Graph(content, self._blobs.get_weights(weights), self._threads)
+                self._graphs[key] = loaded
+        self.trim(self.capacity)
+        return loaded
+
+    def trim(self, models: int) -> None:
+        """Drop all but the most recently used."""
+        with self._loading:
+            while len(self._graphs) > models + _SHARED:
+                self._graphs.popitem(last=False)

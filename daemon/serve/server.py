@@ -1,54 +1,128 @@
-"""Listening, until a signal says to stop."""
+"""Listening, in one process or several, until a signal says to stop."""
 
+import gc
 import logging
+import multiprocessing
+import os
 import signal
 import socket
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import uvicorn
 
-from cueline.daemon.serve.app import create_app
+from cueline.daemon.children import become_child
+from cueline.daemon.serve.app import App
 from cueline.daemon.serve.follower import Follower
 from cueline.daemon.serve.intake import Intake
+from cueline.daemon.serve.metrics import SHARED_FOLDER, Metrics
+from cueline.daemon.serve.routes import Routes
 from cueline.daemon.settings import Settings
 from cueline.store.errors import CuelineError
 from cueline.store.store import Store
 
 log = logging.getLogger(__name__)
+_GRACE_SECONDS = 5
+_SWITCH_SECONDS = 0.001
+"""How long a busy thread may keep the event loop waiting. Python's own is 5 ms."""
+
+OpenStore = Callable[[], Store]
+"""It must be picklable, as each worker opens the store for itself."""
 
 
 class Server:
     """Takes its port when created, so that a clash shows before any other work starts."""
 
-    def __init__(self, store: Store, all_settings: Settings, token: str) -> None:
-        name, settings = all_settings.name, all_settings.serve
-        self._follower = Follower(store, settings.cache)
-        self._intake = Intake(store, self._follower.live.spec, settings.learn_from_requests)
-        self._socket = listen(settings.host, settings.port)
-        host = f"[{settings.host}]" if ":" in settings.host else settings.host
+    def __init__(self, open_store: OpenStore, settings: Settings, token: str) -> None:
+        serve = settings.serve
+        self._arguments = (open_store, settings, token)
+        self._others = serve.workers - 1
+        if self._others:
+            self._counts = tempfile.TemporaryDirectory(prefix="cueline-metrics-")
+            os.environ[SHARED_FOLDER] = self._counts.name
+        self._worker = _Worker(*self._arguments)
+        self._socket = listen(serve.host, serve.port)
+        host = f"[{serve.host}]" if ":" in serve.host else serve.host
         self.address = f"http://{host}:{self._socket.getsockname()[1]}"
-        self.url = f"{self.address}/v2/models/{name}"
-        app = create_app(self._follower, self._intake, token, all_settings)
+        self.url = f"{self.address}/v2/models/{settings.name}"
+
+    def serve(self) -> None:
+        with self._socket, self._other_workers():
+            self._worker.serve(self._socket, self.url)
+
+    def stop(self) -> None:
+        self._worker.stop()
+
+    @contextmanager
+    def _other_workers(self) -> Iterator[None]:
+        stop = threading.Event()
+        keepers = [threading.Thread(target=self._keep, args=(stop,)) for _ in range(self._others)]
+        for keeper in keepers:
+            keeper.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            for keeper in keepers:
+                keeper.join()
+
+    def _keep(self, stop: threading.Event) -> None:
+        """Run one more worker, and another whenever that dies."""
+        spawn = multiprocessing.get_context("spawn")
+        while not stop.is_set():
+            process = spawn.Process(target=_work, args=(self._socket, *self._arguments))
+            process.start()
+            while not stop.wait(1) and process.is_alive():
+                pass
+            process.terminate()
+            process.join(_GRACE_SECONDS + 1)
+            process.kill()
+
+
+class _Worker:
+    def __init__(self, open_store: OpenStore, settings: Settings, token: str) -> None:
+        store = open_store()
+        self._follower = Follower(store, settings.serve.cache)
+        self._intake = Intake(store, self._follower.live.spec, settings.serve.learn_from_requests)
+        metrics = Metrics(store, self._follower)
+        self._routes = Routes(settings, token, self._follower, self._intake, metrics)
         config = uvicorn.Config(
-            app,
+            App(self._routes.all(), metrics),
             lifespan="off",
+            ws="none",
             log_config=None,
             log_level="warning",
             access_log=False,
             proxy_headers=False,
-            timeout_graceful_shutdown=5,
+            server_header=False,
+            timeout_graceful_shutdown=_GRACE_SECONDS,
         )
         self._uvicorn = uvicorn.Server(config)
 
-    def serve(self) -> None:
+    def serve(self, listening: socket.socket, url: str | None = None) -> None:
         # Uvicorn raises the signal again once it has stopped; unhandled, that would skip clean-up.
         for stop_signal in (signal.SIGTERM, signal.SIGINT):
             signal.signal(stop_signal, lambda *_: self.stop())
-        with self._socket, self._follower.following(), self._intake.listening():
-            log.info("Serving version %d at %s", self._follower.live.version, self.url)
-            self._uvicorn.run([self._socket])
+        sys.setswitchinterval(_SWITCH_SECONDS)
+        gc.freeze()  # Else each full collection walks every module, for tens of milliseconds.
+        with self._follower.following(), self._intake.listening():
+            if url:
+                log.info("Serving version %d at %s", self._follower.live.version, url)
+            try:
+                self._uvicorn.run([listening])
+            finally:
+                self._routes.inference.lanes.close()
 
     def stop(self) -> None:
         self._uvicorn.should_exit = True
+
+
+def _work(listening: socket.socket, open_store: OpenStore, settings: Settings, token: str) -> None:
+    become_child(niceness=0)
+    _Worker(open_store, settings, token).serve(listening)
 
 
 def listen(host: str, port: int) -> socket.socket:

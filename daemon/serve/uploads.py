@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from cueline.daemon.serve import protocol
+from cueline.daemon.serve import protocol, tensors
 from cueline.daemon.settings import DataSettings
-from cueline.daemon.stream import files
+from cueline.daemon.stream import files, validate
 from cueline.daemon.stream.read import images, tables
+from cueline.daemon.stream.read.problems import tightened
 from cueline.daemon.stream.validate import BadInputError
 from cueline.store.manifest import Spec
 from cueline.store.records import Samples
@@ -22,34 +23,65 @@ _FILE_STARTS = {b"PK\x03\x04": ".npz", b"\x89HDF": ".h5", b"PAR1": ".parquet"}
 @dataclass(frozen=True)
 class Upload:
     body: bytes
+    most_bytes: int
+    """What it may unpack to."""
+    json_length: int | None = None
     name: str = ""
     """The file's name, which may hold an image's context or tell a table's format."""
     context: str | None = None
     """For all of its samples; it overrules their own."""
 
-    def read(self, spec: Spec, data: DataSettings) -> Samples:
-        if self.context is None:
-            return self._samples(spec, data)
-        context = files.decode_context(self.context, spec, data)
-        samples = self._samples(spec, data.model_copy(update={"context": "none"}))
-        return replace(samples, context=np.full(len(samples), context))
+    @property
+    def is_image(self) -> bool:
+        named = Path(self.name).suffix.lower() in images.SUFFIXES
+        return named or self.body.startswith(_IMAGE_STARTS)
 
-    def _samples(self, spec: Spec, data: DataSettings) -> Samples:
+    @property
+    def is_text(self) -> bool:
+        return self.body[:4] not in _FILE_STARTS
+
+    @property
+    def is_json(self) -> bool:
+        named_otherwise = Path(self.name).suffix.lower() in tables.SUFFIXES
+        return not named_otherwise and self.body[:64].lstrip().startswith((b"{", b"["))
+
+    def read(self, spec: Spec, data: DataSettings) -> tuple[Samples, bool]:
+        """The samples, and whether the body is a single one and not a collection."""
+        if self.context is None:
+            return self._read(spec, data)
+        context = files.decode_contexts([self.context], spec, data)
+        samples, single = self._read(spec, data.model_copy(update={"context": "none"}))
+        return replace(samples, context=validate.contexts(context, len(samples))), single
+
+    def _read(self, spec: Spec, data: DataSettings) -> tuple[Samples, bool]:
         body, suffix = self.body, Path(self.name).suffix.lower()
-        if body.startswith(_IMAGE_STARTS) or suffix in images.SUFFIXES:
-            return files.decode_image(body, spec, data, self.name)
-        if suffix not in tables.SUFFIXES and body[:64].lstrip().startswith((b"{", b"[")):
+        if self.json_length is not None:
+            return protocol.parse(body, self.json_length, spec, data)[0], False
+        if self.is_image:
+            return files.decode_image(body, spec, data, self.name), True
+        if self.is_json:
             return _from_json(protocol.decode(body), spec, data)
         suffix = _FILE_STARTS.get(body[:4], suffix if suffix in tables.SUFFIXES else ".csv")
         if spec.is_image and suffix in tables.SUFFIXES:  # It would be taken for a manifest.
-            raise BadInputError("The body is not a PNG, JPEG or TIFF image, arrays, or JSON.")
-        with tempfile.TemporaryDirectory() as folder:
+            raise BadInputError(
+                "The body is not a PNG, JPEG or TIFF image, arrays, or JSON. With curl, send a "
+                "file as --data-binary @FILE."
+            )
+        with tempfile.TemporaryDirectory() as folder, tightened(self.most_bytes):
             (path := Path(folder) / f"body{suffix}").write_bytes(body)
-            return files.read_unlabelled(path, spec, data)
+            return files.read_unlabelled(path, spec, data), False
 
 
-def _from_json(message: Any, spec: Spec, data: DataSettings) -> Samples:
-    if isinstance(message, dict) and isinstance(message.get("inputs"), list):
-        request = protocol.parse(message, spec)
-        return Samples(request.x, request.context)
-    return files.decode_rows(message if isinstance(message, list) else [message], spec, data)
+def _from_json(message: Any, spec: Spec, data: DataSettings) -> tuple[Samples, bool]:
+    if isinstance(message, list):
+        return files.decode_rows(message, spec, data), False
+    if isinstance(message.get("inputs"), list):
+        return protocol.parse_message(message, spec, data)[0], False
+    if not isinstance(message.get("x"), list):
+        return files.decode_rows([message], spec, data), True
+    x, context = validate.inputs(tensors.listed("x", message["x"])[None], spec.shape), None
+    if isinstance(given := message.get("context"), int | float):
+        context = validate.contexts(np.array([given]), 1)
+    elif given is not None:
+        context = files.decode_contexts([str(given)], spec, data)
+    return Samples(x, context), True

@@ -13,6 +13,20 @@ _PLACES = 9  # Hides float error, so that 0.35 / 0.1 is 3.5 and domain 0.3 is sp
 
 
 @dataclass(frozen=True)
+class Stretches:
+    """The axis, shared out among some domains."""
+
+    edges: np.ndarray
+    """Where each stretch but the first begins."""
+    owners: np.ndarray
+    period: float | None
+
+    def find(self, context: np.ndarray) -> np.ndarray:
+        position = context if self.period is None else context % self.period
+        return self.owners[self.edges.searchsorted(position, "right")]
+
+
+@dataclass(frozen=True)
 class Axis:
     width: float
     period: float | None = None
@@ -47,11 +61,21 @@ class Axis:
 
     def nearest(self, context: np.ndarray, centres: np.ndarray) -> np.ndarray:
         """For each context, the index of its domain in the sorted `centres`, or of the nearest."""
-        own = self.domain(context)
-        above = np.searchsorted(centres, own) % len(centres)
-        below = (above - 1) % len(centres)
-        to_above, to_below = (np.abs(self.offset(context, centres[i])) for i in (above, below))
-        return np.where((centres[above] == own) | (to_above < to_below), above, below)
+        return self.stretches(centres).find(context)
+
+    def stretches(self, centres: np.ndarray) -> Stretches:
+        owners, places = np.arange(len(centres)), centres
+        if self.period is not None:
+            owners = np.concatenate([owners[-1:], owners, owners[:1]])
+            places = np.concatenate(
+                [centres[-1:] - self.period, centres, centres[:1] + self.period]
+            )
+        middles = (places[:-1] + places[1:]) / 2
+        # Between neighbours the middle belongs to the upper, as in `domain`; else to the lower.
+        upper = self.domain(middles) == centres[owners[1:]]
+        slack = self.width * 0.5 * 10.0**-_PLACES
+        edges = np.where(upper, middles - slack, np.nextafter(middles, np.inf))
+        return Stretches(edges, owners, self.period)
 
     def _in_widths(self, length: ArrayLike) -> np.ndarray:
         return np.round(np.divide(length, self.width), _PLACES)

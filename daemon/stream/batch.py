@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from cueline.daemon.stream.axis import Axis
-from cueline.daemon.stream.ingest import ingest_together
+from cueline.daemon.stream.ingest import ingest_together, needs_context
 from cueline.daemon.stream.read import arrays, frames, images
 from cueline.daemon.stream.read.problems import quoted
 from cueline.daemon.stream.validate import BadInputError
@@ -18,11 +18,6 @@ _MOST_BYTES = 2**25
 
 class NoContextError(BadInputError):
     pass
-
-
-def needs_context(store: Store, spec: Spec) -> bool:
-    """A running count would scatter samples over domains that they are not from."""
-    return bool(spec.layout.context_kind or spec.period or store.ledger.stream_has_context())
 
 
 class Batch:

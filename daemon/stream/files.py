@@ -95,10 +95,10 @@ def decode_rows(objects: Sequence[Any], spec: Spec, data: DataSettings) -> Sampl
     return tables.read_table(table, Rules.of(spec, data), labelled=False).samples
 
 
-def decode_context(text: str, spec: Spec, data: DataSettings) -> float:
-    """A number, a timestamp or a time of day, on the store's axis."""
+def decode_contexts(texts: Sequence[str], spec: Spec, data: DataSettings) -> np.ndarray:
+    """Numbers, timestamps or times of day, on the store's axis."""
     with naming("context"):
-        return float(Clock(Rules.of(spec, data)).read([text.strip()])[0][0])
+        return Clock(Rules.of(spec, data)).read([text.strip() for text in texts])[0]
 
 
 def _read(path: Path, rules: Rules, labelled: bool) -> Reading:

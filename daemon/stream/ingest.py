@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cueline.daemon.stream.axis import Axis
+from cueline.store.manifest import Spec
 from cueline.store.records import Samples, State
 from cueline.store.store import Store
 
@@ -48,6 +49,11 @@ def _ingest(
                 _add(store, samples[rows], [digests[row] for row in rows], axis, state, origin)
         added += len(rows)
     return added
+
+
+def needs_context(store: Store, spec: Spec) -> bool:
+    """A running count would scatter samples over domains that they are not from."""
+    return bool(spec.layout.context_kind or spec.period or store.ledger.stream_has_context())
 
 
 def stored_ids(store: Store, samples: Samples, state: State) -> np.ndarray:

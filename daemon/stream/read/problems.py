@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import islice
 
 from cueline.daemon.stream.validate import BadInputError
@@ -11,6 +12,7 @@ MOST_BYTES = 4 * 2**30
 MOST_FILE_BYTES = 2**28
 """The largest image or table."""
 _MOST_QUOTED = 20
+_ceiling = ContextVar("ceiling", default=MOST_BYTES)
 
 
 class IncompleteError(BadInputError):
@@ -35,8 +37,18 @@ def naming(name: str) -> Iterator[None]:
         raise type(error)(f"{name}: {error}") from None
 
 
+@contextmanager
+def tightened(most: int) -> Iterator[None]:
+    """Lower every limit on bytes, for what a client sends."""
+    token = _ceiling.set(most)
+    try:
+        yield
+    finally:
+        _ceiling.reset(token)
+
+
 def limit(what: str, size: int, most: int = MOST_BYTES, fix: str = "Split the file.") -> None:
-    if size > most:
+    if size > (most := min(most, _ceiling.get())):
         raise BadInputError(
             f"{what} takes {size / 2**20:,.0f} MiB, over the limit of {most // 2**20:,} MiB. {fix}"
         )

@@ -1,0 +1,91 @@
+"""From a body to its answer: read, predict and write, each in the lane that suits its size."""
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from cueline.daemon.serve import plain, protocol
+from cueline.daemon.serve.batcher import Batcher
+from cueline.daemon.serve.intake import Intake
+from cueline.daemon.serve.lanes import Lanes
+from cueline.daemon.serve.metrics import Metrics
+from cueline.daemon.serve.protocol import Reply
+from cueline.daemon.serve.router import Prediction, Router
+from cueline.daemon.settings import Settings
+from cueline.daemon.stream.validate import BadInputError
+from cueline.store.manifest import Spec
+from cueline.store.records import Samples
+
+if TYPE_CHECKING:
+    from cueline.daemon.serve.uploads import Upload
+
+T = TypeVar("T")
+_QUICK_SECONDS = 0.002
+_SHORT_TEXT, _LONG_TEXT = 2**16, 2**20
+_BINARY_PER_TEXT = 16
+"""Binary data is this much quicker to read and write."""
+_TEXT_PER_VALUE = 12
+_FEW = 8
+_MOST_ANSWER_VALUES = 2**27
+
+
+class Inference:
+    def __init__(self, settings: Settings, intake: Intake, metrics: Metrics) -> None:
+        self._name = settings.name
+        self._data = settings.data
+        self._intake = intake
+        self._metrics = metrics
+        self._batcher = Batcher()
+        self.lanes = Lanes(settings.serve.max_queue_seconds)
+
+    async def tensors(self, router: Router, body: bytes, json_length: int | None) -> Reply:
+        text = len(body) if json_length is None else min(json_length, len(body))
+        arguments = (body, json_length, router.spec, self._data)
+        samples, wish = await self._convert(text, len(body) - text, protocol.parse, *arguments)
+        prediction = await self._predict(router, samples)
+        sizes = [0, 0]
+        for output, binary in wish.outputs.items():
+            sizes[binary] += getattr(prediction, output).size
+        arguments_ = (self._name, router.version, wish, prediction)
+        return await self._convert(
+            sizes[0] * _TEXT_PER_VALUE, sizes[1] * 4, protocol.reply, *arguments_
+        )
+
+    async def plain(self, router: Router, upload: "Upload") -> Reply:
+        samples, single = await self.read(upload, router.spec)
+        prediction = await self._predict(router, samples)
+        text = prediction.probabilities.size * _TEXT_PER_VALUE
+        return await self._convert(
+            text, 0, plain.reply, router.spec, router.version, single, prediction
+        )
+
+    async def read(self, upload: "Upload", spec: Spec) -> tuple[Samples, bool]:
+        if upload.is_json and not upload.is_image:
+            return await self._convert(len(upload.body), 0, upload.read, spec, self._data)
+        # A small file may unpack to a large one. Pillow lets other threads run while it does.
+        quick = upload.is_image or (upload.is_text and len(upload.body) <= _SHORT_TEXT)
+        return await (self.lanes.few if quick else self.lanes.text).run(
+            upload.read, spec, self._data
+        )
+
+    async def _predict(self, router: Router, samples: Samples) -> Prediction:
+        if router.seconds(samples) <= _QUICK_SECONDS:
+            prediction = await self._batcher.predict(router, samples)
+        elif len(samples) > (
+            most := max(_MOST_ANSWER_VALUES // math.prod(router.spec.output_shape), 1)
+        ):
+            raise BadInputError(f"The answer would be too large. Send at most {most:,} samples.")
+        else:
+            lane = self.lanes.few if len(samples) <= _FEW else self.lanes.many
+            prediction = await lane.run(router.predict, samples.x, samples.context)
+        self._metrics.count_answers(prediction.domain, by_cue=samples.context is None)
+        self._intake.overhear(samples)
+        return prediction
+
+    async def _convert(self, text: int, binary: int, work: Callable[..., T], *arguments: Any) -> T:
+        """Read or write so many bytes of each kind."""
+        if text + binary // _BINARY_PER_TEXT <= _SHORT_TEXT:
+            return work(*arguments)
+        return await (self.lanes.text if text > _LONG_TEXT else self.lanes.few).run(
+            work, *arguments
+        )

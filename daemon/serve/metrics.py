@@ -1,0 +1,87 @@
+"""What Prometheus scrapes: this server's requests, and the store's state."""
+
+import os
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from cueline.daemon.serve.follower import Follower
+from cueline.daemon.stream.axis import spell
+from cueline.store.records import State
+from cueline.store.store import Store
+
+SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
+"""Where several workers pool their counts. The library reads it as it is imported."""
+_BUCKETS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10)
+
+
+class Metrics:
+    def __init__(self, store: Store, follower: Follower) -> None:
+        import prometheus_client as prometheus
+        from prometheus_client.multiprocess import MultiProcessCollector
+
+        self._store = store
+        self._follower = follower
+        self._registry = prometheus.CollectorRegistry()
+        self._registry.register(self)
+        own = None if SHARED_FOLDER in os.environ else self._registry
+        if own is None:
+            MultiProcessCollector(self._registry)
+        latency = prometheus.Histogram(
+            "cueline_request_seconds",
+            "Time from a request's headers to its answer.",
+            ["route", "status"],
+            buckets=_BUCKETS,
+            registry=own,
+        )
+        answers = prometheus.Counter(
+            "cueline_predictions", "Samples answered.", ["domain", "routing"], registry=own
+        )
+        self._latency = lru_cache(None)(latency.labels)
+        self._answers = lru_cache(None)(lambda domain, by: answers.labels(spell(domain), by))
+
+    def time_request(self, route: str, status: int, seconds: float) -> None:
+        self._latency(route, status).observe(seconds)
+
+    def count_answers(self, domains: np.ndarray, by_cue: bool) -> None:
+        routing = "cue" if by_cue else "context"
+        if len(domains) == 1:
+            self._answers(domains.item(), routing).inc()
+            return
+        for domain, count in zip(*np.unique(domains, return_counts=True), strict=True):
+            self._answers(float(domain), routing).inc(int(count))
+
+    def render(self) -> bytes:
+        from prometheus_client import generate_latest
+
+        return generate_latest(self._registry)
+
+    def collect(self) -> Iterator[Any]:
+        from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+
+        def gauge(name: str, meaning: str, value: float) -> GaugeMetricFamily:
+            return GaugeMetricFamily(f"cueline_{name}", meaning, value)
+
+        yield gauge("live_version", "The version that answers.", self._follower.live.version)
+        store = self._store
+        try:
+            backlog, held = (store.ledger.count(state) for state in (State.QUEUED, State.HELD))
+            verdicts, paused = store.versions.verdicts(), store.control.get().paused
+            training = store.control.trainer() is not None
+        except Exception:  # The counts of requests matter most while the store is away.
+            yield gauge("store_up", "Whether the store answers.", 0)
+            return
+        yield gauge("store_up", "Whether the store answers.", 1)
+        yield gauge("backlog_samples", "Samples waiting to be learnt from.", backlog)
+        yield gauge("held_samples", "Samples set aside.", held)
+        yield gauge(
+            "adapting", "Whether a trainer runs and is not paused.", training and not paused
+        )
+        increments = CounterMetricFamily(
+            "cueline_increments", "Versions after the first.", labels=["method", "verdict"]
+        )
+        for labels, count in verdicts.items():
+            increments.add_metric(labels, count)
+        yield increments

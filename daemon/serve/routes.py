@@ -1,0 +1,170 @@
+"""What each HTTP route does."""
+
+import hmac
+import re
+from importlib.metadata import version as installed_version
+from typing import TYPE_CHECKING
+from urllib.parse import parse_qsl
+
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+
+from cueline.daemon.serve import openapi, protocol
+from cueline.daemon.serve.app import Request, Response, Route, json
+from cueline.daemon.serve.bodies import Bodies
+from cueline.daemon.serve.follower import Follower
+from cueline.daemon.serve.inference import Inference
+from cueline.daemon.serve.intake import Intake
+from cueline.daemon.serve.metrics import Metrics
+from cueline.daemon.serve.router import Router
+from cueline.daemon.settings import Settings
+from cueline.daemon.stream.validate import BadInputError
+from cueline.store.errors import NotFoundError
+
+if TYPE_CHECKING:
+    from cueline.daemon.serve.uploads import Upload
+
+_MOST_DIGITS = 18
+
+
+class Routes:
+    def __init__(
+        self, settings: Settings, token: str, follower: Follower, intake: Intake, metrics: Metrics
+    ) -> None:
+        self._name = settings.name
+        self._credential = f"bearer {token}".encode()
+        self._follower = follower
+        self._intake = intake
+        self._metrics = metrics
+        self._bodies = Bodies(int(settings.serve.max_body_mib * 2**20))
+        self._release = installed_version("cueline")
+        self.inference = Inference(settings, intake, metrics)
+
+    def all(self) -> list[Route]:
+        models = ("/v2/models/{name}", "/v2/models/{name}/versions/{version}")
+        return [
+            *(Route("POST", f"{model}/infer", self.infer) for model in models),
+            Route("POST", "/predict", self.predict),
+            Route("POST", "/ingest", self.ingest),
+            Route("GET", "/v2/health/live", self.live),
+            Route("GET", "/v2/health/ready", self.ready),
+            *(Route("GET", f"{model}/ready", self.model_ready) for model in models),
+            *(Route("GET", model, self.metadata) for model in models),
+            Route("GET", "/v2/models", self.models),
+            Route("GET", "/v2", self.server),
+            Route("GET", "/metrics", self.metrics),
+            Route("GET", "/openapi.json", self.schema),
+            Route("GET", "/docs", self.docs),
+        ]
+
+    async def infer(self, request: Request) -> Response:
+        """Predict, in the Open Inference Protocol. Tensors may be JSON or binary."""
+        async with self._bodies.received(request.receive, request.headers) as body:
+            router = await self._router(**request.path)
+            reply = await self.inference.tensors(router, body, _json_length(request))
+        if reply.json_length is None:
+            return Response(reply.body)
+        length = (protocol.JSON_LENGTH.encode(), b"%d" % reply.json_length)
+        return Response(reply.body, b"application/octet-stream", headers=[length])
+
+    async def predict(self, request: Request) -> Response:
+        """Predict for an image file, a JSON row, a list of rows, a table or arrays."""
+        async with self._bodies.received(request.receive, request.headers) as body:
+            query = _query(request, "context", "name", "version")
+            router = await self._router(self._name, query.pop("version", None))
+            return Response(
+                (await self.inference.plain(router, self._upload(request, body, query))).body
+            )
+
+    async def ingest(self, request: Request) -> Response:
+        """Add samples to the stream. The answer comes once they are on disk."""
+        self._require_token(request)
+        async with self._bodies.received(request.receive, request.headers) as body:
+            upload = self._upload(request, body, _query(request, "context", "name"))
+            samples, _ = await self.inference.read(upload, self._follower.live.spec)
+            new = await self.inference.lanes.writing.run(self._intake.store, samples)
+        return json({"samples": len(samples), "new": new})
+
+    async def live(self, _request: Request) -> Response:
+        """Whether the server runs."""
+        return json({"live": True})
+
+    async def ready(self, _request: Request) -> Response:
+        """Whether the server can predict. It listens only once it can."""
+        return json({"ready": True})
+
+    async def model_ready(self, request: Request) -> Response:
+        """Whether the version can predict."""
+        await self._router(**request.path)
+        return json({"name": self._name, "ready": True})
+
+    async def metadata(self, request: Request) -> Response:
+        """The version's tensors and classes."""
+        return json(protocol.metadata(self._name, await self._router(**request.path)))
+
+    async def models(self, _request: Request) -> Response:
+        """The name of the one model."""
+        return json({"models": [self._name]})
+
+    async def server(self, _request: Request) -> Response:
+        """The server's name, release and extensions."""
+        return json(
+            {"name": "cueline", "version": self._release, "extensions": ["binary_tensor_data"]}
+        )
+
+    async def metrics(self, _request: Request) -> Response:
+        """Metrics for Prometheus."""
+        text = await run_in_threadpool(self._metrics.render)
+        return Response(text, b"text/plain; version=0.0.4; charset=utf-8")
+
+    async def schema(self, _request: Request) -> Response:
+        """These routes as an OpenAPI document."""
+        return json(self._document())
+
+    async def docs(self, _request: Request) -> Response:
+        """These routes as a page."""
+        return Response(openapi.page(self._document()).encode(), b"text/html; charset=utf-8")
+
+    def _document(self) -> dict:
+        return openapi.document(self.all(), self._name, self._release, self._follower.live)
+
+    async def _router(self, name: str, version: str | None = None) -> Router:
+        live = self._follower.live
+        if name != self._name:
+            raise NotFoundError(f"There is no model {name!r:.80}; this server's is {self._name!r}.")
+        if version is None or version == str(live.version):
+            return live
+        if not version.isdecimal() or len(version) > _MOST_DIGITS:
+            raise NotFoundError(f"There is no version {version!r:.80}; versions are numbers.")
+        return await run_in_threadpool(self._follower.other, int(version))
+
+    def _upload(self, request: Request, body: bytes, query: dict[str, str]) -> "Upload":
+        from cueline.daemon.serve.uploads import Upload  # The readers are large, and seldom needed.
+
+        if request.headers.get("content-type", "").startswith("multipart/"):
+            raise BadInputError("Send the file as the whole body: curl --data-binary @FILE.")
+        return Upload(body, self._bodies.most_bytes, _json_length(request), **query)
+
+    def _require_token(self, request: Request) -> None:
+        scheme, _, token = request.headers.get("authorization", "").partition(" ")
+        if not hmac.compare_digest(f"{scheme.lower()} {token}".encode(), self._credential):
+            advice = "Send 'Authorization: Bearer TOKEN', with the token in serve.token_file."
+            raise HTTPException(401, advice, {"www-authenticate": "Bearer"})
+
+
+def _json_length(request: Request) -> int | None:
+    if (length := request.headers.get(protocol.JSON_LENGTH)) is None:
+        return None
+    if not length.isdecimal() or len(length) > _MOST_DIGITS:
+        raise BadInputError("Inference-Header-Content-Length must be a number of bytes.")
+    return int(length) or None
+
+
+def _query(request: Request, *known: str) -> dict[str, str]:
+    """A misspelt name is refused, since a missing context would silently change the routing."""
+    # In a time's offset, a plus is no space.
+    text = re.sub(r"(:\d\d(?:\.\d+)?)\+", r"\1%2B", request.query.decode("latin-1"))
+    query = dict(parse_qsl(text))
+    if unknown := sorted(query.keys() - known):
+        raise BadInputError(f"There is no parameter {unknown[0]!r:.80}; use {', '.join(known)}.")
+    return query

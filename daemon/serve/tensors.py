@@ -1,0 +1,114 @@
+"""One tensor of the Open Inference Protocol, as JSON or in its binary extension."""
+
+import array
+import math
+from typing import Any
+
+import numpy as np
+
+from cueline.daemon.stream.validate import BadInputError
+
+_WHOLE = {
+    f"{sign}INT{bits}": np.dtype(f"<{kind}{bits // 8}")
+    for sign, kind in (("", "i"), ("U", "u"))
+    for bits in (8, 16, 32, 64)
+}
+NUMBERS = {f"FP{bits}": np.dtype(f"<f{bits // 8}") for bits in (16, 32, 64)} | _WHOLE
+_DATATYPES = {dtype: name for name, dtype in NUMBERS.items()}
+_JSON_TYPES: dict[type, str] = {str: "text", list: "uneven nesting", dict: "an object"}
+_MOST_AXES = 8
+_LENGTH = 4
+"""The bytes of the length that goes before each binary text."""
+
+
+def datatype(values: np.ndarray) -> str:
+    return _DATATYPES.get(values.dtype, "BYTES")
+
+
+def decode(tensor: dict[str, Any], binary: memoryview | None, may_be_text: bool) -> np.ndarray:
+    name, shape, kind = tensor["name"], tensor.get("shape"), tensor.get("datatype")
+    known = [*NUMBERS, "BYTES"] if may_be_text else list(NUMBERS)
+    if kind not in known:
+        raise BadInputError(f"{name} has datatype {kind!r:.80}; use {', '.join(known)}.")
+    if (
+        not isinstance(shape, list)
+        or len(shape) > _MOST_AXES
+        or not all(type(n) is int and n > 0 for n in shape)
+    ):
+        raise BadInputError(f"{name} has shape {shape!r:.80}; give a list of positive integers.")
+    if kind == "BYTES":
+        values = _texts(name, tensor.get("data") if binary is None else _unpacked(name, binary))
+    elif binary is None:
+        values = _numbers(name, tensor.get("data"), kind)
+    elif len(binary) % NUMBERS[kind].itemsize:
+        raise BadInputError(f"{name} has {len(binary)} bytes, which is no whole number of {kind}.")
+    else:
+        values = np.frombuffer(binary, NUMBERS[kind])
+    if values.size != math.prod(shape):
+        raise BadInputError(f"{name} has shape {shape}, but its data holds {values.size} values.")
+    if values.ndim > 1 and values.squeeze().shape != tuple(n for n in shape if n > 1):
+        raise BadInputError(f"{name} has shape {shape}, but is nested as {list(values.shape)}.")
+    return values.reshape(shape)
+
+
+def packed(values: np.ndarray) -> bytes:
+    if datatype(values) != "BYTES":
+        return values.tobytes()
+    texts = [text.encode() for text in values.ravel().tolist()]
+    return b"".join(len(text).to_bytes(_LENGTH, "little") + text for text in texts)
+
+
+def listed(name: str, data: Any) -> np.ndarray:
+    """Numbers from a JSON list, flat or nested."""
+    if not isinstance(data, list):
+        raise BadInputError(f"{name} has no list of data.")
+    shape, flat = [len(data)], data
+    while flat and isinstance(flat[0], list):
+        shape.append(length := len(flat[0]))
+        if len(shape) > _MOST_AXES or any(
+            not isinstance(row, list) or len(row) != length for row in flat
+        ):
+            raise BadInputError(
+                f"{name} holds uneven nesting, or is nested over {_MOST_AXES} deep."
+            )
+        flat = [value for row in flat for value in row]
+    try:
+        # Unlike NumPy, this takes no text for numbers.
+        return np.frombuffer(array.array("d", flat)).reshape(shape)
+    except TypeError:
+        wrong = next(value for value in flat if not isinstance(value, int | float))
+        what = _JSON_TYPES.get(type(wrong), "null (NaN)")
+        raise BadInputError(f"{name} holds {what}, but its type calls for numbers.") from None
+
+
+def _numbers(name: str, data: Any, kind: str) -> np.ndarray:
+    if kind == "UINT8" and isinstance(data, list):
+        try:
+            return np.frombuffer(bytes(data), np.uint8)
+        except (TypeError, ValueError):
+            pass  # The slower way takes more, and names what is wrong.
+    values = listed(name, data)
+    if kind not in _WHOLE:
+        return values
+    with np.errstate(invalid="ignore"):
+        whole = values.astype(_WHOLE[kind])
+    if (whole != values).any():
+        raise BadInputError(f"{name} holds values that its datatype {kind} cannot.")
+    return whole
+
+
+def _texts(name: str, data: Any) -> np.ndarray:
+    if not isinstance(data, list) or not all(isinstance(text, str) for text in data):
+        raise BadInputError(f"{name} has datatype BYTES, so its data must be a flat list of text.")
+    return np.array(data, object)
+
+
+def _unpacked(name: str, binary: memoryview) -> list[str]:
+    texts, end = [], 0
+    while end < len(binary):
+        start = end + _LENGTH
+        end = start + int.from_bytes(binary[start - _LENGTH : start], "little")
+        if end > len(binary) or end == start:
+            raise BadInputError(f"{name} holds a text that is empty, or runs past its bytes.")
+        texts.append(str(binary[start:end], "utf-8", "replace"))
+    return texts

@@ -1,0 +1,105 @@
+"""Timing commands and servers from outside."""
+
+import http.client
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+from urllib.parse import urlsplit
+
+import click
+import psutil
+
+CUELINE = [sys.executable, "-m", "cueline.daemon.cli"]
+_WRK_SCRIPT = """
+wrk.method, wrk.body = "POST", io.open("BODY", "rb"):read("*a")
+wrk.headers["Content-Type"] = "application/json"
+function done(summary, latency)
+  local e = summary.errors
+  print(string.format("[%f, %f, %f, %d]", summary.requests / summary.duration * 1e6,
+    latency:percentile(50) / 1e3, latency:percentile(99) / 1e3,
+    e.status + e.read + e.write + e.timeout + e.connect))
+end
+"""
+
+
+@dataclass(frozen=True)
+class Load:
+    per_second: float
+    median_ms: float
+    p99_ms: float
+
+
+def seconds(action: Callable[[], object], repeats: int = 1) -> float:
+    """The median."""
+    times = []
+    for _ in range(repeats):
+        began = time.perf_counter()
+        action()
+        times.append(time.perf_counter() - began)
+    return median(times)
+
+
+def run(folder: Path, *command: object) -> bytes:
+    done = subprocess.run(list(map(str, command)), cwd=folder, capture_output=True)
+    if done.returncode:
+        raise click.ClickException(done.stderr.decode())
+    return done.stdout
+
+
+def cueline(folder: Path, *arguments: object) -> bytes:
+    return run(folder, *CUELINE, *arguments)
+
+
+def load(url: str, body: bytes, connections: int, duration: int = 6) -> Load:
+    """From wrk, which takes far less of the processor than a Python client would."""
+    with tempfile.TemporaryDirectory() as folder:
+        (Path(folder) / "BODY").write_bytes(body)
+        (Path(folder) / "post.lua").write_text(_WRK_SCRIPT)
+        options = ["-t1", f"-c{connections}", f"-d{duration}", "-s", "post.lua"]
+        *figures, errors = json.loads(run(Path(folder), "wrk", *options, url).splitlines()[-1])
+    if errors:
+        raise click.ClickException(f"{errors} requests to {url} failed.")
+    return Load(*figures)
+
+
+class Client:
+    """One kept-alive connection."""
+
+    def __init__(self, url: str) -> None:
+        self._connection = http.client.HTTPConnection(urlsplit(url).netloc)
+
+    def __call__(self, path: str, body: bytes | None = None, headers: dict | None = None) -> bytes:
+        self._connection.request("GET" if body is None else "POST", path, body, headers or {})
+        response = self._connection.getresponse()
+        if (answer := response.read()) and response.status != 200:
+            raise click.ClickException(answer.decode())
+        return answer
+
+
+@contextmanager
+def serving(folder: Path, command: str = "serve", **settings: object) -> Iterator[tuple[str, int]]:
+    """A running cueline's model URL and process id. Settings are spelt as SECTION__KEY."""
+    environment = os.environ | {f"CUELINE_{key}": str(value) for key, value in settings.items()}
+    arguments = [*CUELINE, command, "--port", "0", "--json"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(arguments, cwd=folder, env=environment, **pipes) as server:
+        try:
+            url = json.loads(b"".join(server.stdout.readline() for _ in range(3)))["url"]
+            Client(url)("/v2/health/ready")
+            yield url, server.pid
+        finally:
+            server.terminate()
+
+
+def mebibytes(pid: int) -> float:
+    """Resident memory, children included."""
+    parent = psutil.Process(pid)
+    return sum(p.memory_info().rss for p in (parent, *parent.children(recursive=True))) / 2**20
