@@ -94,7 +94,7 @@ def adapt(name: str, data: Path, folder: Path, seed: int) -> None:
 
 def compare(name: str, folder: Path) -> None:
     """Untrained, but with batch statistics that keep each layer's outputs in a usual range."""
-    model = getattr(keras.applications, name)(weights=None, classes=10)
+    model = getattr(keras.applications, name)(weights=None, classes=10, input_shape=(224, 224, 3))
     x = np.random.default_rng(0).integers(256, size=(8, 7, 7, 3), dtype=np.uint8)
     x = x.repeat(32, 1).repeat(32, 2)
     for layer in model.layers:

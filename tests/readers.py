@@ -39,7 +39,7 @@ def source(path, period=None, segment=False, shape=None, **data):
     data = DataSettings(**{"time_zone": "UTC"} | data)
     samples, layout = files.read_source(path, data, period, segment, shape)
     classes, task = tuple(np.unique(samples.y).tolist()), "segment" if segment else "classify"
-    return samples, Spec(samples.x.shape[1:], classes, 1, period, len(samples), task, layout)
+    return samples, Spec(samples.x.shape[1:], classes, 1, period, len(samples), task, layout=layout)
 
 
 def complaint(function, *arguments, **options):
