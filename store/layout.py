@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 ContextKind = Literal["numbers", "times"]
+SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86_400}
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,11 @@ class Feature:
 
     @property
     def width(self) -> int:
-        return len(self.categories) or 1
+        return len(self.inputs)
+
+    @property
+    def inputs(self) -> list[str]:
+        return [f"{self.name}={category}" for category in self.categories] or [self.name]
 
 
 @dataclass(frozen=True)

@@ -90,3 +90,4 @@ def test_the_sensor_guide_works(tmp_path):
     follow("sensor.md", tmp_path)
     report = ask(reopen(tmp_path / "pump"), "evaluate", tmp_path / "checked.csv")
     assert report["accuracy"] > 0.95 and report["frozen"] < 0.85
+    assert ask(reopen(tmp_path / "pump"), "show", 1)["times"][0].startswith("2024-06-02T22:")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from keras import layers, ops
 from scipy.special import softmax
-from support import CLASSES, accuracy, adapt, ask, orbit, predict, save
+from support import CLASSES, accuracy, adapt, ask, orbit, predict, refusal, save
 
 from cueline.daemon.learn import trunk
 from cueline.daemon.ops.init import init
@@ -121,6 +121,18 @@ def test_without_a_source_neither_stillness_nor_a_jump_changes_the_model(tmp_pat
     assert [version["method"] for version in ask(project, "history")] == ["adopted", "reference"]
     assert len({domain["model"] for domain in ask(project, "show", 2)["domains"]}) == 1
     assert sum(hold["samples"] for hold in ask(project, "held", "list")) == 300
+
+
+def test_without_a_source_teach_needs_every_class_at_first(tmp_path, orbiter):
+    project, lesson = adopt(orbiter, tmp_path, classes=list(CLASSES)), orbit(0, 0, 60)
+    some = {name: values[lesson["y"] != "birch"] for name, values in lesson.items()}
+    assert "remember 'birch'" in refusal(project, "teach", save(tmp_path / "some.npz", some))
+    ask(project, "teach", save(tmp_path / "all.npz", lesson))
+    ask(project, "teach", tmp_path / "some.npz")
+    assert accuracy(project, orbit(0, 0, 100, seed=2)) > 0.95
+    assert "did not write" in refusal(project, "export", 1, tmp_path / "my.keras")
+    for version in (1, 3):
+        ask(project, "export", version, tmp_path / "out.keras")
 
 
 def test_a_frozen_trunk_sees_each_sample_once(tmp_path, orbiter, monkeypatch):

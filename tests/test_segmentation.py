@@ -1,7 +1,19 @@
 import keras
 import numpy as np
 import pytest
-from support import adapt, ask, cli, outputs, predict, reopen, request, running, save, scenes
+from support import (
+    adapt,
+    ask,
+    cli,
+    outputs,
+    predict,
+    refusal,
+    reopen,
+    request,
+    running,
+    save,
+    scenes,
+)
 
 from cueline.daemon.graphs import needs_tensorflow
 from cueline.daemon.learn.examples import Examples
@@ -67,6 +79,12 @@ def test_teach_adds_a_class_from_masks_that_mark_nothing_else(tmp_path):
     boxes = save(tmp_path / "boxes.npz", lesson | {"y": np.where(lesson["y"] == 2, 2, 0)})
     assert ask(project, "teach", boxes)["new_classes"] == [2]
     assert all(entry["iou"] > 0.8 for entry in evaluate(project, test)["classes"])
+
+
+def test_a_class_drawn_in_the_value_of_void_is_not_taught_as_background(scenery):
+    lesson = scenes(0, 0, 9)
+    file = save(scenery.folder / "white.npz", lesson | {"y": np.where(lesson["y"] == 2, 255, 0)})
+    assert "only background and void" in refusal(scenery, "teach", file)
 
 
 @pytest.mark.parametrize(

@@ -165,7 +165,9 @@ def test_a_short_file_is_read_with_the_habits_of_the_source(tmp_path):
     short = files.read_unlabelled(
         write(tmp_path / "a.csv", "date;a\n02/01/1970;1,250\n"), spec, DATA
     )
-    other = files.read_unlabelled(write(tmp_path / "b.csv", "a\n1.250\n"), spec, DATA)
+    other = files.read_unlabelled(write(tmp_path / "b.csv", "a\n1.25\n"), spec, DATA)
+    doubtful = write(tmp_path / "c.csv", "a\n1.250\n")
+    assert "decimals or thousands" in complaint(files.read_unlabelled, doubtful, spec, DATA)
     assert (short.x[0, 0], short.context[0], other.x[0, 0]) == (1.25, 24, 1.25)
 
 

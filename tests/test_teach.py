@@ -27,6 +27,7 @@ def test_it_is_the_way_out_of_a_jump(fresh):
     source = ask(fresh, "show", 1)["domains"][0]
     report = teach(fresh, orbit(175, 185, 30, seed=1))
     assert report == {
+        "probes": [],
         "version": 2,
         "samples": 30,
         "domains": [180],
@@ -40,7 +41,8 @@ def test_it_is_the_way_out_of_a_jump(fresh):
 
 
 def test_new_labels_outvote_the_source_then_and_later(fresh):
-    teach(fresh, swapped(0, 0, 60))
+    (probes,) = teach(fresh, swapped(0, 0, 60))["probes"]
+    assert probes["before"] > 0.95 and probes["after"] < 0.05
     assert accuracy(fresh, swapped(0, 0, 200, seed=2)) > 0.95
     adapt(fresh, swapped(0, 40, 400))
     assert accuracy(fresh, join(swapped(5, 5, 100, 2), swapped(40, 40, 100, 2))) > 0.95

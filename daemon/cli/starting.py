@@ -11,6 +11,7 @@ from cueline.daemon.cli.text import percent, place, places
 from cueline.daemon.ops import reports
 from cueline.daemon.ops.project import Project
 from cueline.daemon.settings import MethodName, PixelRange, Settings, TaskName
+from cueline.daemon.text import printable
 
 _POSITIVE = click.FloatRange(0, min_open=True)
 _NO_GROUND = (
@@ -20,7 +21,7 @@ _NO_GROUND = (
 _HEAVY = "ONNX cannot express this model, so servers will load TensorFlow, and need more memory."
 _POOR_FIT = (
     "That is little better than guessing. If the model should know these samples, start again "
-    "with --classes in the order of its outputs, or with --pixels."
+    "with --classes in the order of its outputs, and --pixels or --columns for its inputs."
 )
 
 
@@ -115,6 +116,13 @@ def _initialised(folder: Path, project: Project, version: reports.Report) -> str
         ]
         if project.spec.is_image:
             lines.append(f"It is given pixels in the range {model.pixels} (see --pixels).")
+        if columns := [feature.name for feature in project.spec.layout.features]:
+            lines.append(printable(f"Its inputs are taken to be {', '.join(columns)}."))
+        lines.append(
+            printable(
+                f"Its outputs are taken to be {', '.join(map(str, version['classes']))[:500]}."
+            )
+        )
     if score is not None:
         lines.append(f"Its {project.spec.metric} on the source's probes is {percent(score)} %.")
     domains = places([domain["centre"] for domain in version["domains"]])

@@ -29,8 +29,11 @@ def places(contexts: Sequence[float]) -> str:
     return ", ".join(names) or "none"
 
 
-def span(low: float, high: float) -> str:
-    first, last = (spell(round(end, 3) + 0.0) for end in (low, high))
+def span(low: float, high: float, times: Sequence[str] | None = None) -> str:
+    """`times` are the moments that the two stand for, if they do."""
+    first, last = (
+        map(local, times) if times else (spell(round(end, 3) + 0.0) for end in (low, high))
+    )
     return first if first == last else f"{first} to {last}"
 
 

@@ -6,7 +6,7 @@ import click
 
 from cueline.daemon.cli import views
 from cueline.daemon.cli.shared import DATA, emit, json_option, open_project, progress_bar
-from cueline.daemon.cli.text import places
+from cueline.daemon.cli.text import percent, place, places
 from cueline.daemon.ops.reports import Report
 from cueline.daemon.text import printable
 
@@ -89,6 +89,11 @@ def _taught(report: Report) -> str:
     ]
     if new := report["new_classes"]:
         lines.append(f"New classes, known in those domains: {', '.join(map(str, new))}.")
+    lines += [
+        f"On domain {place(p['domain'])}'s probes: {percent(p['before'])} % before, "
+        f"{percent(p['after'])} % now."
+        for p in report["probes"]
+    ]
     if report["retried"]:
         lines.append(f"{report['retried']:,} held samples are back in the backlog.")
     return "\n".join(map(printable, lines))

@@ -50,7 +50,7 @@ def held(holds: list[Report]) -> str:
             h["kind"],
             f"{h['samples']:,}",
             place(h["domain"]),
-            span(h["context_low"], h["context_high"]),
+            span(h["context_low"], h["context_high"], h["times"]),
             local(h["since"]),
             h["reason"],
         )
@@ -110,7 +110,7 @@ def show(version: Report) -> str:
             else place(version["started_from"]),
         ),
         ("Samples", f"{version['samples']:,} ({version['passed_over']:,} passed over)"),
-        ("Context", "-" if low is None else span(low, high)),
+        ("Context", "-" if low is None else span(low, high, version["times"])),
         ("Verdict", " ".join([f"{version['verdict']}.", *version["reasons"]])),
         ("Label-free", ", ".join(f"{k} {v:.3g}" for k, v in version["label_free"].items()) or "-"),
         ("Created", f"{local(version['created_at'])}, in {version['seconds']:.1f} s"),
@@ -249,7 +249,9 @@ def _held_summary(holds: list[Report]) -> list[tuple[str, str]]:
     rows = []
     for reason, count in counts.items():
         alike = [hold for hold in holds if hold["reason"] == reason]
-        where = span(min(h["context_low"] for h in alike), max(h["context_high"] for h in alike))
+        low, high = min(h["context_low"] for h in alike), max(h["context_high"] for h in alike)
+        times = sorted(time for hold in alike for time in hold["times"] or ())
+        where = span(low, high, times[:1] + times[-1:])
         retried = " They are tried again as the gap fills." * any(h["retried"] for h in alike)
         rows.append(("Held", f"{count:,} samples at context {where}. {reason}{retried}"))
     return [*rows, ("", "See `cueline held list`.")] if rows else [("Held", "nothing")]

@@ -63,6 +63,8 @@ class Teacher:
         taught, ids, some = taught[order], ids[order], taught.x[order[: bench.window]]
         kinds = student.task.kind(taught.labels)
         old_ids, anchor = bench.labelled.load(place.labelled)
+        if not len(memory) and not len(anchor):
+            self._require_every_class(place, taught)
         examples = taught.join(*self._rehearsal(memory, anchor, kinds))
         pace = self._manifest.pace or bench.bearable_pace(student.observe(some), rng)
         self._manifest = replace(self._manifest, pace=pace)
@@ -84,6 +86,15 @@ class Teacher:
         anchors = [(ids, taught), *([(old_ids[kept], anchor[kept])] if kept.any() else [])]
         place = replace(place, labelled=bench.labelled.save(*anchors))
         return bench.save(place, memory[np.argsort(memory.id)], {})
+
+    def _require_every_class(self, place: Domain, taught: Examples) -> None:
+        """With nothing to rehearse, a class without labels would be forgotten."""
+        shown = set(np.unique(taught.labels).tolist())
+        if lacking := [c for i, c in enumerate(self._manifest.spec.classes) if i not in shown]:
+            raise CuelineError(
+                f"Domain {spell(place.centre)} has no samples to remember {lacking[0]!r} by. Add "
+                "some of each class to the file, or first let the model see its stream."
+            )
 
     def _rehearsal(self, memory: Memory, anchor: Examples, taught: np.ndarray) -> list[Examples]:
         """What the model knew, weighted so that a class without new labels keeps its share."""

@@ -1,5 +1,8 @@
 """Writing a version as a file that runs without cueline."""
 
+import json
+import zipfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +26,8 @@ def export(
         raise CuelineError(f"{output.name} must end in {', '.join(_ENDINGS)}: that is the format.")
     if not output.parent.is_dir():
         raise CuelineError(f"There is no folder {output.parent}.")
+    if output.suffix.lower() == ".keras" and output.exists() and not _is_an_export(output):
+        raise CuelineError(f"{output} is a model that cueline did not write. Name another file.")
     if output.suffix.lower() == ".onnx" and needs_tensorflow(blobs, manifest):
         raise CuelineError("ONNX cannot express this model. Use .keras.")
     progress("Exporting", 0, 1)
@@ -35,3 +40,9 @@ def export(
         "inputs": ["x", "context"] if by_context else ["x"],
         "classes": manifest.spec.classes,
     }
+
+
+def _is_an_export(path: Path) -> bool:
+    with suppress(zipfile.BadZipFile, KeyError, ValueError), zipfile.ZipFile(path) as archive:
+        return json.loads(archive.read("config.json"))["config"]["name"] == "cueline"
+    return False

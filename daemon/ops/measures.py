@@ -50,10 +50,10 @@ class Measures:
             "f_K": thesis.built_knowledge(current),
         }
         values = np.stack(list(table.values()), -1).reshape(-1, len(table))
-        rows = iter(
-            [dict(zip(table, row)) for row in np.where(np.isnan(values), None, values).tolist()]
-        )
-        return {number: dict(zip(ROUTINGS, rows)) for number in self._rows}  # noqa: B905
+        cells = values.astype(object)
+        cells[np.isnan(values)] = None
+        rows = (dict(zip(table, row, strict=True)) for row in cells.tolist())
+        return {number: {routing: next(rows) for routing in ROUTINGS} for number in self._rows}
 
     def of_domains(self, version: int) -> list[dict[str, Any]]:
         """Each probed domain as it stands under the version."""

@@ -8,6 +8,7 @@ from cueline.daemon.ops.measures import Measures
 from cueline.daemon.ops.project import Project
 from cueline.daemon.stream.arrivals import waiting_files
 from cueline.daemon.stream.plan import window_size
+from cueline.store.layout import SECONDS
 from cueline.store.records import Event, Live, State, Version
 
 Report = dict[str, Any]
@@ -48,6 +49,7 @@ def held(project: Project) -> list[Report]:
             "domain": hold.domain,
             "context_low": hold.domain + hold.low,
             "context_high": hold.domain + hold.high,
+            "times": _times(project, hold.domain + hold.low, hold.domain + hold.high),
             "reason": hold.reason,
             "retried": hold.gap is not None and hold.gap > 0,
             "since": _time(hold.at),
@@ -67,6 +69,7 @@ def show(project: Project, number: int) -> Report:
     live, _, measures = _snapshot(project)
     manifest = store.versions.manifest(number)
     return _summary(version, live, measures.of_versions()[number]) | {
+        "times": _times(project, version.context_low, version.context_high),
         "seed": version.seed,
         "settings": version.settings,
         "libraries": version.libraries,
@@ -124,6 +127,15 @@ def _move(move: Live) -> Report:
 
 def _event(event: Event) -> Report:
     return asdict(event) | {"at": _time(event.at)}
+
+
+def _times(project: Project, *contexts: float | None) -> list[str] | None:
+    """The moments that contexts stand for, where the store counts times and has no period."""
+    layout = project.spec.layout
+    if project.spec.period or layout.context_kind != "times":
+        return None
+    unit = SECONDS[layout.time_unit or "hours"]
+    return [_time(round(context * unit)) for context in contexts if context is not None]
 
 
 def _time(seconds: float) -> str:

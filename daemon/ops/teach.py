@@ -70,6 +70,7 @@ def teach(project: Project, file: Path, progress: Progress = silent) -> dict[str
         "domains": domains,
         "new_classes": spec.classes[len(frontier.spec.classes) :],
         "retried": retried,
+        "probes": _probe_scores(store, now.version, version, domains),
     }
 
 
@@ -80,8 +81,16 @@ def _read(project: Project, file: Path, frontier: Manifest) -> tuple[Samples, Sp
     with naming(file.absolute().name):
         spec = labels.with_classes_of(samples.y, frontier.spec)
         samples = labels.omitting_absent(labels.encode(samples, spec))
-    if spec.task == "segment" and np.all(samples.y == VOID):
-        raise BadInputError(f"{file.name}: every pixel is void, so there is nothing to teach.")
+        assert samples.y is not None
+        if (
+            spec.task == "segment"
+            and np.max(samples.y) == VOID
+            and np.isin(samples.y, (0, VOID)).all()
+        ):
+            raise BadInputError(
+                f"the masks hold only background and void, which here is {spec.void}. "
+                "Draw a class with its own value, and a new one with an unused value."
+            )
     if samples.context is None:
         samples = replace(samples, context=np.full(len(samples), _now(project, frontier, file)))
     return samples, spec
@@ -95,6 +104,13 @@ def _now(project: Project, frontier: Manifest, file: Path) -> float:
     if len(frontier.domains) == 1 and not ledger.streamed():
         return min(frontier.domains)
     raise BadInputError(f"{file.name}: there is no context, so no telling which domain to train.")
+
+
+def _probe_scores(store: Store, parent: int, version: int, domains: list[float]) -> list[dict]:
+    """Before and after, in the taught domains that have probes."""
+    probed, (before, after) = store.versions.score_table([parent, version], ["context"])
+    scores = zip(probed.tolist(), before[0].tolist(), after[0].tolist(), strict=True)
+    return [{"domain": d, "before": old, "after": new} for d, old, new in scores if d in domains]
 
 
 def _require_only_increments(store: Store, since: Live) -> None:

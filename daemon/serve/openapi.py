@@ -75,8 +75,13 @@ def _operation(route: Route, name: str, router: Router) -> Schema:
         "version": ({"minimum": 1, "examples": [router.version]} | _WHOLE, "A version's number."),
     }
     parameters: list[Schema] = [
-        {"name": key, "in": "path", "required": True}
-        | dict(zip(("schema", "description"), variables[key], strict=True))
+        {
+            "name": key,
+            "in": "path",
+            "required": True,
+            "schema": variables[key][0],
+            "description": variables[key][1],
+        }
         for key in re.findall(r"{(\w+)}", route.path)
     ]
     queries = {"predict": _QUERIES, "ingest": ("context", "name")}.get(kind, ())

@@ -94,6 +94,10 @@ def metadata(name: str, router: Router) -> dict[str, Any]:
         return {"name": name, "datatype": datatype, "shape": [-1, *shape]}
 
     spec = router.spec
+    names = {
+        "classes": spec.classes,
+        "columns": [i for f in spec.layout.features for i in f.inputs],
+    }
     return {
         "name": name,
         "versions": [str(router.version)],
@@ -107,7 +111,9 @@ def metadata(name: str, router: Router) -> dict[str, Any]:
             tensor("probabilities", "FP32", *spec.output_shape),
             tensor("domain", "FP64"),
         ],
-        "parameters": {"classes": orjson.dumps(spec.classes).decode()},
+        "parameters": {
+            key: orjson.dumps(values).decode() for key, values in names.items() if values
+        },
     }
 
 

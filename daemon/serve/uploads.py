@@ -67,6 +67,10 @@ class Upload:
                 "The body is not a PNG, JPEG or TIFF image, arrays, or JSON. With curl, send a "
                 "file as --data-binary @FILE."
             )
+        if suffix == ".csv" and b"\n" not in body:
+            raise BadInputError(
+                "The body is one line. With curl, send a table as --data-binary @FILE."
+            )
         with tempfile.TemporaryDirectory() as folder, tightened(self.most_bytes):
             (path := Path(folder) / f"body{suffix}").write_bytes(body)
             return files.read_unlabelled(path, spec, data), False

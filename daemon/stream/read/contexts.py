@@ -10,10 +10,9 @@ from cueline.daemon.stream.read import times
 from cueline.daemon.stream.read.numbers import is_missing, is_number, numbers
 from cueline.daemon.stream.read.problems import CellError, quoted
 from cueline.daemon.stream.read.rules import Rules
-from cueline.store.layout import ContextKind
+from cueline.store.layout import SECONDS, ContextKind
 
-_SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86_400}
-_DAY = _SECONDS["days"]
+_DAY = SECONDS["days"]
 _MONDAY = datetime(1970, 1, 5)
 _UNIX_TIMES = (1e9, 4e9)
 _LARGEST = 1e30
@@ -25,7 +24,7 @@ class Clock:
     def __init__(self, rules: Rules) -> None:
         self._layout, self._data, self._period = rules.layout, rules.data, rules.period
         self._zone = ZoneInfo(self._layout.time_zone or self._data.time_zone or "UTC")
-        self._unit = _SECONDS[self._layout.time_unit or self._data.time_unit or "hours"]
+        self._unit = SECONDS[self._layout.time_unit or self._data.time_unit or "hours"]
         lap = round((self._period or 0) * self._unit, 3)
         self.daily = lap in (_DAY, _DAY / 2)
         self.cyclic = self.daily or lap == 7 * _DAY

@@ -49,7 +49,7 @@ def of_folder(folder: Path, paths: list[Path], rules: Rules) -> Album:
         if listing := _listing(path, folder, rules):
             listings.append(listing)
         else:
-            others.append(path.name)
+            others.append(path.relative_to(folder).as_posix())
     if others:
         log.warning("Left out what is neither PNG, JPEG, TIFF nor manifest: %s.", quoted(*others))
     return _album(folder, list(filter(is_image, paths)), listings, rules)

@@ -9,6 +9,8 @@ import numpy as np
 from cueline.daemon.stream.read.problems import CellError, quoted
 
 MISSING = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"))
+IN_DOUBT = "in doubt"
+"""In place of a decimal mark, where a point may mark thousands."""
 _PLAIN = str.maketrans({"−": "-"} | dict.fromkeys("\u00a0\u202f\u2009'’", " "))
 _MARKS = {"point": (".", ","), "comma": (",", ".")}
 _SPELLINGS = {
@@ -37,10 +39,21 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 def numbers(cells: Sequence[str], usual_mark: Callable[[], str | None]) -> np.ndarray:
     """Floats, with NaN for missing cells. `usual_mark` is asked if the cells leave it open."""
     mark = decimal_mark(cells) or usual_mark()
+    if mark == IN_DOUBT:
+        for index in (i for i, cell in enumerate(cells) if "." in cell and is_number(cell)):
+            raise _either_way(cells[index], index)
+        mark = None
     if mark != "comma" and "_" not in "".join(cells):  # To Python, 1_0 is ten.
         with suppress(ValueError):
             return np.array(cells, float)
     return np.array([_number(cell, mark, index) for index, cell in enumerate(cells)], float)
+
+
+def _either_way(cell: str, index: int) -> CellError:
+    advice = "Set data.decimal to comma or point."
+    return CellError(
+        f"the mark in {quoted(cell)} may be for decimals or thousands. {advice}", index
+    )
 
 
 def _marks_that_fit(cell: str) -> list[str]:
@@ -58,10 +71,6 @@ def _number(cell: str, mark: str | None, index: int) -> float:
             f"{quoted(cell)} is not a number{like}. Correct it, empty it, or remove the row.", index
         )
     if mark is None and "," in cell:
-        raise CellError(
-            f"the comma in {quoted(cell)} may mark decimals or thousands. "
-            "Set data.decimal to comma or point.",
-            index,
-        )
+        raise _either_way(cell, index)
     decimal, group = _MARKS[mark or "point"]
     return float(plain.replace(group, "").replace(" ", "").replace(decimal, "."))

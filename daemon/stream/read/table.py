@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
-from cueline.daemon.stream.read.numbers import decimal_mark, is_number
+from cueline.daemon.stream.read.numbers import IN_DOUBT, decimal_mark, is_number
 from cueline.daemon.stream.read.problems import CellError, quoted
 from cueline.daemon.stream.read.rules import Rules, fold
 from cueline.daemon.stream.validate import BadInputError
@@ -66,8 +66,10 @@ class Table:
             return None
         if mark := rules.data.decimal or self.mark:
             return mark
-        # The source's habit settles 1,234, but must never turn 1.234 into a thousand.
-        return "comma" if rules.layout.decimal == "comma" and self._has_commas else None
+        if rules.layout.decimal != "comma":
+            return None
+        # The source's habit settles 1,234. But 1.234 may come from a program with another habit.
+        return "comma" if self._has_commas else IN_DOUBT
 
     @cached_property
     def mark(self) -> str | None:
