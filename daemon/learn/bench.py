@@ -11,6 +11,7 @@ from cueline.daemon.learn.memory import Memory
 from cueline.daemon.learn.networks import Networks
 from cueline.daemon.learn.pace import bearable_pace
 from cueline.daemon.learn.seen import Seen
+from cueline.daemon.learn.sight import Sight
 from cueline.daemon.learn.student import Student
 from cueline.daemon.settings import Settings
 from cueline.daemon.stream.plan import window_size
@@ -30,6 +31,7 @@ class Bench:
         self.window = window_size(spec, settings.learn.window)
         self.student = Student(Networks.load(store.blobs, manifest), spec)
         self.inputs = InputCache(store.ledger, spec)
+        self.look = Sight(self.student, self.inputs)
         self.labelled = Labelled(store, _SOURCE_WINDOWS * self.window)
         self.cue = CueHead(self.student, spec, store.blobs, self.inputs, self.window)
 

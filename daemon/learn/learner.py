@@ -78,9 +78,10 @@ class Learner:
         leeway: float,
         rng: np.random.Generator,
     ) -> Outcome:
-        start, checks, inputs = plan.approach.start, self._settings.gate, self._bench.inputs
+        start, checks = plan.approach.start, self._settings.gate
         memory = self._bench.load(start)
-        replay, window = self._observe(inputs[memory.id]), self._observe(inputs[plan.window.id])
+        groups = (memory.id, recent.steady.id, plan.window.id)
+        replay, steady, window = self._bench.look(start.model, *groups)
 
         usable: SetAside | Usable = Usable(len(window))
         released = plan.window.released
@@ -91,8 +92,7 @@ class Learner:
             return usable
         plan = plan.first(usable.count)
         entries = recent.steady.join(plan.window)
-        window = self._observe(inputs[recent.steady.id]).join(window[: usable.count])
-        window, ids = _distinct(window, entries.id)
+        window, ids = _distinct(steady.join(window[: usable.count]), entries.id)
 
         readings = usable.readings | {"drift": drift_score(window, replay)}
         drifted = has_drifted(readings["drift"], len(window), len(replay), recent.under_way)
@@ -129,7 +129,8 @@ class Learner:
         memory = lesson.memory.extended(ids, plan.domain, learnt.kinds)
         domain = bench.save(plan.reached(frontier), memory, learnt.state)
         manifest = replace(frontier, pace=pace).with_domains(domain)
-        readings = gate.compare(parent, self._observe(parent.x), len(lesson.replay))
+        (candidate,) = bench.look(domain.model, memory.id)
+        readings = gate.compare(parent, candidate, len(lesson.replay))
         cue = bench.cue.refit(manifest, [plan.domain], _CUE_PASSES * len(lesson.window), lesson.rng)
         return replace(manifest, cue=cue), readings
 

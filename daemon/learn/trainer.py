@@ -22,8 +22,8 @@ class Stepper:
 
     def __init__(self, model: keras.Model, loss: keras.losses.Loss, **adam: float) -> None:
         self.model = model
-        # XLA is slower than oneDNN for convolutions on a CPU.
-        model.compile(keras.optimizers.Adam(**adam), loss, jit_compile=False)
+        # Under TensorFlow, "auto" keeps XLA for a GPU: on a CPU, oneDNN's convolutions are quicker.
+        model.compile(keras.optimizers.Adam(**adam), loss, jit_compile="auto")
         model.optimizer.build(model.trainable_variables)
 
     def reset(self, rng: np.random.Generator) -> None:
@@ -95,4 +95,12 @@ def infer(model: keras.Model, x: np.ndarray) -> np.ndarray:
         return np.zeros((0, *model.output_shape[1:]), np.float32)
     size = max(16, _INFERENCE_VALUES // x[0].size)
     batches = (x[i : i + size].astype(np.float32, copy=False) for i in range(0, len(x), size))
-    return np.concatenate([model.predict_on_batch(batch) for batch in batches])
+    return np.concatenate([_predict(model, batch, size) for batch in batches])
+
+
+def _predict(model: keras.Model, x: np.ndarray, size: int) -> np.ndarray:
+    if keras.backend.backend() != "jax":
+        return model.predict_on_batch(x)
+    return model.predict_on_batch(np.resize(x, (size, *x.shape[1:])))[
+        : len(x)
+    ]  # It compiles for each shape.

@@ -1,10 +1,11 @@
 """Completing a version before it is recorded: its probe scores and its provenance."""
 
 import platform
+import sys
 import time
 from dataclasses import replace
 from functools import cache
-from importlib.metadata import version
+from importlib import metadata
 
 from cueline.daemon.ops.probes import Probes
 from cueline.daemon.ops.project import Project
@@ -12,7 +13,9 @@ from cueline.daemon.stream.plan import window_size
 from cueline.store.manifest import Manifest
 from cueline.store.records import Account, Draft
 
-_LIBRARIES = ("cueline", "keras", "tensorflow", "numpy", "onnxruntime")
+_LIBRARIES = ("cueline", "keras", "numpy", "onnxruntime")
+_BACKENDS = ("tensorflow", "jax", "torch")
+version = cache(metadata.version)
 
 
 class Drafter:
@@ -36,6 +39,6 @@ class Drafter:
         return Draft(manifest, account, scores)
 
 
-@cache
 def _library_versions() -> dict[str, str]:
-    return {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
+    names = (*_LIBRARIES, *(backend for backend in _BACKENDS if backend in sys.modules))
+    return {"python": platform.python_version()} | {name: version(name) for name in names}

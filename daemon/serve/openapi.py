@@ -90,7 +90,7 @@ def _operation(route: Route, name: str, router: Router) -> Schema:
         for key in queries
     ]
     failure = {"application/json": {"schema": _object(error=_TEXT)}}
-    operation = {
+    operation: Schema = {
         "summary": route.handler.__doc__,
         "parameters": parameters,
         "responses": {
