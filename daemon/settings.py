@@ -255,6 +255,10 @@ class ServeSettings(Section):
     learn_from_requests: bool = False
     """Also queue the samples that predictions are asked for. Then any client can steer learning."""
 
+    @property
+    def max_body_bytes(self) -> int:
+        return int(self.max_body_mib * 2**20)
+
 
 class Settings(Section):
     name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$")] = "default"

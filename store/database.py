@@ -1,7 +1,7 @@
 """Connections and transactions."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -36,6 +36,18 @@ class Database:
             return connection.execute(query).all()
         with self.engine.connect() as connection:
             return connection.execute(query).all()
+
+    def poll(self, query: sa.Select) -> Generator[Any, None, None]:
+        """The query's one value, afresh each time, without the cost of going through the pool."""
+        text = str(query.compile(self.engine, compile_kwargs={"literal_binds": True}))
+        with self.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+            try:
+                cursor = connection.connection.cursor()
+                while True:
+                    cursor.execute(text)
+                    yield cursor.fetchall()[0][0]
+            finally:
+                connection.invalidate()  # The pool cannot know what state it is in.
 
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:

@@ -1,7 +1,7 @@
 """Versions, their probe scores, and the history of the live pointer."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import asdict
 from functools import lru_cache
 
@@ -100,6 +100,10 @@ class Versions:
         if not (rows := self._db.rows(_LATEST_MOVE)):
             raise NotFoundError("The store has no version yet. Run `cueline init` again.")
         return Live(*rows[0])
+
+    def watch_live(self) -> Generator[int, None, None]:
+        """The live version, each time that it is asked for."""
+        return self._db.poll(_LATEST_MOVE.with_only_columns(live_history.c.version))
 
     def moves(self) -> dict[int, Live]:
         rows = self._db.rows(sa.select(live_history).order_by(live_history.c.id))

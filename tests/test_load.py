@@ -10,8 +10,10 @@ import psutil
 from support import ask, orbit, request, running, wait_for
 from test_routes import scraped
 
+from cueline.daemon.serve.access import Access
 from cueline.daemon.serve.app import App
 from cueline.daemon.serve.batcher import Batcher
+from cueline.daemon.serve.bodies import Bodies
 from cueline.daemon.serve.follower import Follower
 from cueline.daemon.serve.intake import Intake
 from cueline.daemon.serve.metrics import Metrics
@@ -34,7 +36,12 @@ def test_stuck_batches_hold_up_nothing_else_and_do_not_pile_up(adapted, monkeypa
     monkeypatch.setattr(Router, "predict", stuck)
     follower = Follower(adapted.store, 64)
     metrics, intake = Metrics(adapted.store, follower), Intake(adapted.store, adapted.spec, False)
-    app = App(Routes(adapted.settings, "", follower, intake, metrics).all(), metrics)
+    app = App(
+        Routes(adapted.settings, follower, intake, metrics).all(),
+        Access(""),
+        Bodies(2**20),
+        metrics,
+    )
     large = request(np.zeros((3000, 3), int))
 
     async def scenario():

@@ -84,6 +84,12 @@ def test_every_failure_has_one_shape(client, path, options, status, words):
     assert words in response.json()["error"]
 
 
+def test_head_gets_the_headers_alone(client):
+    for _ in range(2):
+        response = client.head("v2/health/live")
+        assert (response.status_code, response.content) == (200, b"")
+
+
 def test_long_json_gives_the_same_answers_and_errors(client):
     x = np.tile(SAMPLES["x"], (12_000, 1))
     message = request(x, [60.0])

@@ -1,5 +1,6 @@
 """The `cueline` command. Each subcommand imports what it needs, so that all start quickly."""
 
+import gc
 import logging
 import signal
 import sys
@@ -50,6 +51,7 @@ def main(ctx: click.Context, config: Path) -> None:
     Start with `cueline demo`, or with `cueline init` for your own data.
     """
     ctx.obj = config
+    gc.freeze()  # Else each full collection, and the exit, walks every module that is imported.
     logging.basicConfig(
         format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S", handlers=[_Log()]
     )

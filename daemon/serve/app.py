@@ -2,9 +2,6 @@
 
 import logging
 import time
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
-from typing import Any
 
 import orjson
 from starlette.concurrency import run_in_threadpool
@@ -13,8 +10,10 @@ from starlette.requests import ClientDisconnect
 from starlette.routing import compile_path
 from starlette.types import Receive, Scope, Send
 
-from cueline.daemon.serve import bodies
+from cueline.daemon.serve.access import Access
+from cueline.daemon.serve.bodies import Bodies, packed, wanted_encoding
 from cueline.daemon.serve.lanes import BusyError
+from cueline.daemon.serve.messages import Request, Response, Route
 from cueline.daemon.serve.metrics import Metrics
 from cueline.daemon.stream.validate import BadInputError
 from cueline.store.errors import CuelineError, NotFoundError
@@ -23,35 +22,15 @@ log = logging.getLogger(__name__)
 _WORTH_PACKING = 1024
 
 
-@dataclass(slots=True)
-class Request:
-    path: dict[str, str]
-    """The values of the route's variables."""
-    query: bytes
-    headers: dict[str, str]
-    receive: Receive
-
-
-@dataclass(slots=True)
-class Response:
-    body: bytes
-    media_type: bytes = b"application/json"
-    status: int = 200
-    headers: list[tuple[bytes, bytes]] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class Route:
-    method: str
-    path: str
-    handler: Callable[[Request], Awaitable[Response]]
-
-
 class App:
     """Bare ASGI, since a framework's layers take as long as a small model does."""
 
-    def __init__(self, routes: list[Route], metrics: Metrics) -> None:
+    def __init__(
+        self, routes: list[Route], access: Access, bodies: Bodies, metrics: Metrics
+    ) -> None:
         self._routes = [(compile_path(route.path)[0], route) for route in routes]
+        self._access = access
+        self._bodies = bodies
         self._metrics = metrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -59,17 +38,21 @@ class App:
         headers = {
             key.decode("latin-1"): value.decode("latin-1") for key, value in scope["headers"]
         }
+        request = Request({}, scope["query_string"], headers, receive)
         try:
-            route, variables = self._find(scope["method"], scope["path"])
+            route, request.path = self._find(scope["method"], scope["path"])
             name = route.handler.__name__
-            response = await route.handler(
-                Request(variables, scope["query_string"], headers, receive)
-            )
+            self._access.check(route, headers)
+            if route.method == "POST":
+                request.body = await self._bodies.receive(request)
+            response = await route.handler(request)
         except Exception as error:
             response = _failure(error)
+        finally:
+            self._bodies.release(request)
         body, sent = response.body, response.headers
-        if len(body) > _WORTH_PACKING and (encoding := bodies.wanted_encoding(headers)):
-            body = await run_in_threadpool(bodies.packed, body, encoding)
+        if len(body) > _WORTH_PACKING and (encoding := wanted_encoding(headers)):
+            body = await run_in_threadpool(packed, body, encoding)
             sent += [(b"content-encoding", encoding.encode()), (b"vary", b"accept-encoding")]
         sent += [(b"content-type", response.media_type), (b"content-length", b"%d" % len(body))]
         await send({"type": "http.response.start", "status": response.status, "headers": sent})
@@ -83,10 +66,6 @@ class App:
                     raise HTTPException(405, f"Use {route.method} here.", {"allow": route.method})
                 return route, match.groupdict()
         raise NotFoundError("There is no such route. /docs lists them.")
-
-
-def json(message: Any) -> Response:
-    return Response(orjson.dumps(message))
 
 
 def _failure(error: Exception) -> Response:

@@ -9,30 +9,37 @@ from cueline.store.records import Samples
 
 _MOST_SECONDS = 0.1
 """Of predicting in one turn of the loop. Health checks wait no longer than about this."""
+_EXTRA_TURNS = 2
+"""While requests come in crowds, the loop gets these turns to read the rest of one."""
 
 Waiting = list[tuple[Samples, asyncio.Future[Prediction]]]
 
 
 class Batcher:
-    """It never waits for a batch to fill, so a lone request loses nothing."""
+    """It never sleeps for a batch to fill, so a lone request loses nothing."""
 
     def __init__(self) -> None:
         self._groups: dict[tuple[Router, bool], Waiting] = defaultdict(list)
         self._seconds = 0.0
+        self._crowded = False
 
     def predict(self, router: Router, samples: Samples) -> asyncio.Future[Prediction]:
         if self._seconds > _MOST_SECONDS:
             raise BusyError
         loop = asyncio.get_running_loop()
         if not self._groups:
-            loop.call_soon(self._flush)
+            loop.call_soon(self._flush, _EXTRA_TURNS if self._crowded else 0)
         self._seconds += router.seconds(samples)
         self._groups[router, samples.context is None].append(
             (samples, answer := loop.create_future())
         )
         return answer
 
-    def _flush(self) -> None:
+    def _flush(self, turns: int) -> None:
+        if turns:
+            asyncio.get_running_loop().call_soon(self._flush, turns - 1)
+            return
+        self._crowded = sum(map(len, self._groups.values())) > 1
         groups, self._groups, self._seconds = self._groups, defaultdict(list), 0.0
         for (router, _), waiting in groups.items():
             _answer(router, [entry for entry in waiting if not entry[1].cancelled()])

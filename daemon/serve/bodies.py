@@ -1,15 +1,13 @@
 """Receiving a request's body within limits, and compression in both directions."""
 
 import zlib
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
-from starlette.types import Receive
 
 from cueline.daemon.serve.lanes import BusyError
+from cueline.daemon.serve.messages import Request
 from cueline.daemon.stream.validate import BadInputError
 
 _WINDOW_BITS = {"gzip": 31, "deflate": 15}
@@ -22,32 +20,28 @@ class Bodies:
         self.most_bytes = most_bytes
         self._held = 0
 
-    @asynccontextmanager
-    async def received(self, receive: Receive, headers: dict[str, str]) -> AsyncIterator[bytes]:
-        """The body, unpacked. It counts against the server's memory until the block ends."""
-        self._require_small(int(headers.get("content-length", 0)))
-        chunks, size, more = [], 0, True
-        try:
-            while more:
-                if (message := await receive())["type"] != "http.request":
-                    raise ClientDisconnect
-                chunks.append(message["body"])
-                more, size = message.get("more_body", False), size + len(chunks[-1])
-                self._hold(len(chunks[-1]), size)
-            body = b"".join(chunks)
-            chunks.clear()
-            if (encoding := headers.get("content-encoding", "identity").lower()) != "identity":
-                # Its size is not known yet, so room is kept for the largest.
-                packed, size = size, self.most_bytes
-                self._hold(size - packed, size)
-                body = await run_in_threadpool(self._unpacked, body, encoding)
-                self._held, size = self._held - size + len(body), len(body)
-            yield body
-        finally:
-            self._held -= size
+    async def receive(self, request: Request) -> bytes:
+        """The body, unpacked. It counts against the server's memory until `release`."""
+        self._require_small(int(request.headers.get("content-length", 0)))
+        chunks, more = [], True
+        while more:
+            if (message := await request.receive())["type"] != "http.request":
+                raise ClientDisconnect
+            chunks.append(message["body"])
+            more = message.get("more_body", False)
+            self._hold(request, request.held + len(chunks[-1]))
+        body = b"".join(chunks)
+        if (encoding := request.headers.get("content-encoding", "identity").lower()) != "identity":
+            self._hold(request, self.most_bytes)  # Its size is not known yet.
+            body = await run_in_threadpool(self._unpacked, body, encoding)
+            self._hold(request, len(body))
+        return body
 
-    def _hold(self, more: int, size: int) -> None:
-        self._held += more
+    def release(self, request: Request) -> None:
+        self._held -= request.held
+
+    def _hold(self, request: Request, size: int) -> None:
+        self._held, request.held = self._held + size - request.held, size
         self._require_small(size)
         if size > _ALWAYS_ROOM and self._held > _BODIES_AT_ONCE * self.most_bytes:
             raise BusyError

@@ -2,8 +2,9 @@
 
 import logging
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import lru_cache
 
 from cueline.daemon.serve.router import Router
@@ -30,7 +31,7 @@ class Follower:
 
     @contextmanager
     def following(self) -> Iterator[None]:
-        self._catch_up()
+        self._catch_up(self._store.versions.live().version)
         stop = threading.Event()
         thread = threading.Thread(target=self._follow, args=(stop,), name="follower")
         thread.start()
@@ -42,17 +43,21 @@ class Follower:
 
     def _follow(self, stop: threading.Event) -> None:
         failure = ""
-        while not stop.wait(_RETRY_SECONDS if failure else _POLL_SECONDS):
+        while not stop.is_set():
             try:
-                self._catch_up()
-                failure = ""
+                with closing(self._store.versions.watch_live()) as versions:
+                    while not stop.is_set():
+                        self._catch_up(next(versions))
+                        failure = ""
+                        time.sleep(_POLL_SECONDS)
             except Exception as error:  # Whatever went wrong, the loaded version keeps answering.
                 if str(error) != failure:
                     log.error("Still serving version %d: %s", self.live.version, error)
                 failure = str(error)
+                stop.wait(_RETRY_SECONDS)
 
-    def _catch_up(self) -> None:
-        if (version := self._store.versions.live().version) != self.live.version:
+    def _catch_up(self, version: int) -> None:
+        if version != self.live.version:
             self.live = self._load(version)
 
     def _load(self, version: int) -> Router:

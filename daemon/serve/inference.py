@@ -26,7 +26,7 @@ _BINARY_PER_TEXT = 16
 """Binary data is this much quicker to read and write."""
 _TEXT_PER_VALUE = 12
 _FEW = 8
-_MOST_ANSWER_VALUES = 2**27
+_MOST_ANSWER_VALUES = 2**26
 
 
 class Inference:

@@ -7,7 +7,7 @@ from html import escape
 from typing import Any
 
 from cueline.daemon.serve import protocol, tensors
-from cueline.daemon.serve.app import Route
+from cueline.daemon.serve.messages import Route
 from cueline.daemon.serve.router import Router
 
 Schema = dict[str, Any]
@@ -100,7 +100,7 @@ def _operation(route: Route, name: str, router: Router) -> Schema:
     }
     if route.method == "POST":
         operation["requestBody"] = {"required": True, "content": _body(kind, router)}
-    return operation | ({"security": [{"token": []}]} if kind == "ingest" else {})
+    return operation | ({"security": [{"token": []}]} if route.changes else {})
 
 
 def _body(kind: str, router: Router) -> Schema:

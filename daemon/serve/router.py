@@ -74,7 +74,7 @@ class Router:
             probabilities, domain = self.by_cue(features, answer)
         else:
             probabilities, domain = self.by_context(context, answer)
-        if not np.isfinite(probabilities).all():
+        if not math.isfinite(probabilities.sum()):
             raise BadInputError("x holds values so large that the model overflows.")
         return Prediction(self.classes[probabilities.argmax(-1)], probabilities, domain)
 
@@ -111,12 +111,11 @@ class Router:
 
         A model is less sure outside its own domain, which makes its confidence a second cue.
         """
-        probabilities = np.zeros((len(chosen), *self.spec.output_shape), np.float32)
-        by_domain = np.zeros((len(self._models), len(chosen)), np.float32)
-        by_domain[chosen.T, np.arange(len(chosen))] = weights.T
-        for domain in np.flatnonzero(by_domain.any(1)).tolist():
-            rows = by_domain[domain].nonzero()[0]
-            answers = answer(self._models[domain], rows)
-            say = by_domain[domain, rows] * answers.max(-1).T ** SURENESS
-            probabilities[rows] += (say * answers.T).T
+        answers = np.zeros((*chosen.shape, *self.spec.output_shape), np.float32)
+        used = np.where(weights != 0, chosen, -1)
+        for domain in set(used.ravel().tolist()) - {-1}:
+            rows, ranks = (used == domain).nonzero()
+            answers[rows, ranks] = answer(self._models[domain], rows)
+        say = (weights.T * answers.max(-1).T ** SURENESS).T
+        probabilities = np.einsum("nr...,nr...k->n...k", say, answers)
         return probabilities / probabilities.sum(-1, keepdims=True), self._centres[chosen[:, 0]]

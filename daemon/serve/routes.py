@@ -1,20 +1,17 @@
 """What each HTTP route does."""
 
-import hmac
 import re
 from importlib.metadata import version as installed_version
 from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl
 
 from starlette.concurrency import run_in_threadpool
-from starlette.exceptions import HTTPException
 
 from cueline.daemon.serve import openapi, protocol
-from cueline.daemon.serve.app import Request, Response, Route, json
-from cueline.daemon.serve.bodies import Bodies
 from cueline.daemon.serve.follower import Follower
 from cueline.daemon.serve.inference import Inference
 from cueline.daemon.serve.intake import Intake
+from cueline.daemon.serve.messages import Request, Response, Route, json
 from cueline.daemon.serve.metrics import Metrics
 from cueline.daemon.serve.router import Router
 from cueline.daemon.settings import Settings
@@ -29,14 +26,13 @@ _MOST_DIGITS = 18
 
 class Routes:
     def __init__(
-        self, settings: Settings, token: str, follower: Follower, intake: Intake, metrics: Metrics
+        self, settings: Settings, follower: Follower, intake: Intake, metrics: Metrics
     ) -> None:
         self._name = settings.name
-        self._credential = f"bearer {token}".encode()
         self._follower = follower
         self._intake = intake
         self._metrics = metrics
-        self._bodies = Bodies(int(settings.serve.max_body_mib * 2**20))
+        self._most_bytes = settings.serve.max_body_bytes
         self._release = installed_version("cueline")
         self.inference = Inference(settings, intake, metrics)
 
@@ -45,7 +41,7 @@ class Routes:
         return [
             *(Route("POST", f"{model}/infer", self.infer) for model in models),
             Route("POST", "/predict", self.predict),
-            Route("POST", "/ingest", self.ingest),
+            Route("POST", "/ingest", self.ingest, changes=True),
             Route("GET", "/v2/health/live", self.live),
             Route("GET", "/v2/health/ready", self.ready),
             *(Route("GET", f"{model}/ready", self.model_ready) for model in models),
@@ -59,9 +55,8 @@ class Routes:
 
     async def infer(self, request: Request) -> Response:
         """Predict, in the Open Inference Protocol. Tensors may be JSON or binary."""
-        async with self._bodies.received(request.receive, request.headers) as body:
-            router = await self._router(**request.path)
-            reply = await self.inference.tensors(router, body, _json_length(request))
+        router = await self._router(**request.path)
+        reply = await self.inference.tensors(router, request.body, _json_length(request))
         if reply.json_length is None:
             return Response(reply.body)
         length = (protocol.JSON_LENGTH.encode(), b"%d" % reply.json_length)
@@ -69,20 +64,15 @@ class Routes:
 
     async def predict(self, request: Request) -> Response:
         """Predict for an image file, a JSON row, a list of rows, a table or arrays."""
-        async with self._bodies.received(request.receive, request.headers) as body:
-            query = _query(request, "context", "name", "version")
-            router = await self._router(self._name, query.pop("version", None))
-            return Response(
-                (await self.inference.plain(router, self._upload(request, body, query))).body
-            )
+        query = _query(request, "context", "name", "version")
+        router = await self._router(self._name, query.pop("version", None))
+        return Response((await self.inference.plain(router, self._upload(request, query))).body)
 
     async def ingest(self, request: Request) -> Response:
         """Add samples to the stream. The answer comes once they are on disk."""
-        self._require_token(request)
-        async with self._bodies.received(request.receive, request.headers) as body:
-            upload = self._upload(request, body, _query(request, "context", "name"))
-            samples, _ = await self.inference.read(upload, self._follower.live.spec)
-            new = await self.inference.lanes.writing.run(self._intake.store, samples)
+        upload = self._upload(request, _query(request, "context", "name"))
+        samples, _ = await self.inference.read(upload, self._follower.live.spec)
+        new = await self.inference.lanes.writing.run(self._intake.store, samples)
         return json({"samples": len(samples), "new": new})
 
     async def live(self, _request: Request) -> Response:
@@ -138,18 +128,12 @@ class Routes:
             raise NotFoundError(f"There is no version {version!r:.80}; versions are numbers.")
         return await run_in_threadpool(self._follower.other, int(version))
 
-    def _upload(self, request: Request, body: bytes, query: dict[str, str]) -> "Upload":
+    def _upload(self, request: Request, query: dict[str, str]) -> "Upload":
         from cueline.daemon.serve.uploads import Upload  # The readers are large, and seldom needed.
 
         if request.headers.get("content-type", "").startswith("multipart/"):
             raise BadInputError("Send the file as the whole body: curl --data-binary @FILE.")
-        return Upload(body, self._bodies.most_bytes, _json_length(request), **query)
-
-    def _require_token(self, request: Request) -> None:
-        scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        if not hmac.compare_digest(f"{scheme.lower()} {token}".encode(), self._credential):
-            advice = "Send 'Authorization: Bearer TOKEN', with the token in serve.token_file."
-            raise HTTPException(401, advice, {"www-authenticate": "Bearer"})
+        return Upload(request.body, self._most_bytes, _json_length(request), **query)
 
 
 def _json_length(request: Request) -> int | None:

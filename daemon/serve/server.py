@@ -15,7 +15,10 @@ from contextlib import contextmanager
 import uvicorn
 
 from cueline.daemon.children import become_child
+from cueline.daemon.serve.access import Access
 from cueline.daemon.serve.app import App
+from cueline.daemon.serve.bodies import Bodies
+from cueline.daemon.serve.connection import Connection
 from cueline.daemon.serve.follower import Follower
 from cueline.daemon.serve.intake import Intake
 from cueline.daemon.serve.metrics import SHARED_FOLDER, Metrics
@@ -88,10 +91,11 @@ class _Worker:
         self._follower = Follower(store, settings.serve.cache)
         self._intake = Intake(store, self._follower.live.spec, settings.serve.learn_from_requests)
         metrics = Metrics(store, self._follower)
-        self._routes = Routes(settings, token, self._follower, self._intake, metrics)
+        self._routes = Routes(settings, self._follower, self._intake, metrics)
         config = uvicorn.Config(
-            App(self._routes.all(), metrics),
+            App(self._routes.all(), Access(token), Bodies(settings.serve.max_body_bytes), metrics),
             lifespan="off",
+            http=Connection,
             ws="none",
             log_config=None,
             log_level="warning",

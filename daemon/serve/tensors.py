@@ -1,7 +1,7 @@
 """One tensor of the Open Inference Protocol, as JSON or in its binary extension."""
 
-import array
 import math
+import struct
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,8 @@ _WHOLE = {
     for bits in (8, 16, 32, 64)
 }
 NUMBERS = {f"FP{bits}": np.dtype(f"<f{bits // 8}") for bits in (16, 32, 64)} | _WHOLE
+_NUMERIC = tuple(NUMBERS)
+_ANY = (*_NUMERIC, "BYTES")
 _DATATYPES = {dtype: name for name, dtype in NUMBERS.items()}
 _JSON_TYPES: dict[type, str] = {str: "text", list: "uneven nesting", dict: "an object"}
 _MOST_AXES = 8
@@ -27,8 +29,7 @@ def datatype(values: np.ndarray) -> str:
 
 def decode(tensor: dict[str, Any], binary: memoryview | None, may_be_text: bool) -> np.ndarray:
     name, shape, kind = tensor["name"], tensor.get("shape"), tensor.get("datatype")
-    known = [*NUMBERS, "BYTES"] if may_be_text else list(NUMBERS)
-    if kind not in known:
+    if kind not in (known := _ANY if may_be_text else _NUMERIC):
         raise BadInputError(f"{name} has datatype {kind!r:.80}; use {', '.join(known)}.")
     if (
         not isinstance(shape, list)
@@ -74,8 +75,8 @@ def listed(name: str, data: Any) -> np.ndarray:
         flat = [value for row in flat for value in row]
     try:
         # Unlike NumPy, this takes no text for numbers.
-        return np.frombuffer(array.array("d", flat)).reshape(shape)
-    except TypeError:
+        return np.frombuffer(struct.pack(f"{len(flat)}d", *flat)).reshape(shape)
+    except struct.error:
         wrong = next(value for value in flat if not isinstance(value, int | float))
         what = _JSON_TYPES.get(type(wrong), "null (NaN)")
         raise BadInputError(f"{name} holds {what}, but its type calls for numbers.") from None

@@ -6,6 +6,7 @@ from cueline.store.errors import CuelineError
 
 _MOST_CHANNELS = 4
 _LARGEST_CONTEXT = 1e30
+_LARGEST_INPUT = float(np.finfo(np.float32).max)
 
 
 class BadInputError(CuelineError):
@@ -33,13 +34,13 @@ def inputs(x: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         raise BadInputError(f"x has shape {list(x.shape)}, but the model takes [{expected}].")
     if x.size == 0:
         raise BadInputError("x holds no samples.")
-    x = _numbers("x", x, np.finfo(np.float32).max).reshape(len(x), *shape)
+    x = _numbers("x", x, _LARGEST_INPUT).reshape(len(x), *shape)
     return _pixels(x) if len(shape) == 3 else x.astype(np.float32, copy=False)
 
 
 def contexts(context: np.ndarray, count: int) -> np.ndarray:
     """One float for each sample; a single value stands for all."""
-    if context.size == 1:
+    if context.size == 1 and context.shape != (count,):
         context = np.repeat(context.ravel(), count)
     return _numbers("context", _column("context", context, count), _LARGEST_CONTEXT).astype(float)
 
@@ -66,16 +67,21 @@ def _column(name: str, values: np.ndarray, count: int) -> np.ndarray:
     return values.ravel()
 
 
-def _numbers(name: str, values: np.ndarray, largest: float | np.floating) -> np.ndarray:
+def _numbers(name: str, values: np.ndarray, largest: float) -> np.ndarray:
     if values.dtype.kind not in "buif":
         raise BadInputError(f"{name} has type {values.dtype}, but must hold numbers.")
-    if values.dtype.kind == "f" and not (fine := np.abs(values) <= np.float64(largest)).all():
-        place = tuple(np.argwhere(~fine)[0])
+    if values.dtype.kind == "f" and not _magnitude(values) <= largest:
+        place = tuple(np.argwhere(~(np.abs(values) <= np.float64(largest)))[0])
         value = "NaN" if np.isnan(values[place]) else values[place]
         raise BadInputError(
             f"{name} is {value} in row {place[0]}. Values must be finite and within ±{largest:.0e}."
         )
     return values
+
+
+def _magnitude(values: np.ndarray) -> float:
+    """The largest, or NaN. A single request's context is quicker to check without NumPy."""
+    return abs(values.item()) if values.size == 1 else float(np.abs(values).max(initial=0))
 
 
 def _pixels(x: np.ndarray) -> np.ndarray:
