@@ -74,13 +74,9 @@ def commands(folder: Path) -> Rows:
                 f"{seconds(partial(cueline, store, *command.split())):.2f} s",
             )
         with serving(store) as (url, pid):
-            bodies, client = (
-                [request(turning(1, c, c), True) for c in range(0, 3_600, 10)],
-                Client(url),
-            )
-            took = seconds(
-                lambda client=client, bodies=iter(bodies): client(INFER, *next(bodies)), 360
-            )
+            bodies = [request(turning(1, c, c), True) for c in range(0, 3_600, 10)]
+            client = Client(url)
+            took = np.median([seconds(partial(client, INFER, *body)) for body in bodies])
             yield (
                 f"serve, each domain in turn; {size}",
                 f"{1e3 * took:.2f} ms, {mebibytes(pid):.0f} MiB",
