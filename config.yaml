@@ -2,12 +2,28 @@
 # An environment variable overrides a key: CUELINE_SERVE__PORT=9000 sets serve.port.
 # The model's name in URLs: letters, digits, and _ . -
 name: "default"
+# Of the daemon's log on stderr: text, or json for one object on each line.
+log_format: "text"
 
 store:
-  # SQLAlchemy URL of the database. SQLite needs a local disk, not a network mount.
+  # sqlite:///FILE on a local disk, not a network mount; or postgresql://USER@HOST/DATABASE.
   url: "sqlite:///state/cueline.db"
-  # Folder of weights and samples.
+  # Where weights and samples go: a folder, or s3://BUCKET/PREFIX.
   blobs: "state/blobs"
+  # A trainer that is silent for this long is replaced by a daemon that stands by.
+  lease_seconds: 30
+
+retention:
+  # Older versions than the last so many lose their weights. null, with keep_days: none does.
+  keep_versions: null
+  # The same by age. With both set, a version that either would keep is kept.
+  keep_days: null
+  # Beyond this, the inputs of the oldest consumed samples are deleted. null: never.
+  samples_gib: 10
+  # Beyond this, consumed samples go first, then the oldest weights. null: no budget.
+  budget_gib: null
+  # With less disk free, adaptation pauses; with under half of it, so does taking in samples.
+  min_free_mib: 200
 
 stream:
   # Folder that is watched for arrays, tables and images.
@@ -120,7 +136,7 @@ schedule:
   time_limit: 3600
 
 serve:
-  # Loopback only: predictions need no token.
+  # On any address but loopback, every route but the health checks needs the token.
   host: "127.0.0.1"
   # 0 picks a free one.
   port: 8000
@@ -132,7 +148,7 @@ serve:
   cache: 64
   # Larger requests are refused, packed or unpacked.
   max_body_mib: 64
-  # Holds the secret that ingest over HTTP asks for. It is made if missing.
+  # Holds the secret that HTTP clients must show. It is made if missing.
   token_file: "state/token"
   # Also queue the samples that predictions are asked for. Then any client can steer learning.
   learn_from_requests: false

@@ -129,7 +129,14 @@ def _explain(problem: Mapping[str, Any], path: Path) -> str:
         fix = str(_section(keys[:-1]).model_fields[keys[-1]].description)
     else:
         fix = problem["msg"].removeprefix("Value error, ").replace("Input", "It", 1) + "."
-    return f"{origin}: {'.'.join(keys)} is {problem['input']!r}. {fix}"
+    # A URL may hold a password, and an unknown key may be one.
+    given = repr(problem["input"])
+    shown = (
+        "not valid"
+        if keys[0] == "store" or "://" in given or problem["type"] == "extra_forbidden"
+        else given
+    )
+    return f"{origin}: {'.'.join(keys)} is {shown}. {fix}"
 
 
 def _section(keys: list[str]) -> type[Section]:

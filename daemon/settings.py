@@ -63,9 +63,18 @@ class Section(BaseModel):
 
 class StoreSettings(Section):
     url: str = "sqlite:///state/cueline.db"
-    """SQLAlchemy URL of the database. SQLite needs a local disk, not a network mount."""
-    blobs: Path = Path("state/blobs")
-    """Folder of weights and samples."""
+    """sqlite:///FILE on a local disk, not a network mount; or postgresql://USER@HOST/DATABASE."""
+    blobs: str = "state/blobs"
+    """Where weights and samples go: a folder, or s3://BUCKET/PREFIX."""
+    lease_seconds: Annotated[float, Field(ge=1, le=3600)] = 30
+    """A trainer that is silent for this long is replaced by a daemon that stands by."""
+
+    @field_validator("blobs")
+    @classmethod
+    def _is_a_folder_or_a_bucket(cls, place: str) -> str:
+        if "://" in place and not re.fullmatch(r"s3://[\w.-]+(/[\w./-]*)?", place):
+            raise ValueError("Give a folder or s3://BUCKET/PREFIX; keys go in AWS_ variables")
+        return place
 
     @field_validator("url")
     @classmethod
@@ -75,12 +84,31 @@ class StoreSettings(Section):
 
         try:
             parsed = make_url(url)
-            parsed.get_dialect()
-        except ArgumentError:
+        except (ArgumentError, ValueError):
             parsed = None
-        if parsed is None or parsed.database in (None, "", ":memory:"):
-            raise ValueError("Give a database URL such as sqlite:///state/cueline.db")
+        known = parsed is not None and parsed.get_backend_name() in (
+            "sqlite",
+            "postgresql",
+            "postgres",
+        )
+        if parsed is None or not known or parsed.database in (None, "", ":memory:"):
+            raise ValueError(
+                "Give a database URL such as sqlite:///state/cueline.db, or PostgreSQL's"
+            )
         return url
+
+
+class RetentionSettings(Section):
+    keep_versions: Annotated[int, Field(ge=0)] | None = None
+    """Older versions than the last so many lose their weights. null, with keep_days: none does."""
+    keep_days: Annotated[float, Field(ge=0)] | None = None
+    """The same by age. With both set, a version that either would keep is kept."""
+    samples_gib: Annotated[float, Field(ge=0)] | None = 10
+    """Beyond this, the inputs of the oldest consumed samples are deleted. null: never."""
+    budget_gib: Positive | None = None
+    """Beyond this, consumed samples go first, then the oldest weights. null: no budget."""
+    min_free_mib: Annotated[float, Field(ge=0)] = 200
+    """With less disk free, adaptation pauses; with under half of it, so does taking in samples."""
 
 
 class StreamSettings(Section):
@@ -238,8 +266,8 @@ class ScheduleSettings(Section):
 
 
 class ServeSettings(Section):
-    host: Literal["127.0.0.1", "localhost", "::1"] = "127.0.0.1"
-    """Loopback only: predictions need no token."""
+    host: Annotated[str, Field(min_length=1)] = "127.0.0.1"
+    """On any address but loopback, every route but the health checks needs the token."""
     port: Annotated[int, Field(ge=0, le=65535)] = 8000
     """0 picks a free one."""
     workers: Annotated[int, Field(ge=1, le=256)] = 1
@@ -251,7 +279,7 @@ class ServeSettings(Section):
     max_body_mib: Positive = 64
     """Larger requests are refused, packed or unpacked."""
     token_file: Path = Path("state/token")
-    """Holds the secret that ingest over HTTP asks for. It is made if missing."""
+    """Holds the secret that HTTP clients must show. It is made if missing."""
     learn_from_requests: bool = False
     """Also queue the samples that predictions are asked for. Then any client can steer learning."""
 
@@ -263,7 +291,10 @@ class ServeSettings(Section):
 class Settings(Section):
     name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$")] = "default"
     """The model's name in URLs: letters, digits, and _ . -"""
+    log_format: Literal["text", "json"] = "text"
+    """Of the daemon's log on stderr: text, or json for one object on each line."""
     store: StoreSettings = StoreSettings()
+    retention: RetentionSettings = RetentionSettings()
     stream: StreamSettings = StreamSettings()
     data: DataSettings = DataSettings()
 

@@ -4,8 +4,9 @@ from pathlib import Path
 
 from sqlalchemy import Connection
 
-HEAD = "0001"
-"""The newest revision, spelt out so that opening a store need not import Alembic."""
+FORMATS = ("0001", "0002")
+"""The revisions, spelt out so that opening a store need not import Alembic."""
+HEAD = FORMATS[-1]
 
 
 def upgrade(connection: Connection) -> None:

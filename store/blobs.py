@@ -2,52 +2,55 @@
 
 import hashlib
 import io
-import os
-import uuid
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from cueline.store.errors import DamagedError
+from cueline.store.shelves import Item, Shelf
+
+_NAME = re.compile(r"[0-9a-f]{2}/([0-9a-f]{64}|\.[0-9a-f]{32})")
+"""A blob, or the draft of one."""
+_MEND = "Check store.blobs, or mend it with `cueline restore BACKUP --blobs-only`."
 
 
 class Blobs:
-    def __init__(self, root: Path) -> None:
-        self.root = root
-
-    def path(self, key: str) -> Path:
-        return self.root / key[:2] / key
+    def __init__(self, shelf: Shelf) -> None:
+        self.shelf = shelf
 
     def put(self, content: bytes) -> str:
         """Store `content` durably and return its key. Writing again mends a damaged copy."""
         key = hashlib.sha256(content).hexdigest()
-        path = self.path(key)
-        if path.exists() and path.read_bytes() == content:
-            return key
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_name(f".{uuid.uuid4().hex}")
-        try:
-            with draft.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
-        _sync_folder(path.parent)
-        _sync_folder(self.root)
+        self.shelf.write(_name(key), content)
         return key
 
     def get(self, key: str) -> bytes:
-        path = self.path(key)
+        name = _name(key)
         try:
-            content = path.read_bytes()
+            content = self.shelf.read(name)
         except FileNotFoundError:
-            raise DamagedError(f"{path} is missing. Check store.blobs, or restore it.") from None
+            raise DamagedError(f"{self.shelf}/{name} is missing. {_MEND}", key) from None
         if hashlib.sha256(content).hexdigest() != key:
-            raise DamagedError(f"{path} does not match its hash. Restore it from a backup.")
+            raise DamagedError(f"{self.shelf}/{name} does not match its hash. {_MEND}", key)
         return content
+
+    def is_sound(self, key: str) -> bool:
+        with suppress(DamagedError):
+            self.get(key)
+            return True
+        return False
+
+    def size(self, key: str) -> int:
+        return self.shelf.size(_name(key))
+
+    def delete(self, key_or_name: str) -> None:
+        self.shelf.delete(key_or_name if "/" in key_or_name else _name(key_or_name))
+
+    def items(self) -> Iterator[Item]:
+        """Only what cueline wrote, whatever else lies on the shelf."""
+        return (item for item in self.shelf.items() if _NAME.fullmatch(item.name))
 
     def put_arrays(self, arrays: Mapping[str, np.ndarray]) -> str:
         """Store arrays as HDF5. Without timestamps in it, equal arrays get the same key."""
@@ -78,9 +81,9 @@ def weight_name(index: int) -> str:
     return f"w{index}"
 
 
-def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+def key_of(name: str) -> str:
+    return name.rpartition("/")[2]
+
+
+def _name(key: str) -> str:
+    return f"{key[:2]}/{key}"

@@ -3,13 +3,11 @@
 import fcntl
 import os
 import socket
-import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import fields
-from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -18,14 +16,13 @@ from cueline.store.errors import LeaseError
 from cueline.store.records import Control
 from cueline.store.tables import control
 
-LEASE_SECONDS = 30
 _VACANT = dict.fromkeys(["holder", "host", "pid", "expires_at", "address"])
 
 
 class Controls:
-    def __init__(self, db: Database, lock_file: Path) -> None:
+    def __init__(self, db: Database, lease_seconds: float) -> None:
         self._db = db
-        self._lock_file = lock_file
+        self.lease_seconds = lease_seconds
 
     def get(self) -> Control:
         columns = (control.c[field.name] for field in fields(Control))
@@ -37,44 +34,60 @@ class Controls:
     def trainer(self) -> Control | None:
         """The lease, if its holder is alive."""
         lease = self.get()
-        if lease.expires_at is None:
+        if lease.expires_at is None or lease.expires_at < self._db.now():
             return None
-        if lease.host != socket.gethostname():
-            return lease if lease.expires_at > time.time() else None
-        # The system drops a dead process's file lock, so a restart need not wait out the lease.
-        with self._lock_file.open("a") as file:
-            return None if _try_lock(file, fcntl.LOCK_SH) else lease
+        # The system drops a dead process's file lock, so on SQLite a restart need not wait.
+        with suppress(BlockingIOError), self._locked(fcntl.LOCK_EX | fcntl.LOCK_NB):
+            return None if self._db.file else lease
+        return lease
 
     @contextmanager
     def lease(self) -> Iterator[str]:
         """Become the trainer, and yield the token that its writes must show."""
         token = uuid.uuid4().hex
-        with self._lock_file.open("a") as file:
+        self.require_vacant()  # Without the write lock, since a standby asks again and again.
+        with ExitStack() as stack:
             with self._db.write():
-                if other := self.trainer():
-                    raise LeaseError(
-                        f"Another cueline (process {other.pid} on {other.host}) already trains "
-                        "this store. Stop it first, or use `cueline serve` to serve beside it."
-                    )
-                fcntl.flock(file, fcntl.LOCK_EX)
+                self.require_vacant()
+                stack.enter_context(self._locked(fcntl.LOCK_SH))
                 holder = {"holder": token, "host": socket.gethostname(), "pid": os.getpid()}
                 self._db.execute(control.update().values(_VACANT | holder))
                 self.renew(token)
             try:
                 yield token
             finally:
-                self._db.execute(control.update().filter_by(holder=token).values(_VACANT))
+                with suppress(sa.exc.DBAPIError):  # It then runs out by itself.
+                    self._db.execute(control.update().filter_by(holder=token).values(_VACANT))
 
     def renew(self, token: str, **announced: Any) -> None:
         """Extend the lease, or raise if it has passed to another process."""
-        change = control.update().filter_by(holder=token)
-        if not self._db.execute(change.values(expires_at=time.time() + LEASE_SECONDS, **announced)):
-            raise LeaseError("Another cueline has taken over this store.")
+        with self._db.write():
+            change = control.update().values(
+                expires_at=self._db.now() + self.lease_seconds, **announced
+            )
+            if not self._db.execute(change.filter_by(holder=token)):
+                raise LeaseError("Another cueline has taken over this store.")
 
+    def vacate(self) -> None:
+        self._db.execute(control.update().values(_VACANT))
 
-def _try_lock(file: IO[str], mode: int) -> bool:
-    try:
-        fcntl.flock(file, mode | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+    def require_vacant(self) -> None:
+        if other := self.trainer():
+            wait = (
+                ""
+                if self._db.file
+                else f" If it died, its lease ends within {self.lease_seconds:g} s."
+            )
+            raise LeaseError(
+                f"Another cueline (process {other.pid} on {other.host}) already trains this store. "
+                f"Stop it first.{wait}"
+            )
+
+    @contextmanager
+    def _locked(self, mode: int) -> Iterator[None]:
+        if self._db.file is None:
+            yield
+            return
+        with self._db.file.with_suffix(".lock").open("a") as file:
+            fcntl.flock(file, mode)
+            yield

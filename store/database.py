@@ -1,6 +1,7 @@
 """Connections and transactions."""
 
 import threading
+import time
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,16 +12,21 @@ import sqlalchemy as sa
 
 from cueline import migrations
 from cueline.store.errors import CuelineError, NotFoundError
-from cueline.store.tables import control
+from cueline.store.tables import metadata
 
 T = TypeVar("T")
 _BUSY_SECONDS = 60
+_STALL_SECONDS = 45
+_WRITE_LOCK = sa.func.hashtext(sa.func.current_schema() + ".cueline")
 _MOST_PARAMETERS = 5_000
 
 
 class Database:
     def __init__(self, url: sa.URL) -> None:
-        self.engine = sa.create_engine(url, json_deserializer=orjson.loads)
+        remote = {} if url.get_backend_name() == "sqlite" else _remote_options(url)
+        self.engine = sa.create_engine(
+            url, json_deserializer=orjson.loads, hide_parameters=True, **remote
+        )
         self._open = threading.local()
         if self.engine.dialect.name == "sqlite":
             sa.event.listen(self.engine, "connect", _configure_sqlite)
@@ -50,8 +56,20 @@ class Database:
                 connection.invalidate()  # The pool cannot know what state it is in.
 
     @contextmanager
-    def write(self) -> Iterator[sa.Connection]:
-        """One transaction, with no other writer beside it. Nested calls join the outermost."""
+    def snapshot(self) -> Iterator[sa.Connection]:
+        """A connection that sees the database as it was at one moment."""
+        with self.engine.connect() as connection:
+            isolated = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
+            connection.exec_driver_sql("BEGIN" if self.file else isolated)
+            yield connection
+
+    @contextmanager
+    def write(self, patient: bool = False) -> Iterator[sa.Connection]:
+        """One transaction, with no other writer beside it. Nested calls join the outermost.
+
+        PostgreSQL ends one that stalls, as a frozen process would block all others, unless it is
+        `patient`.
+        """
         if connection := getattr(self._open, "connection", None):
             yield connection
             return
@@ -60,7 +78,12 @@ class Database:
                 # A plain BEGIN fails at once when its read turns into a write.
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
             else:
-                connection.execute(sa.select(control.c.id).with_for_update())
+                stall = 0 if patient else _STALL_SECONDS
+                connection.exec_driver_sql(
+                    f"SELECT set_config('idle_in_transaction_session_timeout', '{stall}s', true), "
+                    f"set_config('lock_timeout', '{_BUSY_SECONDS}s', true)"
+                )
+                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_WRITE_LOCK)))
             self._open.connection = connection
             try:
                 yield connection
@@ -71,19 +94,50 @@ class Database:
         with self.write() as connection:
             return connection.execute(table.insert().returning(table.c.id), values).scalar_one()
 
+    def insert_many(self, table: sa.Table, **columns: Sequence[Any]) -> None:
+        """Plain values go straight to the driver, past the work that SQLAlchemy does on each."""
+        names = ", ".join(f'"{name}"' for name in columns)
+        places = ", ".join(["?" if self.file else "%s"] * len(columns))
+        with self.write() as connection:
+            rows = list(zip(*columns.values(), strict=True))
+            connection.exec_driver_sql(
+                f"INSERT INTO {table.name} ({names}) VALUES ({places})", rows
+            )
+
     def execute(self, statement: sa.Executable) -> int:
         """Run one change, and return how many rows it touched."""
         with self.write() as connection:
             return connection.execute(statement).rowcount
 
-    def create(self) -> None:
-        if self.file:
+    def migrate(self) -> None:
+        """Create the tables, or bring them to this release's format."""
+        if self.file and not self.file.exists():
             self.file.parent.mkdir(parents=True, exist_ok=True)
-        with self.engine.begin() as connection:
-            if self.file:
-                connection.exec_driver_sql("PRAGMA journal_mode=WAL")
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            self.rows(sa.text("PRAGMA journal_mode=WAL"))
+        with self.write() as connection:
             migrations.upgrade(connection)
+
+    def now(self) -> float:
+        """By one clock for all machines that share the database."""
+        if self.file:
+            return time.time()
+        return float(self.rows(sa.text("SELECT extract(epoch FROM clock_timestamp())"))[0][0])
+
+    def size(self) -> int:
+        if self.file:
+            return self.file.stat().st_size
+        sizes = (sa.func.pg_total_relation_size(name) for name in metadata.tables)
+        return sum(self.rows(sa.select(*sizes))[0])
+
+    def faults(self) -> list[str]:
+        """What SQLite finds wrong with its own file. A PostgreSQL server looks after itself."""
+        if not self.file:
+            return []
+        found = [text for (text,) in self.rows(sa.text("PRAGMA integrity_check")) if text != "ok"]
+        strays = self.rows(sa.text("PRAGMA foreign_key_check"))
+        return found + [
+            f"Row {row[1]} of {row[0]} points to a missing row of {row[2]}." for row in strays[:100]
+        ]
 
     def exists(self) -> bool:
         # Connecting to a missing SQLite file would create it.
@@ -91,19 +145,39 @@ class Database:
             return False
         return sa.inspect(self.engine).has_table("alembic_version")
 
-    def check(self) -> None:
-        """Raise unless the database exists and has this release's format."""
+    def known_format(self) -> str:
+        """Raise unless there is a store, of this release or an earlier one."""
         if not self.exists():
+            place = self.file or self.engine.url.set(query={})
             raise NotFoundError(
-                f"There is no store at {self.file or self.engine.url}. "
-                "Create one with `cueline init DIR --source FILE`."
+                f"There is no store at {place}. Create one with `cueline init DIR --source FILE`."
             )
         found = self.rows(sa.text("SELECT version_num FROM alembic_version"))[0][0]
-        if found != migrations.HEAD:
+        if found not in migrations.FORMATS:
             raise CuelineError(
-                f"The store has format {found}, but this cueline reads {migrations.HEAD}. "
-                "Upgrade cueline."
+                f"The store has format {found}, from a newer release than this one, which reads "
+                f"up to {migrations.HEAD}. Upgrade cueline."
             )
+        return found
+
+    def check(self) -> None:
+        if (found := self.known_format()) != migrations.HEAD:
+            raise CuelineError(
+                f"The store has the older format {found}. Stop the daemon, and run "
+                "`cueline db upgrade`."
+            )
+
+
+def explain(error: sa.exc.DBAPIError) -> str:
+    """The driver's own words, without the statement."""
+    return f"The database failed: {str(error.orig).strip().partition(chr(10))[0].rstrip('.')}."
+
+
+def _remote_options(url: sa.URL) -> dict[str, Any]:
+    """So that a server which went away is noticed, and one that came back is used."""
+    patience = {"connect_timeout": 5, "keepalives_idle": 10, "tcp_user_timeout": 30_000}
+    unset = {key: value for key, value in patience.items() if key not in url.query}
+    return {"pool_pre_ping": True, "connect_args": unset}
 
 
 def batches(values: Sequence[T]) -> Iterator[Sequence[T]]:
@@ -116,4 +190,5 @@ def _configure_sqlite(connection: Any, _record: Any) -> None:
     connection.isolation_level = None  # We say BEGIN ourselves.
     connection.execute(f"PRAGMA busy_timeout={_BUSY_SECONDS * 1000}")
     connection.execute("PRAGMA foreign_keys=ON")
+    connection.execute("PRAGMA cache_size=-65536")  # In KiB; only a large ingest fills it.
     connection.execute("PRAGMA synchronous=FULL")

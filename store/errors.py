@@ -19,3 +19,11 @@ class LeaseError(CuelineError):
 
 class DamagedError(CuelineError):
     """A blob is missing, or does not match its hash."""
+
+    def __init__(self, message: str, key: str = "") -> None:
+        super().__init__(message)
+        self.key = key
+
+
+class FullError(CuelineError):
+    """Too little disk is free to go on writing."""

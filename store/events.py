@@ -9,6 +9,8 @@ from cueline.store.database import Database
 from cueline.store.records import Event
 from cueline.store.tables import events
 
+_PROGRESS = ("increment", "steady")
+
 
 class Events:
     def __init__(self, db: Database) -> None:
@@ -17,9 +19,9 @@ class Events:
     def add(self, kind: str, message: str, version: int | None = None) -> None:
         self._db.insert(events, at=time.time(), kind=kind, message=message, version=version)
 
-    def add_once(self, kind: str, message: str) -> None:
-        """Add an event unless it repeats the last of its kind, with no progress in between."""
-        last = self.last_of([kind, "increment", "steady"])
+    def add_once(self, kind: str, message: str, again_after: Collection[str] = _PROGRESS) -> None:
+        """Add an event unless it repeats the last of its kind, with none of `again_after` since."""
+        last = self.last_of([kind, *again_after])
         if last is None or (last.kind, last.message) != (kind, message):
             self.add(kind, message)
 

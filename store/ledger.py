@@ -11,12 +11,14 @@ import sqlalchemy as sa
 
 from cueline.store.blobs import Blobs
 from cueline.store.database import Database, batches
+from cueline.store.inventory import Inventory
 from cueline.store.records import Entries, Queue, Samples, State
 from cueline.store.tables import chunks, control, samples
 
 
 class Ledger:
-    def __init__(self, db: Database, blobs: Blobs) -> None:
+    def __init__(self, db: Database, blobs: Blobs, inventory: Inventory) -> None:
+        self._inventory = inventory
         self._db = db
         self._blobs = blobs
 
@@ -38,13 +40,11 @@ class Ledger:
         arrays = vars(replace(new, context=None))
         blob = self._blobs.put_arrays({k: v for k, v in arrays.items() if v is not None})
         with self._db.write() as connection:
+            self._inventory.claim([blob])
             chunk = self._db.insert(chunks, blob=blob, origin=origin, received_at=time.time())
             shared = {"chunk": chunk, "state": state.value, "released": False}
-            rows = [
-                dict(zip(columns, values, strict=True), row=row, **shared)
-                for row, values in enumerate(zip(*columns.values(), strict=True))
-            ]
-            connection.execute(samples.insert(), rows)
+            columns |= {name: [value] * len(new) for name, value in shared.items()}
+            self._db.insert_many(samples, row=range(len(new)), **columns)
             if state is State.QUEUED:
                 tally = control.update().values(streamed=control.c.streamed + len(new))
                 connection.execute(tally if new.context is None else tally.values(has_context=True))
@@ -112,6 +112,15 @@ class Ledger:
         complete = {name: array for name, array in whole.items() if len(array) == len(found)}
         order = np.argsort(found)
         return Samples(**complete)[order[np.searchsorted(found, ids, sorter=order)]]
+
+    def rows_of(self, chunk: int) -> list[tuple[int, str, float, bytes]]:
+        """Each sample's row in the chunk, state, context and digest."""
+        columns = (samples.c.row, samples.c.state, samples.c.context, samples.c.digest)
+        return list(map(tuple, self._db.rows(sa.select(*columns).filter_by(chunk=chunk))))
+
+    def queued_in(self, blob: str, domain: float) -> Entries:
+        stored = samples.c.chunk.in_(sa.select(chunks.c.id).filter_by(blob=blob))
+        return self._entries(_ENTRIES.filter_by(state=State.QUEUED, domain=domain).where(stored))
 
     def mark(self, ids: np.ndarray, state: State, **columns: int | None) -> None:
         change = samples.update().values(state=state, **columns)

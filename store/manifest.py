@@ -106,6 +106,12 @@ class Manifest:
         models = {domain.model for domain in self.domains.values()}
         return {self.trunk, self.cue.weights, *self.graphs.values(), *models}
 
+    def blobs(self) -> set[str]:
+        keys = self.serving_blobs() | {self.networks}
+        for domain in self.domains.values():
+            keys.update(filter(None, (domain.memory, domain.labelled, *domain.state.values())))
+        return keys
+
     def to_bytes(self) -> bytes:
         fields = asdict(self)
         fields["domains"] = list(fields["domains"].values())

@@ -25,6 +25,7 @@ class State(StrEnum):
     STEADY = "steady"
     HELD = "held"
     DISCARDED = "discarded"
+    EXPIRED = "expired"
 
 
 class HoldKind(StrEnum):
@@ -33,6 +34,7 @@ class HoldKind(StrEnum):
     GROUNDLESS = "groundless"
     REFUSED = "refused"
     ROLLBACK = "rollback"
+    DAMAGED = "damaged"
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    false,
 )
 
 # Named constraints let later migrations alter them on SQLite.
@@ -85,6 +86,7 @@ chunks = _numbered(
     Column("blob", Text, nullable=False),
     Column("origin", Text, nullable=False),
     Column("received_at", Double, nullable=False),
+    Column("expired", Boolean, nullable=False, server_default=false()),
 )
 
 holds = _numbered(
@@ -111,6 +113,7 @@ samples = _numbered(
     Index("ix_samples_state", "state", "domain", "offset"),
     Index("ix_samples_version", "version"),
     Index("ix_samples_hold", "hold"),
+    Index("ix_samples_chunk", "chunk"),
 )
 
 events = _numbered(
@@ -120,6 +123,19 @@ events = _numbered(
     Column("message", Text, nullable=False),
     Column("version", ForeignKey("versions.id")),
 )
+
+inventory = Table(
+    "inventory",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("size", BigInteger, nullable=False),
+    Column("at", Double, nullable=False),
+)
+
+pins = Table("pins", metadata, Column("version", ForeignKey("versions.id"), primary_key=True))
+
+# Versions whose weights `gc` was free to delete.
+thinned = Table("thinned", metadata, Column("version", ForeignKey("versions.id"), primary_key=True))
 
 # One row: the pause switch, the trainer's lease, the count of stream samples, and whether any
 # of them brought a context.

@@ -1,7 +1,7 @@
 """Versions, their probe scores, and the history of the live pointer."""
 
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import asdict
 from functools import lru_cache
 
@@ -12,16 +12,18 @@ import sqlalchemy as sa
 from cueline.store.blobs import Blobs
 from cueline.store.database import Database
 from cueline.store.errors import ConflictError, NotFoundError
+from cueline.store.inventory import Inventory
 from cueline.store.manifest import Domain, Manifest
 from cueline.store.records import Draft, Live, Version
-from cueline.store.tables import live_history, metrics, sightings, versions
+from cueline.store.tables import live_history, metrics, sightings, thinned, versions
 
 _LATEST_MOVE = sa.select(live_history).order_by(live_history.c.id.desc()).limit(1)
 _LARGEST_ID = 2**63 - 1
 
 
 class Versions:
-    def __init__(self, db: Database, blobs: Blobs) -> None:
+    def __init__(self, db: Database, blobs: Blobs, inventory: Inventory) -> None:
+        self._inventory = inventory
         self._db = db
         self._blobs = blobs
         self._manifest = lru_cache(4)(lambda key: Manifest.from_bytes(blobs.get(key)))
@@ -33,11 +35,11 @@ class Versions:
         return {row[0]: Version(**dict(zip(columns, row, strict=True))) for row in rows}
 
     def count(self) -> int:
-        return self._db.rows(sa.select(sa.func.count()).select_from(versions))[0][0]
+        return self._db.rows(sa.select(sa.func.max(versions.c.id)))[0][0] or 0
 
     def verdicts(self) -> dict[tuple[str, str], int]:
         """How many versions after the first there are, by method and verdict."""
-        passed = (sa.cast(versions.c.reasons, sa.Text) == "[]").label("passed")
+        passed = (sa.cast(versions.c.reasons, sa.Text) == sa.literal_column("'[]'")).label("passed")
         query = sa.select(versions.c.method, passed, sa.func.count()).where(versions.c.id > 1)
         rows = self._db.rows(query.group_by(versions.c.method, passed))
         return {(method, "passed" if ok else "refused"): count for method, ok, count in rows}
@@ -50,6 +52,19 @@ class Versions:
 
     def manifest(self, version: int) -> Manifest:
         return self._manifest(self.get(version).manifest)
+
+    def whole_manifest(self, version: int) -> Manifest:
+        """That of a version which can still be run."""
+        manifest = self.manifest(version)
+        if self._db.rows(sa.select(thinned).filter_by(version=version)):
+            raise NotFoundError(
+                f"gc has removed version {version}'s weights; only its record is left."
+            )
+        return manifest
+
+    def manifest_keys(self, after: int = 0) -> dict[int, str]:
+        query = sa.select(versions.c.id, versions.c.manifest).where(versions.c.id > after)
+        return dict(map(tuple, self._db.rows(query.order_by(versions.c.id))))
 
     def frontier(self, version: int) -> Manifest:
         """The version's manifest, extended by the context that it was since found to fit."""
@@ -92,7 +107,10 @@ class Versions:
         scores = {routing: sorted(by_domain.items()) for routing, by_domain in draft.scores.items()}
         fields = asdict(draft.account) | {"manifest": manifest, "created_at": time.time()}
         with self._db.write():
-            version = self._db.insert(versions, parent=parent, **fields)
+            inherited = self.manifest(parent).blobs() if parent else set()
+            self._inventory.claim({manifest} | draft.manifest.blobs() - inherited)
+            # A sequence would skip a number for each transaction that failed.
+            version = self._db.insert(versions, id=self.count() + 1, parent=parent, **fields)
             self._db.execute(metrics.insert().values(version=version, scores=scores))
         return version
 
@@ -104,6 +122,14 @@ class Versions:
     def watch_live(self) -> Generator[int, None, None]:
         """The live version, each time that it is asked for."""
         return self._db.poll(_LATEST_MOVE.with_only_columns(live_history.c.version))
+
+    def earlier(self, live: Live) -> Iterator[int]:
+        """The other versions that bare rollbacks would go through, one after another."""
+        move = live
+        while move.previous is not None:
+            move = Live(*self._db.rows(sa.select(live_history).filter_by(id=move.previous))[0])
+            if move.version != live.version:
+                yield move.version
 
     def moves(self) -> dict[int, Live]:
         rows = self._db.rows(sa.select(live_history).order_by(live_history.c.id))

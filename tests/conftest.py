@@ -1,5 +1,8 @@
+import uuid
+
 import pytest
 from hypothesis import settings
+from services import KEYS, moved, postgres_database, seaweed
 from support import adapt, copy, join, orbit, save, scenes
 
 from cueline.daemon.ops.init import init
@@ -39,13 +42,50 @@ def scenery(scenery_template, tmp_path):
     return copy(scenery_template, tmp_path / "scenery")
 
 
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("every_backend") and "place" in metafunc.fixturenames:
+        metafunc.parametrize("place", ["sqlite", "postgresql", "s3"], indirect=True)
+
+
 @pytest.fixture
-def fresh(fresh_template, tmp_path):
+def postgres():
+    with postgres_database() as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def s3_address(tmp_path_factory):
+    with seaweed(tmp_path_factory.mktemp("seaweed")) as address:
+        yield address
+
+
+@pytest.fixture
+def bucket(s3_address, monkeypatch):
+    for name, value in (KEYS | {"AWS_ENDPOINT_URL": s3_address}).items():
+        monkeypatch.setenv(name, value)
+    return f"s3://tests/{uuid.uuid4().hex}"
+
+
+@pytest.fixture
+def place(request):
+    """Copies a project: to SQLite and a folder, or for a test of every backend to each in turn."""
+    match getattr(request, "param", "sqlite"):
+        case "postgresql":
+            store = {"url": request.getfixturevalue("postgres").render_as_string(False)}
+        case "s3":
+            store = {"blobs": request.getfixturevalue("bucket")}
+        case _:
+            return copy
+    return lambda project, folder: moved(copy(project, folder.with_name("seed")), folder, **store)
+
+
+@pytest.fixture
+def fresh(fresh_template, tmp_path, place):
     """Version 1 of the orbit, with period 360 and domains 30 wide."""
-    return copy(fresh_template, tmp_path / "fresh")
+    return place(fresh_template, tmp_path / "fresh")
 
 
 @pytest.fixture
-def adapted(adapted_template, tmp_path):
+def adapted(adapted_template, tmp_path, place):
     """The same, adapted out to 100°."""
-    return copy(adapted_template, tmp_path / "adapted")
+    return place(adapted_template, tmp_path / "adapted")

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 
 import httpx
 import numpy as np
+import psutil
 from click.testing import CliRunner
 
 from cueline.daemon.cli.main import main
@@ -56,6 +57,10 @@ def save(path, arrays):
 
 def drop(project, arrays, name="stream.npz"):
     return save(project.inbox / name, arrays)
+
+
+def blob_file(store, key):
+    return store.blobs.shelf.root / key[:2] / key
 
 
 def reopen(folder):
@@ -144,6 +149,13 @@ def running(project, command, **environment):
                 yield process, client
         finally:
             process.kill()
+
+
+def worker_of(process):
+    children = psutil.Process(process.pid).children()
+    return next(
+        (child for child in children if "spawn_main" in str(child.as_dict(["cmdline"]))), None
+    )
 
 
 def request(x, context=None, datatype="FP32"):

@@ -8,7 +8,18 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
-from support import COMMAND, accuracy, ask, drop, orbit, outputs, request, running, wait_for
+from support import (
+    COMMAND,
+    accuracy,
+    ask,
+    drop,
+    orbit,
+    outputs,
+    request,
+    running,
+    wait_for,
+    worker_of,
+)
 
 ONE = request(orbit(30, 30, 1)["x"], [30])
 
@@ -16,11 +27,6 @@ ONE = request(orbit(30, 30, 1)["x"], [30])
 def run(project, *arguments, **environment):
     options = {"cwd": project.folder, "env": os.environ | environment, "timeout": 300}
     return subprocess.run([*COMMAND, *arguments], capture_output=True, text=True, **options)
-
-
-def worker_of(process):
-    children = psutil.Process(process.pid).children()
-    return next((child for child in children if "spawn_main" in " ".join(child.cmdline())), None)
 
 
 def settled(project, total):
@@ -62,7 +68,7 @@ def test_every_change_of_version_reaches_steady_requests(adapted):
     assert ask(adapted, "show", restored + 1)["parent"] == restored
 
 
-def test_a_second_daemon_is_refused_and_sigterm_stops_the_first_cleanly(fresh):
+def test_a_second_trainer_is_refused_and_sigterm_stops_the_first_cleanly(fresh):
     with running(fresh, "run") as (process, _):
         second = run(fresh, "run", "--once")
         assert (second.returncode, f"process {process.pid}" in second.stderr) == (1, True)

@@ -5,7 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import accuracy, adapt, ask, orbit, predict, reopen
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from support import accuracy, adapt, ask, orbit, predict, refusal, reopen
+
+from cueline import migrations
+from cueline.daemon.ops.project import Project
+from cueline.store.tables import metadata
 
 RELEASED = sorted((Path(__file__).parent / "formats").iterdir())
 
@@ -13,7 +19,18 @@ RELEASED = sorted((Path(__file__).parent / "formats").iterdir())
 @pytest.fixture(params=RELEASED, ids=lambda path: path.name)
 def old(request, tmp_path):
     shutil.unpack_archive(request.param, tmp_path, filter="data")
+    project = Project.unchecked(tmp_path / "config.yaml")
+    if not request.param.name.startswith(migrations.HEAD):
+        assert "cueline db upgrade" in refusal(project, "status")
+    assert ask(project, "db", "upgrade")["to"] == migrations.HEAD
     return reopen(tmp_path)
+
+
+def test_it_is_whole_and_has_the_declared_tables(old):
+    assert ask(old, "verify")["sound"]
+    assert old.store.inventory.total() == sum(item.size for item in old.store.blobs.items())
+    with old.store.db.engine.connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
 
 
 @pytest.mark.parametrize(("routing", "options"), [("context", []), ("cue", ["--cue-only"])])

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ask, orbit, outputs, predict, request, running, wait_for
+from support import ask, blob_file, orbit, outputs, predict, request, running, wait_for
 
 SAMPLES = orbit(0, 100, 12, seed=2)
 
@@ -109,7 +109,7 @@ def test_the_server_never_loads_tensorflow(server):
 
 def test_a_version_that_fails_to_load_leaves_the_old_one_answering(adapted, capfd):
     store, last = adapted.store, ask(adapted, "status")["live"]
-    store.blobs.path(store.versions.manifest(1).domains[0].model).write_bytes(b"rot")
+    blob_file(store, store.versions.manifest(1).domains[0].model).write_bytes(b"rot")
     with running(adapted, "serve") as (_, client):
         store.versions.move_live(1, None, "rollback", "me")
         wait_for(lambda: "Still serving" in capfd.readouterr().err)

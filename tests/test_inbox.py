@@ -31,6 +31,7 @@ def npz_bytes(**arrays):
     return buffer.getvalue()
 
 
+@pytest.mark.every_backend
 def test_a_sample_counts_as_new_once(fresh):
     drop(fresh, {name: values[:25] for name, values in STREAM.items()})
     assert take_in(fresh) == 25

@@ -35,10 +35,13 @@ def test_stuck_batches_hold_up_nothing_else_and_do_not_pile_up(adapted, monkeypa
 
     monkeypatch.setattr(Router, "predict", stuck)
     follower = Follower(adapted.store, 64)
-    metrics, intake = Metrics(adapted.store, follower), Intake(adapted.store, adapted.spec, False)
+    metrics, intake = (
+        Metrics(adapted.store, follower),
+        Intake(adapted.store, adapted.spec, adapted.settings),
+    )
     app = App(
         Routes(adapted.settings, follower, intake, metrics).all(),
-        Access(""),
+        Access("", "::1"),
         Bodies(2**20),
         metrics,
     )

@@ -9,6 +9,8 @@ from support import accuracy, adapt, ask, cli, orbit, refusal, save
 from cueline.daemon.cli.main import main
 from cueline.daemon.measure import thesis
 
+pytestmark = pytest.mark.every_backend
+
 
 def test_the_measures_match_a_table_worked_by_hand():
     frozen = np.array([0.9, 0.7, 0.5, 0.3])

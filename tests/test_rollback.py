@@ -1,7 +1,10 @@
 import numpy as np
+import pytest
 from support import adapt, ask, cli, drop, orbit, predict, refusal, trainer
 
 TEST = orbit(0, 100, 200, seed=2)
+
+pytestmark = pytest.mark.every_backend
 
 
 def models(project, version):
@@ -101,6 +104,6 @@ def test_promotion_asks_before_domains_go_back(adapted):
 
 def test_a_damaged_version_never_goes_live(adapted):
     last = ask(adapted, "status")["live"]
-    adapted.store.blobs.path(models(adapted, 1)[0]).write_bytes(b"rot")
+    adapted.store.blobs.delete(models(adapted, 1)[0])
     assert "does not match its hash" in refusal(adapted, "rollback", 1)
     assert ask(adapted, "status")["live"] == last

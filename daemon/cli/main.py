@@ -1,7 +1,6 @@
 """The `cueline` command. Each subcommand imports what it needs, so that all start quickly."""
 
 import gc
-import logging
 import signal
 import sys
 from pathlib import Path
@@ -10,8 +9,10 @@ from typing import Any
 import click
 from sqlalchemy.exc import DBAPIError
 
-from cueline.daemon.cli import control, demo, ingest, inspect, running, starting, using
+from cueline.daemon import logs
+from cueline.daemon.cli import control, demo, ingest, inspect, running, starting, upkeep, using
 from cueline.daemon.text import printable
+from cueline.store.database import explain
 from cueline.store.errors import CuelineError
 
 
@@ -25,13 +26,7 @@ class _Group(click.Group):
             lines = map(printable, str(error).splitlines())
             raise click.ClickException("\n".join(lines)) from None
         except DBAPIError as error:
-            raise click.ClickException(f"The database failed: {error.orig}") from None
-
-
-class _Log(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        # Looked up each time, because a progress bar swaps the stream to print above itself.
-        print(self.format(record), file=sys.stderr, flush=True)
+            raise click.ClickException(explain(error)) from None
 
 
 @click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"]})
@@ -52,15 +47,10 @@ def main(ctx: click.Context, config: Path) -> None:
     """
     ctx.obj = config
     gc.freeze()  # Else each full collection, and the exit, walks every module that is imported.
-    logging.basicConfig(
-        format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S", handlers=[_Log()]
-    )
-    logging.getLogger("cueline").setLevel(logging.INFO)
-    # It warns of every look that is skipped while an earlier one is still at work.
-    logging.getLogger("apscheduler").setLevel(logging.ERROR)
+    logs.configure()
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
 
-for module in (control, demo, ingest, inspect, running, starting, using):
+for module in (control, demo, ingest, inspect, running, starting, upkeep, using):
     for command in module.COMMANDS:
         main.add_command(command)

@@ -12,7 +12,10 @@ from cueline.daemon.ops import reports
 @click.option("--once", is_flag=True, help="Take in the inbox, run all increments, and exit.")
 @json_option
 def run(port: int | None, once: bool, as_json: bool) -> None:
-    """Watch the inbox, adapt on schedule, and serve, until stopped."""
+    """Watch the inbox, adapt on schedule, and serve, until stopped.
+
+    If another daemon trains the store, this one serves, and takes over when that one goes.
+    """
     from cueline.daemon.ops.run import daemon, run_once
 
     project = open_project()

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import click
 import orjson
 
+from cueline.daemon import logs
 from cueline.daemon.ops.project import Project
 from cueline.daemon.progress import Progress
 
@@ -22,8 +23,14 @@ port_option = click.option(
 )
 
 
+def config_file() -> Path:
+    return click.get_current_context().obj
+
+
 def open_project() -> Project:
-    return Project.open(click.get_current_context().obj)
+    project = Project.open(config_file())
+    logs.configure(project.settings.log_format == "json")
+    return project
 
 
 def emit(as_json: bool, result: T, for_people: Callable[[T], str]) -> None:

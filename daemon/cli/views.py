@@ -6,6 +6,7 @@ from typing import Any
 from cueline.daemon.cli.text import local, percent, place, places, span, table
 from cueline.daemon.ops.measures import ROUTINGS
 from cueline.daemon.ops.reports import Report
+from cueline.daemon.text import amount
 
 _MEASURES = ("P", "DG", "DA", "CF", "f_F", "f_C", "f_K")
 _READINGS = ("agreement", "confidence", "strangeness")
@@ -33,9 +34,12 @@ def status(report: Report) -> str:
         (
             "Samples",
             f"{samples['learnt']:,} learnt from, {samples['steady']:,} showed no drift, "
-            f"{samples['passed_over']:,} passed over, {samples['discarded']:,} discarded",
+            f"{samples['passed_over']:,} passed over, {samples['discarded']:,} discarded"
+            + f", {samples['expired']:,} expired"
+            * bool(samples["expired"]),
         ),
     ]
+    rows.append(("Store", _storage(report["storage"])))
     if outcome := report["last_outcome"]:
         rows.append(("Latest", f"{local(outcome['at'])} {outcome['message']}"))
     if report["rejected"]:
@@ -221,7 +225,17 @@ def _lacks_probes(version: Report) -> bool:
 
 
 def _number(version: Report) -> str:
-    return f"{version['version']} (live)" if version["live"] else str(version["version"])
+    notes = ["live"] * version["live"] + [version["weights"]] * (version["weights"] != "kept")
+    return f"{version['version']} ({', '.join(notes)})" if notes else str(version["version"])
+
+
+def _storage(storage: Report) -> str:
+    parts = [f"{amount(storage['bytes'])}, growing by {amount(storage['bytes_a_day'])} a day"]
+    if storage["budget_gib"]:
+        parts.append(f"the budget is {storage['budget_gib']:g} GiB")
+    if storage["free_bytes"] is not None:
+        parts.append(f"{amount(storage['free_bytes'])} free")
+    return "; ".join(parts) + ", so adaptation is paused" * storage["low_disk"]
 
 
 def _move(move: Report) -> str:

@@ -26,6 +26,7 @@ _CUE_REFIT_PASSES = 60
 class Bench:
     def __init__(self, store: Store, manifest: Manifest, settings: Settings) -> None:
         spec = manifest.spec
+        self._store = store
         self._blobs = store.blobs
         self.settings = settings.learn
         self.window = window_size(spec, settings.learn.window)
@@ -33,11 +34,11 @@ class Bench:
         self.inputs = InputCache(store.ledger, spec)
         self.look = Sight(self.student, self.inputs)
         self.labelled = Labelled(store, _SOURCE_WINDOWS * self.window)
-        self.cue = CueHead(self.student, spec, store.blobs, self.inputs, self.window)
+        self.cue = CueHead(self.student, spec, store, self.inputs, self.window)
 
     def load(self, domain: Domain) -> Memory:
         self.student.networks.load_model(self._blobs.get_weights(domain.model))
-        return Memory.load(self._blobs, domain.memory)
+        return Memory.load(self._store, domain.memory)
 
     def save(self, place: Domain, memory: Memory, state: dict[str, str]) -> Domain:
         """`place`, with the loaded weights as its model."""

@@ -17,8 +17,8 @@ from cueline.daemon.learn.networks import CUE_SLOTS
 from cueline.daemon.learn.student import Student
 from cueline.daemon.learn.trainer import Trainer, batch_size, infer
 from cueline.daemon.stream.axis import Axis
-from cueline.store.blobs import Blobs
 from cueline.store.manifest import Cue, Manifest, Spec
+from cueline.store.store import Store
 
 _REPLAY_WINDOWS = 12
 _IMAGE_RATE, _VECTOR_RATE = 3e-3, 2e-2
@@ -27,14 +27,15 @@ _LEAST_STEPS, _NEWCOMER_STEPS = 30, 100
 
 class CueHead:
     def __init__(
-        self, student: Student, spec: Spec, blobs: Blobs, inputs: InputCache, window: int
+        self, student: Student, spec: Spec, store: Store, inputs: InputCache, window: int
     ) -> None:
         self._inputs = inputs
         self._budget = _REPLAY_WINDOWS * window
         self._own_samples = lru_cache(2 * CUE_SLOTS)(self._load_own_samples)
         self._network = student.networks.cue
         self._trunk = student.trunk
-        self._blobs = blobs
+        self._store = store
+        self._blobs = store.blobs
         self._rate = _IMAGE_RATE if spec.is_image else _VECTOR_RATE
         self._model = student.trunk.then(self._network)
         self._trainer = Trainer(self._model, Classification(CUE_SLOTS), batch_size(spec))
@@ -74,7 +75,7 @@ class CueHead:
 
     def _load_own_samples(self, key: str, domain: float) -> np.ndarray:
         """In an order that stays the same, so that the input cache keeps hitting."""
-        memory = Memory.load(self._blobs, key)
+        memory = Memory.load(self._store, key)
         return np.random.default_rng(0).permutation(memory.id[memory.domain == domain])
 
 

@@ -27,8 +27,9 @@ class Labelled:
         ledger = self._store.ledger
         if key is not None:
             arrays = self._store.blobs.get_arrays(key)
-            ids = arrays.pop("id")
-            return ids, Examples.of(ledger.load(ids).x, **arrays)
+            kept = self._store.retention.unexpired(ids := arrays.pop("id"))
+            x = ledger.load(ids[kept]).x if kept.any() else ids[kept]
+            return ids[kept], Examples.of(x, **{name: rows[kept] for name, rows in arrays.items()})
         if not len(ids := ledger.entries(State.SOURCE).id):
             return ids, Examples.of(ids, ids)
         ids = np.random.default_rng(0).permutation(ids)[: self._most]

@@ -135,9 +135,12 @@ class Learner:
         return replace(manifest, cue=cue), readings
 
     def _lacks_reference(self, lesson: Lesson, drifted: bool) -> bool:
-        """A model that came without its source has only the stream to show it each class."""
+        """A model that came without its source has only the stream to show it each class.
+
+        So has an old version whose memory `gc` took.
+        """
         if self._spec.source_size:
-            return False
+            return not len(lesson.replay) and "generator" not in lesson.state
         had, new = (
             np.bincount(seen.kinds, minlength=self._bench.student.task.kinds) >= _LEAST_KNOWN
             for seen in (lesson.replay, lesson.window)
@@ -158,16 +161,19 @@ class Learner:
         memory = bench.trimmed(lesson.memory.extended(ids, plan.domain, pool.kinds))
         kept = self._observe(bench.inputs[memory.id])
         domain = replace(plan.reached(frontier), memory=memory.save(self._blobs))
-        if not lesson.memory.is_source.any():  # Taught labels are better than the model's.
+        sourceless = not self._spec.source_size
+        if (
+            sourceless and not lesson.memory.is_source.any()
+        ):  # Taught labels are better than the model's.
             labels = kept.labels.astype(np.uint8) if kept.labels.ndim > 1 else kept.labels
             domain = replace(
                 domain, labelled=bench.labelled.save((memory.id, Examples.of(kept.x, labels)))
             )
         # Version 1's own domain shares the reference, or it would take any jump for another.
-        bare = (d for d in frontier.sources if d.labelled is None)
+        bare = (d for d in frontier.sources if sourceless and d.labelled is None)
         shared = (replace(d, memory=domain.memory, labelled=domain.labelled) for d in bare)
         manifest = frontier.with_domains(*shared, replace(domain, borrowed=False))
-        if not self._spec.is_image:
+        if sourceless and not self._spec.is_image:
             manifest = replace(manifest, crowding=crowding(self._observe, kept.x, lesson.rng))
         cue = bench.cue.refit(manifest, [plan.domain], _CUE_PASSES * len(pool), lesson.rng)
         return Candidate("reference", plan, replace(manifest, cue=cue), {}, doubts, entries)

@@ -10,6 +10,7 @@ import numpy as np
 
 from cueline.store.blobs import Blobs
 from cueline.store.columns import Columns
+from cueline.store.store import Store
 
 _WINDOWS_KEPT = 2
 _LEAST_PER_CLASS = 5
@@ -29,8 +30,10 @@ class Memory(Columns):
         return cls(ids, kinds, np.full(len(ids), domain), np.ones(len(ids), bool))
 
     @classmethod
-    def load(cls, blobs: Blobs, key: str) -> Self:
-        return cls(**blobs.get_arrays(key))
+    def load(cls, store: Store, key: str) -> Self:
+        """Less any samples that `gc` has taken, which only a rollback can come upon."""
+        memory = cls(**store.blobs.get_arrays(key))
+        return memory[store.retention.unexpired(memory.id)]
 
     def save(self, blobs: Blobs) -> str:
         return blobs.put_arrays(vars(self))

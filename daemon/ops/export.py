@@ -21,7 +21,7 @@ def export(
     by_context: bool = False,
     progress: Progress = silent,
 ) -> dict[str, Any]:
-    blobs, manifest = project.store.blobs, project.store.versions.manifest(version)
+    blobs, manifest = project.store.blobs, project.store.versions.whole_manifest(version)
     if output.suffix.lower() not in _ENDINGS:
         raise CuelineError(f"{output.name} must end in {', '.join(_ENDINGS)}: that is the format.")
     if not output.parent.is_dir():

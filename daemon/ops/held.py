@@ -11,9 +11,10 @@ def release(project: Project, ids: Collection[int] = ()) -> int:
     """Return the given holds, or all, to the backlog. Returns how many samples that was."""
     store = project.store
     with store.transaction():
-        # A rollback's samples may never have been screened, so releasing them overrules nothing.
+        # These may never have been screened, so releasing them overrules nothing.
+        unscreened = (HoldKind.ROLLBACK, HoldKind.DAMAGED)
         count = sum(
-            store.holds.requeue(hold.id, overrule=hold.kind is not HoldKind.ROLLBACK)
+            store.holds.requeue(hold.id, overrule=hold.kind not in unscreened)
             for hold in _chosen(project, ids)
         )
         if count:

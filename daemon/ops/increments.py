@@ -9,12 +9,14 @@ import numpy as np
 
 from cueline.daemon.ops.drafts import Drafter
 from cueline.daemon.ops.project import Project
+from cueline.daemon.ops.upkeep import Upkeep
 from cueline.daemon.stream import plan as planning
 from cueline.daemon.stream.axis import spell
 from cueline.daemon.stream.inbox import Inbox
+from cueline.daemon.stream.ingest import lacks_room
 from cueline.daemon.stream.outcomes import Candidate, Recent, SetAside, Steady
 from cueline.daemon.stream.plan import Plan
-from cueline.store.errors import ConflictError
+from cueline.store.errors import ConflictError, DamagedError
 from cueline.store.manifest import Manifest
 from cueline.store.records import Account, Draft, Entries, HoldKind, Live, State
 
@@ -26,6 +28,8 @@ _POOLED = 100
 """A trickle shows drift only in sum, so at least this many steady samples get another look."""
 _LULL = 2
 """After this many steady windows, a drift counts as over."""
+_LOW_DISK = "Adaptation is paused: less disk is free than retention.min_free_mib."
+_DAMAGED = "Their blob is damaged. Mend it from a backup, then release them."
 _REFUSED = "The gate refused the version made from them; `cueline history` says why."
 
 
@@ -45,19 +49,24 @@ class Increments:
         self._token = token
         self._window = planning.window_size(project.spec, project.settings.learn.window)
         self._retried_for: Manifest | None = None
-        self._learners: dict[str, Learner] = {}
+        self._current_learner: Learner | None = None
+        self._overruled: Live | None = None
+        self._upkeep = Upkeep(project)
         rejected = project.path(project.settings.stream.rejected)
         self._inbox = Inbox(self._store, project.spec, project.settings, project.inbox, rejected)
 
     def take_in(self) -> bool:
         """Store the inbox's files for a while. Returns True if more are waiting."""
+        if lacks_room(self._store, self._project.settings.retention, 1 / 2):
+            return False
         self._project.inbox.mkdir(parents=True, exist_ok=True)
         return self._inbox.take_all(time.monotonic() + _INGEST_SECONDS)
 
     def step(self, max_wait: float) -> bool:
         """Deal with one window if one is due. Returns False if none was."""
         store, live = self._store, self._store.versions.live()
-        if store.control.get().paused:
+        self._upkeep.apply_policy()
+        if store.control.get().paused or not self._has_room():
             return False
         turn = _Turn(live, store.versions.frontier(live.version), time.monotonic())
         self._retry_holds(turn.frontier)
@@ -72,9 +81,26 @@ class Increments:
             try:
                 plan = planning.plan(turn.frontier, queue, queued, self._window, backlog)
                 self._attempt(turn, plan, in_hand)
-            except ConflictError:
-                store.events.add("dropped", "Dropped an increment: the live version had moved.")
+            except ConflictError as error:
+                store.events.add(
+                    "dropped", f"Dropped an increment. {error}".removesuffix(" Try again.")
+                )
+            except DamagedError as error:
+                self._hold_damaged(error, queue.domain)
         return True
+
+    def _has_room(self) -> bool:
+        if lacking := lacks_room(self._store, self._project.settings.retention):
+            self._store.events.add_once("low_disk", _LOW_DISK)
+        return not lacking
+
+    def _hold_damaged(self, error: DamagedError, domain: float) -> None:
+        """Waiting samples that cannot be read must not hold up the others."""
+        with self._store.transaction():
+            if not len(entries := self._store.ledger.queued_in(error.key, domain)):
+                raise error
+            self._store.holds.add(entries.id, HoldKind.DAMAGED, domain, _DAMAGED)
+            self._store.events.add("damaged", f"Held {len(entries):,} samples. {error}")
 
     def _retry_holds(self, frontier: Manifest) -> None:
         if frontier != self._retried_for:
@@ -86,7 +112,7 @@ class Increments:
         learn = self._project.settings.learn
         rng = np.random.default_rng([learn.seed, turn.live.version, plan.span.id[0]])
         recent, holds = self._recent(turn, plan, in_hand), self._store.holds.all()
-        outcome = self._learner(turn.frontier).attempt(turn.frontier, plan, recent, holds, rng)
+        outcome = self._learner(turn).attempt(turn.frontier, plan, recent, holds, rng)
         match outcome:
             case Candidate():
                 account = _account(outcome.method, outcome.plan, outcome.readings, outcome.reasons)
@@ -153,14 +179,15 @@ class Increments:
         self._store.control.renew(self._token)
         self._store.versions.require_live(turn.live)
 
-    def _learner(self, manifest: Manifest) -> "Learner":
-        """The same one, until a class is taught or taken back."""
+    def _learner(self, turn: _Turn) -> "Learner":
+        """The same one until an operator moves the live pointer, which may change the classes."""
         from cueline.daemon.learn.learner import Learner  # Keras loads only once there is work.
 
-        if manifest.networks not in self._learners:
-            learner = Learner(self._store, manifest, self._project.settings)
-            self._learners = {manifest.networks: learner}
-        return self._learners[manifest.networks]
+        if turn.live.action != "increment" and turn.live != self._overruled:
+            self._overruled, self._current_learner = turn.live, None
+        if self._current_learner is None:
+            self._current_learner = Learner(self._store, turn.frontier, self._project.settings)
+        return self._current_learner
 
     @cached_property
     def _drafter(self) -> Drafter:

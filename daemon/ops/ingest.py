@@ -9,6 +9,7 @@ from typing import Any
 
 from cueline.daemon.ops.project import Project
 from cueline.daemon.stream.batch import Batch
+from cueline.daemon.stream.ingest import require_room
 from cueline.daemon.stream.read import albums, folders, formats, images, tables
 from cueline.daemon.stream.read.folders import Album
 from cueline.daemon.stream.read.problems import naming, quoted
@@ -29,6 +30,7 @@ def ingest_files(project: Project, paths: Sequence[Path]) -> dict[str, Any]:
 
 
 def _ingest(project: Project, path: Path) -> dict[str, Any]:
+    require_room(project.store, project.settings.retention)
     rules = Rules.of(project.spec, project.settings.data)
     batch, count, new = Batch(project.store, project.spec), 0, 0
     with naming(path.absolute().name):

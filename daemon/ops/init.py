@@ -57,21 +57,25 @@ def init(
 
     project = configured()
     project.inbox.mkdir(parents=True, exist_ok=True)
-    project.store.db.create()
+    project.store.db.migrate()
     # One transaction, so that an interrupted init leaves nothing for the next to trip over.
-    with project.store.transaction():
+    with project.store.transaction(patient=True):
         _refuse_existing(project)
         _record_first_version(project, problem, adopted, progress)
         folder.mkdir(parents=True, exist_ok=True)
         project.token()
         text = config.render(config.validated(config_file, *layers))
         config_file.write_text(text, encoding="utf-8")
+    project.store.mark_shelf()
     return project
 
 
 def _refuse_existing(project: Project) -> None:
     if project.store.db.exists() and project.store.versions.count():
+        if not project.store.db.file:
+            raise CuelineError("The database already holds a store. Name another in store.url.")
         raise CuelineError(f"{project.folder} already has a store. Choose another folder.")
+    project.store.require_own_shelf(None)
 
 
 def _original(path: Path | None, settings: Settings, progress: Progress) -> "Original | None":

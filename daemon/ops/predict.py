@@ -44,7 +44,7 @@ def predictions(
 ) -> Iterator[tuple[Samples, Prediction]]:
     """Some samples at a time, each with their answers."""
     runtime = Runtime(project.store.blobs, project.settings.serve.cache, threads=0)
-    router = Router(version, project.store.versions.manifest(version), runtime)
+    router = Router(version, project.store.versions.whole_manifest(version), runtime)
     for rows in strides(samples, router.spec):
         progress(f"Predicting with version {version}", rows.start, len(samples))
         some = samples[rows]

@@ -16,7 +16,9 @@ from sqlalchemy import make_url
 from cueline.daemon import config
 from cueline.daemon.settings import Settings
 from cueline.daemon.stream.axis import Axis
+from cueline.store.errors import DamagedError
 from cueline.store.manifest import Spec
+from cueline.store.shelves import Bucket, Folder
 from cueline.store.store import Store
 
 _SHORTEST_TOKEN = 16
@@ -28,23 +30,44 @@ class Project:
     settings: Settings
 
     @classmethod
-    def open(cls, config_file: Path) -> Self:
-        project = cls(config_file.absolute().parent, config.load(config_file))
+    def unchecked(cls, config_file: Path) -> Self:
+        return cls(config_file.absolute().parent, config.load(config_file))
+
+    @classmethod
+    def open(cls, config_file: Path, check_settings: bool = True) -> Self:
+        """Checking the settings against the store reads a blob, which may be what is damaged."""
+        project = cls.unchecked(config_file)
         project.store.db.check()
-        project._check_axis(config_file)
-        project._check_layout(config_file)
+        if check_settings:
+            project._check_axis(config_file)
+            project._check_layout(config_file)
         return project
 
     @cached_property
     def store(self) -> Store:
-        url = make_url(self.settings.store.url)
+        settings = self.settings.store
+        url = make_url(settings.url)
         if url.get_backend_name() == "sqlite":
             url = url.set(database=str(self.path(Path(url.database or ""))))
-        return Store(url, self.path(self.settings.store.blobs))
+        else:
+            url = url.set(drivername="postgresql+psycopg")
+        try:
+            remote = settings.blobs.startswith("s3://")
+            shelf = Bucket(settings.blobs) if remote else Folder(self.path(Path(settings.blobs)))
+            return Store(url, shelf, settings.lease_seconds)
+        except ModuleNotFoundError as error:
+            raise config.ConfigError(
+                f"This store needs {error.name}. Install cueline with its extras: "
+                "pip install '.[postgres,s3]'."
+            ) from None
 
     @cached_property
     def spec(self) -> Spec:
-        return self.store.versions.manifest(self.store.versions.live().version).spec
+        """The live version's; or version 1's, so that a damaged one can be rolled back."""
+        try:
+            return self.store.versions.manifest(self.store.versions.live().version).spec
+        except DamagedError:
+            return self.store.versions.manifest(1).spec
 
     @property
     def axis(self) -> Axis:
@@ -79,7 +102,7 @@ class Project:
         store = self.store
         rejected = self.path(self.settings.stream.rejected)
         token = self.path(self.settings.serve.token_file)
-        for other in filter(None, (self.folder, rejected, token, store.blobs.root, store.db.file)):
+        for other in (self.folder, rejected, token, *store.local_paths):
             if other.resolve().is_relative_to(self.inbox.resolve()):
                 raise config.ConfigError(
                     f"stream.inbox is '{self.settings.stream.inbox}', which holds {other}. "

@@ -1,5 +1,6 @@
 """What the store can tell an operator, as the plain values that `--json` prints."""
 
+import time
 from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
@@ -7,12 +8,26 @@ from typing import Any
 from cueline.daemon.ops.measures import Measures
 from cueline.daemon.ops.project import Project
 from cueline.daemon.stream.arrivals import waiting_files
+from cueline.daemon.stream.ingest import lacks_room
 from cueline.daemon.stream.plan import window_size
+from cueline.store.errors import DamagedError
 from cueline.store.layout import SECONDS
 from cueline.store.records import Event, Live, State, Version
 
 Report = dict[str, Any]
-_PROGRESS = ("increment", "refused", "steady", "held", "failed", "rollback", "promote")
+_DAY = 86_400
+_WEEK = 7 * _DAY
+_PROGRESS = (
+    "increment",
+    "refused",
+    "steady",
+    "held",
+    "failed",
+    "rollback",
+    "promote",
+    "damaged",
+    "taught",
+)
 
 
 def status(project: Project) -> Report:
@@ -23,13 +38,14 @@ def status(project: Project) -> Report:
         "live": live.version,
         "live_since": _move(live),
         "versions": store.versions.count(),
-        "domains": list(store.versions.frontier(live.version).domains),
+        "domains": _domains(project, live.version),
         "backlog": counts[State.QUEUED],
         "window": window_size(project.spec, project.settings.learn.window),
         "inbox": len(waiting_files(project.inbox)),
         "rejected": len(list(project.path(project.settings.stream.rejected).glob("*.reason.txt"))),
         "samples": {state.value: count for state, count in counts.items()},
         "held": held(project),
+        "storage": _storage(project),
         "paused": store.control.get().paused,
         "daemon": trainer
         and {"pid": trainer.pid, "host": trainer.host, "address": trainer.address},
@@ -37,6 +53,19 @@ def status(project: Project) -> Report:
         if trainer and trainer.address and trainer.next_run
         else None,
         "last_outcome": outcome and _event(outcome),
+    }
+
+
+def _storage(project: Project) -> Report:
+    """Growth is that of the blobs still kept from the last week, or from since `init`."""
+    store, now = project.store, time.time()
+    since = max(now - _WEEK, store.versions.get(1).created_at + 1)
+    return {
+        "bytes": store.size(),
+        "bytes_a_day": round(store.inventory.total(since) / max((now - since) / _DAY, 1)),
+        "free_bytes": store.free_bytes(),
+        "low_disk": lacks_room(store, project.settings.retention),
+        "budget_gib": project.settings.retention.budget_gib,
     }
 
 
@@ -60,7 +89,7 @@ def held(project: Project) -> list[Report]:
 
 def history(project: Project) -> list[Report]:
     live, versions, measures = _snapshot(project)
-    return _summaries(live, versions, measures)
+    return _summaries(project, live, versions, measures)
 
 
 def show(project: Project, number: int) -> Report:
@@ -68,7 +97,7 @@ def show(project: Project, number: int) -> Report:
     version = store.versions.get(number)
     live, _, measures = _snapshot(project)
     manifest = store.versions.manifest(number)
-    return _summary(version, live, measures.of_versions()[number]) | {
+    return _summary(version, live, measures.of_versions()[number], _keeping(project)) | {
         "times": _times(project, version.context_low, version.context_high),
         "seed": version.seed,
         "settings": version.settings,
@@ -82,7 +111,7 @@ def show(project: Project, number: int) -> Report:
 
 def metrics(project: Project) -> Report:
     live, versions, measures = _snapshot(project)
-    summaries = _summaries(live, versions, measures)
+    summaries = _summaries(project, live, versions, measures)
     return {
         "live": live,
         "metric": project.spec.metric,
@@ -104,17 +133,30 @@ def _snapshot(project: Project) -> tuple[int, dict[int, Version], Measures]:
     return live, versions, Measures(project.store, versions)
 
 
-def _summaries(live: int, versions: dict[int, Version], measures: Measures) -> list[Report]:
-    return [_summary(versions[v], live, values) for v, values in measures.of_versions().items()]
+def _summaries(
+    project: Project, live: int, versions: dict[int, Version], measures: Measures
+) -> list[Report]:
+    kept = _keeping(project)
+    return [
+        _summary(versions[v], live, values, kept) for v, values in measures.of_versions().items()
+    ]
 
 
-def _summary(version: Version, live: int, measures: Report) -> Report:
+def _keeping(project: Project) -> dict[int, str]:
+    retention = project.store.retention
+    return dict.fromkeys(retention.pinned(), "pinned") | dict.fromkeys(
+        retention.thinned(), "thinned"
+    )
+
+
+def _summary(version: Version, live: int, measures: Report, kept: dict[int, str]) -> Report:
     fields = ("parent", "method", "domain", "started_from", "restored_from", "verdict", "reasons",
               "samples", "passed_over", "context_low", "context_high", "seconds")  # fmt: skip
     return {
         "version": version.id,
         "live": version.id == live,
         **{name: getattr(version, name) for name in fields},
+        "weights": kept.get(version.id, "kept"),
         "created_at": _time(version.created_at),
         "measures": measures,
         "label_free": version.readings,
@@ -127,6 +169,13 @@ def _move(move: Live) -> Report:
 
 def _event(event: Event) -> Report:
     return asdict(event) | {"at": _time(event.at)}
+
+
+def _domains(project: Project, version: int) -> list[float]:
+    try:
+        return list(project.store.versions.frontier(version).domains)
+    except DamagedError:  # `status` must still work, to say so.
+        return []
 
 
 def _times(project: Project, *contexts: float | None) -> list[str] | None:

@@ -35,7 +35,7 @@ def rollback(project: Project, target: int | None = None, reason: str = "") -> M
     store = project.store
     with store.transaction():
         live, moves = store.versions.live(), store.versions.moves()
-        target = _earlier(live, moves) if target is None else target
+        target = _earlier(store, live) if target is None else target
         _require_usable(store, store.versions.get(target), live)
         if all(move.version != target for move in moves.values()):
             raise CuelineError(f"Version {target} was never live. Use `cueline promote {target}`.")
@@ -89,6 +89,7 @@ def promote(
         confirm(_going_back(store, version, live))
     with store.transaction():
         store.versions.require_live(live)
+        store.versions.whole_manifest(target)  # gc may have run while the operator was asked.
         return _move(store, live, target, live.id, "promote", reason)
 
 
@@ -114,7 +115,7 @@ def _move(
 def _require_usable(store: Store, version: Version, live: Live) -> None:
     if version.id == live.version:
         raise CuelineError(f"Version {version.id} is already live.")
-    _require_sound(store, version, store.versions.manifest(version.id).serving_blobs())
+    _require_sound(store, version, store.versions.whole_manifest(version.id).serving_blobs())
 
 
 def _require_sound(store: Store, version: Version, blobs: set[str]) -> None:
@@ -126,11 +127,9 @@ def _require_sound(store: Store, version: Version, blobs: set[str]) -> None:
         store.blobs.get(blob)
 
 
-def _earlier(live: Live, moves: Mapping[int, Live]) -> int:
-    while live.previous is not None:
-        if (earlier := moves[live.previous]).version != live.version:
-            return earlier.version
-        live = earlier
+def _earlier(store: Store, live: Live) -> int:
+    for version in store.versions.earlier(live):
+        return version
     raise CuelineError(
         f"Version {live.version} is as far back as it goes. Name a version to go forward."
     )
@@ -177,7 +176,7 @@ def _changed(store: Store, version: Version) -> set[float]:
 
 def _with_restored(store: Store, live: Live, target: int, domain: float) -> Manifest:
     """The live manifest with `target`'s domain, and a cue head that never saw what is dropped."""
-    old, current = store.versions.manifest(target), store.versions.frontier(live.version)
+    old, current = store.versions.whole_manifest(target), store.versions.frontier(live.version)
     if domain not in old.domains:
         having = [v for v in store.versions.all() if domain in store.versions.manifest(v).domains]
         raise NotFoundError(

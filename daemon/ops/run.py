@@ -7,21 +7,19 @@ from pathlib import Path
 
 from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.schedule import Schedule
+from cueline.daemon.ops.standby import Standby
 from cueline.daemon.progress import Progress, silent
 from cueline.daemon.serve.server import Server
 from cueline.daemon.settings import Settings
 from cueline.store.store import Store
 
-_NICENESS = 5
-"""Requests come first, yet training is not starved on a busy machine."""
-
 
 @contextmanager
 def daemon(project: Project, port: int | None = None) -> Iterator[Server]:
     """Adapt on schedule in the background; the caller runs the server that this yields."""
-    with Schedule.holding(project, _NICENESS) as schedule:
-        listening = server(project, port)
-        schedule.repeat(listening.address, on_deposed=listening.stop)
+    project.check_folders()
+    listening = server(project, port)
+    with Standby(project, listening.address).running():
         yield listening
 
 

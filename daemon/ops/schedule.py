@@ -8,16 +8,19 @@ from datetime import UTC, datetime
 
 from apscheduler.schedulers.background import BackgroundScheduler
 from apscheduler.triggers.interval import IntervalTrigger
+from sqlalchemy.exc import DBAPIError
 
 from cueline.daemon.cron import cron_trigger
 from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.worker import Worker, WorkerError
 from cueline.daemon.progress import Progress, silent
-from cueline.store.control import LEASE_SECONDS
+from cueline.store.database import explain
 from cueline.store.errors import LeaseError
 
 log = logging.getLogger(__name__)
 _LOOK = "look"
+_RENEWALS = 6
+"""In the time that a lease lasts."""
 
 
 class Schedule:
@@ -32,6 +35,7 @@ class Schedule:
         self._logged = max((event.id for event in self._store.events.latest(1)), default=0)
         self._announced: dict[str, object] = {}
         self._on_deposed: Callable[[], None] = lambda: None
+        self._outage: tuple[float, str] | None = None
         self.deposed: LeaseError | None = None
 
     @classmethod
@@ -39,9 +43,11 @@ class Schedule:
     def holding(cls, project: Project, niceness: int = 0) -> Iterator["Schedule"]:
         """Become the store's trainer. Leaving drops any increment in progress, losing nothing."""
         project.check_folders()
-        with project.store.control.lease() as token:
+        control = project.store.control
+        with control.lease() as token:
             schedule = cls(project, token, niceness)
-            schedule._scheduler.add_job(schedule._renew, IntervalTrigger(seconds=LEASE_SECONDS / 6))
+            renewal = IntervalTrigger(seconds=control.lease_seconds / _RENEWALS)
+            schedule._scheduler.add_job(schedule._renew, renewal)
             schedule._scheduler.start()
             try:
                 yield schedule
@@ -77,12 +83,13 @@ class Schedule:
 
     def _look(self) -> None:
         """Files are taken in between increments, so a look that was skipped misses nothing."""
-        try:
-            with self._recording_failure():
-                while self._call("take_in") | self._call("step", self._settings.max_wait):
-                    pass
-        except WorkerError:
-            self._log_events()  # The next look tries again.
+        with self._surviving_an_outage():
+            try:
+                with self._recording_failure():
+                    while self._call("take_in") | self._call("step", self._settings.max_wait):
+                        pass
+            except WorkerError:
+                self._log_events()  # The next look tries again.
 
     def _call(self, method: str, *arguments: float) -> bool:
         busy = self._worker.call(method, *arguments)
@@ -98,9 +105,19 @@ class Schedule:
                 self._store.events.add_once("failed", f"Adaptation failed: {error}")
             raise
 
+    @contextmanager
+    def _surviving_an_outage(self) -> Iterator[None]:
+        """No event can be written during one, so `_renew` writes it afterwards."""
+        try:
+            yield
+        except DBAPIError as error:
+            if self._outage is None:
+                self._outage = time.monotonic(), explain(error)
+                log.error("%s Serving goes on.", explain(error))
+
     def _log_events(self) -> None:
         for event in self._store.events.latest(after=self._logged):
-            log.info("%s", event.message)
+            log.info("%s", event.message, extra={"event": event.kind, "version": event.version})
             self._logged = event.id
 
     def _renew(self) -> None:
@@ -108,7 +125,12 @@ class Schedule:
         if look and look.next_run_time:
             self._announced["next_run"] = look.next_run_time.timestamp()
         try:
-            self._store.control.renew(self._token, **self._announced)
+            with self._surviving_an_outage():
+                if outage := self._outage:
+                    away = f"The database is back after {time.monotonic() - outage[0]:.0f} s."
+                    self._store.events.add("outage", f"{away} {outage[1]}")
+                    self._outage = None
+                self._store.control.renew(self._token, **self._announced)
         except LeaseError as error:
             self.deposed = error
             self._on_deposed()

@@ -51,7 +51,7 @@ def teach(project: Project, file: Path, progress: Progress = silent) -> dict[str
     )
     drafter = Drafter(project)
     draft = drafter.draft(teacher.applied_to(frontier), account, began)
-    with store.transaction():
+    with store.transaction(patient=True):
         if (now := store.versions.live()) != live:
             # The daemon went on meanwhile. It now waits, so that this cannot lose the race again.
             _require_only_increments(store, live)

@@ -1,8 +1,8 @@
 """The training process. It is spawned, since TensorFlow hangs in a fork, and safe to kill."""
 
+import logging
 import multiprocessing
 import threading
-import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
@@ -10,12 +10,17 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
+from sqlalchemy.exc import DBAPIError
 from threadpoolctl import threadpool_limits
 
+from cueline.daemon import logs
 from cueline.daemon.children import become_child
 from cueline.daemon.ops.project import Project
 from cueline.daemon.settings import Settings
+from cueline.store.database import explain
 from cueline.store.errors import CuelineError
+
+log = logging.getLogger(__name__)
 
 
 class WorkerError(CuelineError):
@@ -74,6 +79,7 @@ class Worker:
 
 def _work(pipe: Connection, folder: Path, settings: Settings, token: str, niceness: int) -> None:
     become_child(niceness)
+    logs.configure(settings.log_format == "json")
     from cueline.daemon.ops.increments import Increments
 
     threadpool_limits(1)  # NumPy's idle threads spin, on cores that TensorFlow needs.
@@ -87,8 +93,10 @@ def _work(pipe: Connection, folder: Path, settings: Settings, token: str, nicene
 def _outcome(method: Callable[..., Any], arguments: tuple) -> tuple[Any, str | None]:
     try:
         return method(*arguments), None
-    except CuelineError as error:
+    except (CuelineError, OSError) as error:
         return None, str(error)
+    except DBAPIError as error:
+        return None, explain(error)
     except Exception as error:
-        traceback.print_exc()
+        log.exception("The worker failed.")
         return None, f"{type(error).__name__}: {error}"

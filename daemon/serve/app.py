@@ -1,9 +1,11 @@
 """HTTP: which handler a path has, and how its answer or failure goes out."""
 
+import errno
 import logging
 import time
 
 import orjson
+from sqlalchemy.exc import DBAPIError
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
@@ -16,7 +18,7 @@ from cueline.daemon.serve.lanes import BusyError
 from cueline.daemon.serve.messages import Request, Response, Route
 from cueline.daemon.serve.metrics import Metrics
 from cueline.daemon.stream.validate import BadInputError
-from cueline.store.errors import CuelineError, NotFoundError
+from cueline.store.errors import CuelineError, FullError, NotFoundError
 
 log = logging.getLogger(__name__)
 _WORTH_PACKING = 1024
@@ -75,6 +77,10 @@ def _failure(error: Exception) -> Response:
             status, message, headers = error.status_code, error.detail, dict(error.headers or {})
         case BusyError():
             status, headers = 503, {"retry-after": "1"}
+        case DBAPIError():
+            status, message, headers = 503, "The database does not answer.", {"retry-after": "5"}
+        case FullError() | OSError(errno=errno.ENOSPC):
+            status = 507
         case BadInputError() | ClientDisconnect():
             status = 400
         case NotFoundError():

@@ -4,11 +4,15 @@ import logging
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import lru_cache
+from itertools import chain
+
+from sqlalchemy.exc import DBAPIError
 
 from cueline.daemon.serve.router import Router
 from cueline.daemon.serve.runtime import Runtime
+from cueline.store.errors import DamagedError, NotFoundError
 from cueline.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -26,12 +30,13 @@ class Follower:
         # Apart, so that asking for old versions never unloads the live one's models.
         others = Runtime(store.blobs, min(cache, _OTHER_MODELS))
         self.other = lru_cache(16)(lambda version: self._router(version, others))
-        self.live = self._load(store.versions.live().version)
+        self.live = self._last_good()
         """A request reads this once, and so keeps one version throughout."""
 
     @contextmanager
     def following(self) -> Iterator[None]:
-        self._catch_up(self._store.versions.live().version)
+        with suppress(DamagedError):  # The thread tries again, and reports it.
+            self._catch_up(self._store.versions.live().version)
         stop = threading.Event()
         thread = threading.Thread(target=self._follow, args=(stop,), name="follower")
         thread.start()
@@ -51,10 +56,23 @@ class Follower:
                         failure = ""
                         time.sleep(_POLL_SECONDS)
             except Exception as error:  # Whatever went wrong, the loaded version keeps answering.
-                if str(error) != failure:
-                    log.error("Still serving version %d: %s", self.live.version, error)
-                failure = str(error)
+                if (cause := str(getattr(error, "orig", error)).partition("\n")[0]) != failure:
+                    self._report(f"Still serving version {self.live.version}: {cause}", error)
+                failure = cause
                 stop.wait(_RETRY_SECONDS)
+
+    def _report(self, message: str, error: Exception) -> None:
+        log.error("%s", message)
+        if isinstance(error, DamagedError):
+            with suppress(DBAPIError):
+                self._store.events.add_once("damaged", message)
+
+    def _last_good(self) -> Router:
+        live = self._store.versions.live()
+        for version in chain([live.version], self._store.versions.earlier(live)):
+            with suppress(DamagedError, NotFoundError):
+                return self._load(version)
+        return self._load(live.version)
 
     def _catch_up(self, version: int) -> None:
         if version != self.live.version:
@@ -66,4 +84,4 @@ class Follower:
         return router
 
     def _router(self, version: int, runtime: Runtime) -> Router:
-        return Router(version, self._store.versions.manifest(version), runtime)
+        return Router(version, self._store.versions.whole_manifest(version), runtime)

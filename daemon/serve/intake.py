@@ -6,8 +6,9 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
+from cueline.daemon.settings import Settings
 from cueline.daemon.stream.axis import Axis
-from cueline.daemon.stream.ingest import ingest_together, needs_context
+from cueline.daemon.stream.ingest import ingest_together, needs_context, require_room
 from cueline.daemon.stream.validate import BadInputError
 from cueline.store.manifest import Spec
 from cueline.store.records import Samples
@@ -19,10 +20,11 @@ _MOST_WAITING_BYTES = 2**26
 
 
 class Intake:
-    def __init__(self, store: Store, spec: Spec, overhears: bool) -> None:
+    def __init__(self, store: Store, spec: Spec, settings: Settings) -> None:
         self._store = store
         self._spec = spec
-        self._overhears = overhears
+        self._overhears = settings.serve.learn_from_requests
+        self._retention = settings.retention
         self._overheard: deque[Samples] = deque()
         self._waiting_bytes = 0
 
@@ -30,6 +32,7 @@ class Intake:
         """Returns how many samples were new, once those are on disk."""
         if parts[0].context is None and needs_context(self._store, self._spec):
             raise BadInputError("This store needs a context. Send it along, or as ?context=VALUE.")
+        require_room(self._store, self._retention)
         added = ingest_together(self._store, parts, Axis.of(self._spec), "HTTP")
         if added:
             self._store.events.add_once("ingested", "Samples are coming in over HTTP.")

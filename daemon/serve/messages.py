@@ -35,6 +35,8 @@ class Route:
     handler: Callable[[Request], Awaitable[Response]]
     changes: bool = False
     """Then it takes the token."""
+    public: bool = False
+    """Then it takes none on any address, since probes of health seldom can send one."""
 
 
 def json(message: Any) -> Response:

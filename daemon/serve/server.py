@@ -14,6 +14,7 @@ from contextlib import contextmanager
 
 import uvicorn
 
+from cueline.daemon import logs
 from cueline.daemon.children import become_child
 from cueline.daemon.serve.access import Access
 from cueline.daemon.serve.app import App
@@ -89,11 +90,16 @@ class _Worker:
     def __init__(self, open_store: OpenStore, settings: Settings, token: str) -> None:
         store = open_store()
         self._follower = Follower(store, settings.serve.cache)
-        self._intake = Intake(store, self._follower.live.spec, settings.serve.learn_from_requests)
+        self._intake = Intake(store, self._follower.live.spec, settings)
         metrics = Metrics(store, self._follower)
         self._routes = Routes(settings, self._follower, self._intake, metrics)
         config = uvicorn.Config(
-            App(self._routes.all(), Access(token), Bodies(settings.serve.max_body_bytes), metrics),
+            App(
+                self._routes.all(),
+                Access(token, settings.serve.host),
+                Bodies(settings.serve.max_body_bytes),
+                metrics,
+            ),
             lifespan="off",
             http=Connection,
             ws="none",
@@ -126,6 +132,7 @@ class _Worker:
 
 def _work(listening: socket.socket, open_store: OpenStore, settings: Settings, token: str) -> None:
     become_child(niceness=0)
+    logs.configure(settings.log_format == "json")
     _Worker(open_store, settings, token).serve(listening)
 
 
@@ -135,5 +142,5 @@ def listen(host: str, port: int) -> socket.socket:
         return socket.create_server((host, port), family=family)
     except OSError as error:
         raise CuelineError(
-            f"Cannot listen on port {port}: {error.strerror}. Choose another with --port."
+            f"Cannot listen on {host}, port {port}: {error.strerror}. Choose another with --port."
         ) from None

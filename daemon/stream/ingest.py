@@ -6,13 +6,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from cueline.daemon.settings import RetentionSettings
 from cueline.daemon.stream.axis import Axis
+from cueline.store.errors import FullError
 from cueline.store.manifest import Spec
 from cueline.store.records import Samples, State
 from cueline.store.store import Store
 
 _CHUNK_BYTES = 2**20
 _CHUNK_ROWS = 5_000
+_CHUNKS_AT_ONCE = 16
+"""Digests fall all over their index, so each commit rewrites much of it."""
 
 
 def ingest(store: Store, samples: Samples, axis: Axis, state: State, origin: str) -> int:
@@ -40,20 +44,30 @@ def _ingest(
     if samples.context is not None:
         order = np.argsort(samples.context, kind="stable")
     size = min(max(1, _CHUNK_BYTES // (samples.x[:1].nbytes or 1)), _CHUNK_ROWS)
-    added = 0
-    for start in range(0, len(order), size):
-        rows = order[start : start + size]
+    chunks, added = np.split(order, range(size, len(order), size)), 0
+    for start in range(0, len(chunks), _CHUNKS_AT_ONCE):
         with store.transaction():
-            rows = rows[store.ledger.unknown([digests[row] for row in rows])]
-            if len(rows):
-                _add(store, samples[rows], [digests[row] for row in rows], axis, state, origin)
-        added += len(rows)
+            for rows in chunks[start : start + _CHUNKS_AT_ONCE]:
+                if len(rows := rows[store.ledger.unknown([digests[row] for row in rows])]):
+                    _add(store, samples[rows], [digests[row] for row in rows], axis, state, origin)
+                added += len(rows)
     return added
 
 
 def needs_context(store: Store, spec: Spec) -> bool:
     """A running count would scatter samples over domains that they are not from."""
     return bool(spec.layout.context_kind or spec.period or store.ledger.stream_has_context())
+
+
+def lacks_room(store: Store, policy: RetentionSettings, share: float = 1) -> bool:
+    free = store.free_bytes()
+    return free is not None and free < share * policy.min_free_mib * 2**20
+
+
+def require_room(store: Store, policy: RetentionSettings) -> None:
+    """Samples are worth more than increments, so they are refused only later."""
+    if lacks_room(store, policy, 1 / 2):
+        raise FullError("The disk is nearly full, so no samples are taken in. Free some space.")
 
 
 def stored_ids(store: Store, samples: Samples, state: State) -> np.ndarray:
@@ -81,11 +95,22 @@ def _digests(samples: Samples, state: State) -> list[bytes]:
     seen: Counter[bytes] = Counter()
     digests = []
     for row in range(len(x)):
-        content = hashlib.sha256(state.encode())
-        content.update(x[row].data)
-        if samples.context is not None:
-            content.update(samples.context[row].tobytes())
-        digest = content.digest()[:16]
+        digest = _content(x[row], None if samples.context is None else samples.context[row], state)
         digests.append(digest + str(seen[digest]).encode())
         seen[digest] += 1
     return digests
+
+
+def is_digest_of(digest: bytes, x: np.ndarray, context: float, state: State) -> bool:
+    """The ledger does not say whether a sample brought its context, nor the sign of a zero."""
+    role = state if state in (State.SOURCE, State.PROBE, State.TAUGHT) else State.QUEUED
+    given = (np.float64(context), None, np.float64(context or -0.0))
+    return any(digest.startswith(_content(x, each, role)) for each in given)
+
+
+def _content(x: np.ndarray, context: np.floating | None, role: State) -> bytes:
+    content = hashlib.sha256(role.encode())
+    content.update(x.data)
+    if context is not None:
+        content.update(context.tobytes())
+    return content.digest()[:16]

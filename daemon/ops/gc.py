@@ -1,0 +1,199 @@
+"""Freeing space. Rows, manifests and metrics always stay; weights and old inputs may go."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from cueline.daemon.ops.project import Project, operator
+from cueline.daemon.settings import RetentionSettings
+from cueline.daemon.text import amount
+from cueline.store.blobs import key_of
+from cueline.store.roots import Roots
+from cueline.store.store import Store
+
+GIB, _DAY = 2**30, 86_400
+_ORPHAN_SECONDS = _DAY
+"""A blob without a row may belong to work in progress, until it is this old."""
+_HEADROOM = 0.9
+"""The store is brought down to this share of a limit, so that it is not over again at once."""
+_RECENT_STEADY = 2_000
+_DELETIONS_AT_ONCE = 200
+
+
+@dataclass
+class _Sweep:
+    versions: list[int] = field(default_factory=list)
+    chunks: list[int] = field(default_factory=list)
+    freed: int = 0
+
+
+def is_needed(store: Store, policy: RetentionSettings) -> bool:
+    """A quick look at whether the policy could remove anything."""
+    return (
+        _is_over(store.inventory.total_of_samples(), policy.samples_gib)
+        or _is_over(store.size(), policy.budget_gib)
+        or bool(_outdated(store, policy, _thinnable(store)))
+    )
+
+
+def collect(project: Project, policy: RetentionSettings, dry_run: bool = False) -> dict[str, Any]:
+    store = project.store
+    store.require_own_shelf(store.identity())
+    sweep, orphans = _plan(store, policy), _orphans(store)
+    if not dry_run:
+        _give_up(store, sweep)
+        sweep.freed = _delete_unneeded(store, orphans)
+    freed = sweep.freed + sum(orphans.values())
+    size = store.size() - freed * dry_run
+    over = _is_over(size, policy.budget_gib)
+    if not dry_run:
+        _record(store, sweep, freed, over)
+    return {
+        "dry_run": dry_run,
+        "thinned": sweep.versions,
+        "expired_chunks": len(sweep.chunks),
+        "freed_bytes": freed,
+        "size_bytes": size,
+        "over_budget": over,
+    }
+
+
+def set_pinned(project: Project, version: int, pinned: bool) -> None:
+    store, verb = project.store, "pinned" if pinned else "unpinned"
+    with store.transaction():
+        store.versions.whole_manifest(version) if pinned else store.versions.get(version)
+        store.retention.set_pinned(version, pinned)
+        store.events.add(verb, f"{operator()} {verb} version {version}.", version)
+
+
+def _plan(store: Store, policy: RetentionSettings) -> _Sweep:
+    """What the policy gives up: outdated versions, then old samples, then more versions."""
+    thinnable, chunks = _thinnable(store), store.retention.chunks()
+    spent = sorted(chunks.keys() - _needed_chunks(store))
+    sizes, size = store.inventory.sizes(), store.size()
+    counts = Roots(store).counts
+    sweep = _Sweep(freed=sum(sizes[key] for key in sizes.keys() - counts.keys()))
+
+    def release(keys: set[str]) -> None:
+        counts.subtract(keys)
+        sweep.freed += sum(sizes.get(key, 0) for key in keys if not counts[key])
+
+    for version in (outdated := _outdated(store, policy, thinnable)):
+        sweep.versions.append(version)
+        release(store.versions.manifest(version).blobs())
+    kept = sum(sizes.get(chunks[chunk], 0) for chunk in spent)
+    most_kept, most = _aim(kept, policy.samples_gib), _aim(size - sweep.freed, policy.budget_gib)
+    for chunk in spent:
+        if kept <= most_kept and size - sweep.freed <= most:
+            break
+        sweep.chunks.append(chunk)
+        release({chunks[chunk]})
+        kept -= sizes.get(chunks[chunk], 0)
+    for version in sorted(set(thinnable) - set(outdated)):
+        if size - sweep.freed <= most:
+            break
+        sweep.versions.append(version)
+        release(store.versions.manifest(version).blobs())
+    return sweep
+
+
+def _is_over(size: int, gib: float | None) -> bool:
+    return gib is not None and size > gib * GIB
+
+
+def _aim(size: int, gib: float | None) -> float:
+    return _HEADROOM * (gib or 0) * GIB if _is_over(size, gib) else size
+
+
+def _protected(store: Store) -> set[int]:
+    """The live version, its parent, where a bare rollback leads, version 1, and the pinned."""
+    live = store.versions.live()
+    before = (store.versions.get(live.version).parent, next(store.versions.earlier(live), None))
+    return {1, live.version, *filter(None, before), *store.retention.pinned()}
+
+
+def _thinnable(store: Store) -> list[int]:
+    return sorted(
+        store.versions.manifest_keys().keys() - _protected(store) - store.retention.thinned()
+    )
+
+
+def _outdated(store: Store, policy: RetentionSettings, thinnable: list[int]) -> list[int]:
+    """Those that neither rule keeps. Without a rule, none."""
+    if policy.keep_versions is None and policy.keep_days is None:
+        return []
+    last = store.versions.count() - (policy.keep_versions or 0)
+    since = time.time() - (policy.keep_days or 0) * _DAY
+    return [v for v in thinnable if v <= last and store.versions.get(v).created_at < since]
+
+
+def _needed_chunks(store: Store, known: dict[str, set[int]] | None = None) -> set[int]:
+    """Those that are not consumed, or that a protected version would replay.
+
+    `known` remembers the chunks behind each blob of ids, for the next call.
+    """
+    retention, known = store.retention, {} if known is None else known
+    steady = store.ledger.last_steady(store.versions.live().version, _RECENT_STEADY)
+    needed = retention.unconsumed_chunks() | retention.chunks_of(steady.id)
+    for version in _protected(store) - retention.thinned():
+        for domain in store.versions.manifest(version).domains.values():
+            for key in filter(None, (domain.memory, domain.labelled)):
+                if key not in known:
+                    known[key] = retention.chunks_of(store.blobs.get_arrays(key)["id"])
+                needed |= known[key]
+    return needed
+
+
+def _orphans(store: Store) -> dict[str, int]:
+    """The names and sizes of what a crash or a dropped increment left behind."""
+    old = [item for item in store.blobs.items() if item.at < time.time() - _ORPHAN_SECONDS]
+    known = store.inventory.sizes().keys()
+    if strays := [item for item in old if key_of(item.name) not in known]:
+        needed = Roots(store).counts
+        strays = [item for item in strays if key_of(item.name) not in needed]
+    return {item.name: item.size for item in strays}
+
+
+def _give_up(store: Store, sweep: _Sweep) -> None:
+    """Mark the plan's versions and chunks, less those that have come to be needed since."""
+    known: dict[str, set[int]] = {}
+    if sweep.chunks:
+        _needed_chunks(store, known)  # The slow part, before the lock is taken.
+    with store.transaction():
+        sweep.versions = sorted(set(sweep.versions) - _protected(store))
+        store.retention.thin(sweep.versions)
+    for part in _parts(planned := sweep.chunks.copy()):
+        with store.transaction():
+            store.retention.expire(set(part) - _needed_chunks(store, known))
+    sweep.chunks = sorted(set(planned) - store.retention.chunks().keys())
+
+
+def _delete_unneeded(store: Store, orphans: dict[str, int]) -> int:
+    """Under the write lock, so that no row can come to point to a blob as it goes."""
+    sizes = store.inventory.sizes()
+    roots, freed = Roots(store), 0
+    for part in _parts([*(sizes.keys() - roots.counts.keys()), *orphans]):
+        with store.transaction():
+            roots.catch_up()
+            unneeded = [name for name in part if key_of(name) not in roots.counts]
+            store.inventory.remove(unneeded)
+            for name in unneeded:
+                store.blobs.delete(name)
+        freed += sum(sizes.get(name, 0) for name in unneeded)
+    return freed
+
+
+def _parts(values: list) -> Iterator[list]:
+    """Few enough that other writers do not wait long."""
+    return (values[i : i + _DELETIONS_AT_ONCE] for i in range(0, len(values), _DELETIONS_AT_ONCE))
+
+
+def _record(store: Store, sweep: _Sweep, freed: int, over: bool) -> None:
+    if freed or sweep.versions:
+        what = f"thinned {len(sweep.versions):,} versions, expired {len(sweep.chunks):,} chunks"
+        store.events.add("gc", f"Freed {amount(freed)}: {what}.")
+    if over:
+        store.events.add_once(
+            "over_budget", "The store is over its budget, but all that is left is needed.", ()
+        )

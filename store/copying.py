@@ -1,0 +1,42 @@
+"""Copying a whole store, between any kinds of database and shelf."""
+
+from collections.abc import Callable
+
+import sqlalchemy as sa
+
+from cueline.store.errors import DamagedError
+from cueline.store.store import Store
+from cueline.store.tables import metadata
+
+_ROWS_AT_ONCE = 10_000
+
+
+def copy_rows(origin: Store, target: Store) -> None:
+    """As they were at one moment, in place of the target's. No writer has to wait for it."""
+    with origin.db.snapshot() as reading, target.db.write(patient=True) as writing:
+        for table in reversed(metadata.sorted_tables):
+            writing.execute(table.delete())
+        for table in metadata.sorted_tables:
+            query = sa.select(table).order_by(*table.primary_key)
+            rows = reading.execute(query, execution_options={"yield_per": _ROWS_AT_ONCE})
+            for part in rows.mappings().partitions():
+                writing.execute(table.insert(), list(map(dict, part)))
+            if not target.db.file and table.kwargs.get("sqlite_autoincrement"):
+                sequence = sa.func.pg_get_serial_sequence(table.name, "id")
+                writing.execute(sa.select(sa.func.setval(sequence, sa.func.max(table.c.id))))
+        target.control.vacate()
+
+
+def copy_blobs(
+    origin: Store, target: Store, keys: set[str], progress: Callable[[int, int], None]
+) -> list[str]:
+    """Copy those that the target lacks or has damaged. Returns the ones that neither has whole."""
+    lost = []
+    for done, key in enumerate(sorted(keys)):
+        progress(done, len(keys))
+        if not target.blobs.is_sound(key):
+            try:
+                target.blobs.put(origin.blobs.get(key))
+            except DamagedError:
+                lost.append(key)
+    return lost

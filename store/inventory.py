@@ -1,0 +1,53 @@
+"""The blobs that rows point to, with their sizes, so that the store's size is one query."""
+
+import time
+from collections.abc import Collection
+
+import sqlalchemy as sa
+
+from cueline.store.blobs import Blobs
+from cueline.store.database import Database, batches
+from cueline.store.errors import ConflictError
+from cueline.store.tables import chunks, inventory
+
+_TOTAL = sa.select(sa.func.coalesce(sa.func.sum(inventory.c.size), 0))
+
+
+class Inventory:
+    def __init__(self, db: Database, blobs: Blobs) -> None:
+        self._db = db
+        self._blobs = blobs
+
+    def claim(self, keys: Collection[str]) -> None:
+        """Call it in the transaction that points to them: `gc` deletes under the same lock."""
+        try:
+            self.add({key: (self._blobs.size(key), time.time()) for key in keys})
+        except FileNotFoundError:
+            raise ConflictError(
+                "A blob was removed before its row was written. Try again."
+            ) from None
+
+    def add(self, found: dict[str, tuple[int, float]]) -> None:
+        """Sizes and times by key. Known keys stay as they are."""
+        with self._db.write() as connection:
+            for batch in batches(list(found)):
+                known = connection.scalars(
+                    sa.select(inventory.c.key).where(inventory.c.key.in_(batch))
+                )
+                if new := set(batch) - set(known):
+                    rows = [{"key": key, "size": found[key][0], "at": found[key][1]} for key in new]
+                    connection.execute(inventory.insert(), rows)
+
+    def remove(self, keys: Collection[str]) -> None:
+        for batch in batches(list(keys)):
+            self._db.execute(inventory.delete().where(inventory.c.key.in_(batch)))
+
+    def sizes(self) -> dict[str, int]:
+        return dict(map(tuple, self._db.rows(sa.select(inventory.c.key, inventory.c.size))))
+
+    def total(self, since: float = 0) -> int:
+        return int(self._db.rows(_TOTAL.where(inventory.c.at >= since))[0][0])
+
+    def total_of_samples(self) -> int:
+        in_use = sa.select(chunks.c.blob).where(~chunks.c.expired)
+        return int(self._db.rows(_TOTAL.where(inventory.c.key.in_(in_use)))[0][0])

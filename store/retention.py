@@ -1,0 +1,66 @@
+"""What is kept and what has been given up: pins, thinned versions, and expired samples."""
+
+from collections.abc import Collection
+
+import numpy as np
+import sqlalchemy as sa
+
+from cueline.store.database import Database, batches
+from cueline.store.records import State
+from cueline.store.tables import chunks, pins, samples, thinned
+
+_CONSUMED = (State.LEARNT, State.PASSED_OVER, State.STEADY, State.DISCARDED)
+
+
+class Retention:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def pinned(self) -> set[int]:
+        return {version for (version,) in self._db.rows(sa.select(pins))}
+
+    def set_pinned(self, version: int, pinned: bool) -> None:
+        with self._db.write():
+            self._db.execute(pins.delete().filter_by(version=version))
+            if pinned:
+                self._db.execute(pins.insert().values(version=version))
+
+    def thinned(self) -> set[int]:
+        return {version for (version,) in self._db.rows(sa.select(thinned))}
+
+    def thin(self, versions: Collection[int]) -> None:
+        with self._db.write() as connection:
+            if new := set(versions) - self.thinned():
+                connection.execute(thinned.insert(), [{"version": version} for version in new])
+
+    def chunks(self, after: int = 0) -> dict[int, str]:
+        """The blob of each chunk that has not expired, oldest first."""
+        query = sa.select(chunks.c.id, chunks.c.blob).where(~chunks.c.expired, chunks.c.id > after)
+        return dict(map(tuple, self._db.rows(query.order_by(chunks.c.id))))
+
+    def unconsumed_chunks(self) -> set[int]:
+        """Those with a sample that is labelled, waiting or held."""
+        states = [state for state in State if state not in (*_CONSUMED, State.EXPIRED)]
+        query = sa.select(samples.c.chunk).where(samples.c.state.in_(states)).distinct()
+        return {chunk for (chunk,) in self._db.rows(query)}
+
+    def chunks_of(self, ids: np.ndarray) -> set[int]:
+        query = sa.select(samples.c.chunk).distinct()
+        return {
+            chunk
+            for batch in batches(ids.tolist())
+            for (chunk,) in self._db.rows(query.where(samples.c.id.in_(batch)))
+        }
+
+    def expire(self, ids: Collection[int]) -> None:
+        """The samples' rows stay, so that they never count as new again."""
+        for batch in batches(list(ids)):
+            self._db.execute(chunks.update().where(chunks.c.id.in_(batch)).values(expired=True))
+            change = samples.update().values(state=State.EXPIRED)
+            self._db.execute(change.where(samples.c.chunk.in_(batch)))
+
+    def unexpired(self, ids: np.ndarray) -> np.ndarray:
+        """A mask of the samples whose inputs are still stored."""
+        query = sa.select(samples.c.id).where(samples.c.state + "" == State.EXPIRED)
+        batched = (self._db.rows(query.where(samples.c.id.in_(b))) for b in batches(ids.tolist()))
+        return np.isin(ids, [sample for rows in batched for (sample,) in rows], invert=True)

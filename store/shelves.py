@@ -1,0 +1,140 @@
+"""Where blobs lie: a folder, or an S3 bucket."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Protocol
+
+
+@dataclass(frozen=True)
+class Item:
+    name: str
+    size: int
+    at: float
+
+
+class Shelf(Protocol):
+    """Names have forward slashes. A missing one raises FileNotFoundError, other trouble OSError."""
+
+    def read(self, name: str) -> bytes: ...
+
+    def write(self, name: str, content: bytes) -> None:
+        """Whole or not at all, and durably."""
+        ...
+
+    def size(self, name: str) -> int: ...
+
+    def delete(self, name: str) -> None:
+        """It need not be there."""
+        ...
+
+    def items(self) -> Iterator[Item]: ...
+
+
+class Folder:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def __str__(self) -> str:
+        return str(self.root)
+
+    def read(self, name: str) -> bytes:
+        return (self.root / name).read_bytes()
+
+    def write(self, name: str, content: bytes) -> None:
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_name(f".{uuid.uuid4().hex}")
+        try:
+            with draft.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+        sync(path.parent)
+        sync(self.root)
+
+    def size(self, name: str) -> int:
+        return (self.root / name).stat().st_size
+
+    def delete(self, name: str) -> None:
+        (self.root / name).unlink(missing_ok=True)
+
+    def items(self) -> Iterator[Item]:
+        for path in self.root.glob("??/*"):
+            with suppress(FileNotFoundError):
+                stat = path.stat()
+                yield Item(f"{path.parent.name}/{path.name}", stat.st_size, stat.st_mtime)
+
+
+class Bucket:
+    """Its address and keys come from the usual AWS_ variables, so that no file need hold them."""
+
+    def __init__(self, url: str) -> None:
+        from obstore.store import S3Store
+
+        self._url = url.rstrip("/")
+        plain = os.environ.get("AWS_ENDPOINT_URL", "").startswith("http://")
+        with self._failing():
+            self._store = S3Store.from_url(
+                self._url,
+                client_options={"allow_http": plain, "timeout": timedelta(minutes=5)},
+                retry_config={"max_retries": 4, "retry_timeout": timedelta(seconds=20)},
+            )
+
+    def __str__(self) -> str:
+        return self._url
+
+    def read(self, name: str) -> bytes:
+        with self._failing():
+            return bytes(self._store.get(name).bytes())
+
+    def write(self, name: str, content: bytes) -> None:
+        with self._failing():
+            self._store.put(name, content)
+
+    def size(self, name: str) -> int:
+        with self._failing():
+            return self._store.head(name)["size"]
+
+    def delete(self, name: str) -> None:
+        with suppress(FileNotFoundError), self._failing():
+            self._store.delete(name)
+
+    def items(self) -> Iterator[Item]:
+        with self._failing():
+            for page in self._store.list():
+                yield from (
+                    Item(o["path"], o["size"], o["last_modified"].timestamp()) for o in page
+                )
+
+    @contextmanager
+    def _failing(self) -> Iterator[None]:
+        from obstore.exceptions import BaseError
+
+        try:
+            yield
+        except BaseError as error:
+            # The rest is the server's reply, which may quote the request's credentials.
+            cause = str(error).splitlines()[0].split("<")[0][:300]
+            raise OSError(f"{self._url} failed: {cause}") from None
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def free_bytes(path: Path) -> int:
+    """On the disk where `path` is or would be."""
+    return shutil.disk_usage(next(p for p in (path, *path.parents) if p.exists())).free

@@ -1,0 +1,141 @@
+"""Real servers for a store to live on. A test is skipped if its server is not at hand."""
+
+import os
+import shutil
+import socket
+import subprocess
+import threading
+import uuid
+from contextlib import ExitStack, contextmanager, suppress
+
+import httpx
+import pytest
+import sqlalchemy as sa
+from support import reopen, wait_for
+
+from cueline.daemon import config
+from cueline.daemon.ops.backup import backup, restore
+
+KEYS = {
+    "AWS_ACCESS_KEY_ID": "tests",
+    "AWS_SECRET_ACCESS_KEY": "a-secret-key",
+    "AWS_REGION": "us-east-1",
+}
+
+
+@contextmanager
+def postgres_database():
+    if not (address := os.environ.get("TEST_POSTGRES_URL")):
+        pytest.skip("set TEST_POSTGRES_URL to a server on which databases may be created")
+    url, name = (
+        sa.make_url(address).set(drivername="postgresql+psycopg"),
+        f"cueline_{uuid.uuid4().hex}",
+    )
+    engine = sa.create_engine(url, isolation_level="AUTOCOMMIT", poolclass=sa.NullPool)
+    with engine.connect() as connection:
+        connection.exec_driver_sql(f"CREATE DATABASE {name}")
+        try:
+            yield url.set(drivername="postgresql", database=name)
+        finally:
+            connection.exec_driver_sql(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+def free_ports(count):
+    with ExitStack() as stack:
+        sockets = [
+            stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
+        ]
+        return [listener.getsockname()[1] for listener in sockets]
+
+
+@contextmanager
+def seaweed(folder):
+    """An S3 server with a bucket named "tests". Yields its address."""
+    if not (program := shutil.which("weed")):
+        pytest.skip("put SeaweedFS's weed on the PATH")
+    names = [
+        f"{part}.port{kind}"
+        for part in ("master", "volume", "filer", "s3")
+        for kind in ("", ".grpc")
+    ]
+    ports = dict(zip(names, free_ports(len(names)), strict=True))
+    options = ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-s3", "-master.telemetry=false"]
+    options += [
+        "-master.volumeSizeLimitMB=64",
+        *(f"-{name}={port}" for name, port in ports.items()),
+    ]
+    options += ["-s3.port.iceberg=0", "-volume.max=100"]
+    address = f"http://127.0.0.1:{ports['s3.port']}"
+
+    def has_bucket():
+        assert server.poll() is None, (folder / "log").read_text()
+        with suppress(httpx.TransportError), httpx.Client(trust_env=False) as client:
+            client.get(address)  # The S3 side starts last. A bucket is a folder of the filer's.
+            filer = f"http://127.0.0.1:{ports['filer.port']}"
+            return client.put(f"{filer}/buckets/tests/ready", content=b"1").is_success
+
+    command, environment = (
+        [program, "server", f"-dir={folder}", *options],
+        KEYS,
+    )
+    with (
+        (folder / "log").open("w") as log,
+        subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log) as server,
+    ):
+        try:
+            wait_for(has_bucket, 40)
+            yield address
+        finally:
+            server.kill()
+
+
+def configure(folder, settings, **store):
+    folder.mkdir(parents=True, exist_ok=True)
+    changed = settings.model_copy(update={"store": settings.store.model_copy(update=store)})
+    (folder / "config.yaml").write_text(config.render(changed))
+    return folder / "config.yaml"
+
+
+def moved(project, folder, **store):
+    """The project again, in another database or bucket."""
+    backup(project, archive := folder.with_name(f"{folder.name}-backup"))
+    restore(configure(folder, project.settings, **store), archive)
+    return reopen(folder)
+
+
+class Cable:
+    """A relay to the test's own database, which can be pulled."""
+
+    def __init__(self, url):
+        self._target, self._ends, self.plugged = (url.host, url.port or 5432), [], True
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.url = url.set(host="127.0.0.1", port=self._listener.getsockname()[1])
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def pull(self):
+        self.plugged = False
+        for end in self._ends:
+            with suppress(OSError):
+                end.shutdown(socket.SHUT_RDWR)
+
+    def close(self):
+        self.pull()
+        self._listener.shutdown(socket.SHUT_RDWR)
+
+    def _accept(self):
+        with suppress(OSError):
+            while near := self._listener.accept()[0]:
+                if not self.plugged:
+                    near.close()
+                    continue
+                self._ends += (pair := [near, socket.create_connection(self._target)])
+                for ends in (pair, pair[::-1]):
+                    threading.Thread(target=self._relay, args=ends, daemon=True).start()
+
+    def _relay(self, origin, target):
+        with suppress(OSError):
+            target.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while data := origin.recv(2**16):
+                target.sendall(data)
+        with suppress(OSError):
+            target.shutdown(socket.SHUT_RDWR)
