@@ -120,7 +120,7 @@ class Trial:
             draft.rename(draft.with_name(f"{len(self._dropped)}.npz"))
 
     def _send(self, client: Client, bodies: list[bytes]) -> None:
-        with suppress(OSError, http.client.HTTPException):
+        with suppress(OSError, http.client.HTTPException, click.ClickException):
             for body in bodies:
                 client("/ingest", body, self._token)
                 self._acknowledged.append(body)

@@ -1,3 +1,4 @@
+import os
 import uuid
 
 import pytest
@@ -6,6 +7,10 @@ from services import KEYS, moved, postgres_database, seaweed
 from support import adapt, copy, join, orbit, save, scenes
 
 from cueline.daemon.ops.init import init
+
+# Tests run side by side, and their networks are too small to gain from threads.
+for name in ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"):
+    os.environ.setdefault(name, "1")
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=100, database=None

@@ -51,7 +51,7 @@ def test_kill_9_at_random_moments_loses_nothing(tmp_path):
 
 def test_a_hung_increment_is_given_up_and_the_next_succeeds(fresh):
     drop(fresh, orbit(0, 200, 3000))
-    with running(fresh, "run", CUELINE_SCHEDULE__TIME_LIMIT="30") as (process, client):
+    with running(fresh, "run", CUELINE_SCHEDULE__TIME_LIMIT="25") as (process, client):
         grows(fresh)
         with fresh.store.transaction():  # Stopped with the write lock, it would block the test.
             worker_of(process).send_signal(signal.SIGSTOP)
@@ -126,6 +126,7 @@ def test_the_database_goes_away_and_comes_back(fresh, postgres, tmp_path):
     project, cable = moved(fresh, tmp_path / "remote", url=str(postgres)), Cable(postgres)
     drop(project, orbit(0, 100, 1500))
     settings = {"CUELINE_STORE__URL": str(cable.url), "CUELINE_STORE__LEASE_SECONDS": "3"}
+    settings["CUELINE_SCHEDULE__MAX_WAIT"] = "0"
     with closing(cable), running(project, "run", **settings) as (_, client):
         grows(project)
         cable.pull()

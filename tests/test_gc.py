@@ -67,9 +67,8 @@ def test_either_rule_keeps_a_version(adapted):
 
 
 def test_expired_samples_never_count_again_and_an_old_version_still_learns(fresh, monkeypatch):
-    parts = [orbit(start, start + 10, 100) for start in [0] * 2 + [10, 20, 21, 22, 23, 24, 25]]
-    parts[1] = orbit(1, 11, 100)
-    adapt(fresh, *parts, orbit(190, 195, 50))
+    parts = [orbit(start, start + 10, 100) for start in (0, 10, 20, 25, 30, 35)]
+    adapt(fresh, *parts, orbit(195, 200, 50))
     early = next(v["version"] for v in ask(fresh, "history") if v["domain"] == 30)
     monkeypatch.setenv("CUELINE_RETENTION__SAMPLES_GIB", "0")
     assert ask(fresh, "gc")["expired_chunks"] > 0

@@ -15,7 +15,8 @@ from cueline.store.errors import LeaseError
 
 
 @pytest.fixture
-def machines(postgres, bucket, tmp_path):
+def machines(postgres, bucket, tmp_path, monkeypatch):
+    monkeypatch.setenv("CUELINE_SCHEDULE__MAX_WAIT", "0")
     folders = [tmp_path / name for name in "abc"]
     for folder in folders:
         configure(folder, Settings(), url=str(postgres), blobs=bucket, lease_seconds=4)

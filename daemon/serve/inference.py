@@ -61,9 +61,10 @@ class Inference:
 
     async def read(self, upload: "Upload", spec: Spec) -> tuple[Samples, bool]:
         if upload.is_json and not upload.is_image:
-            return await self._convert(len(upload.body), 0, upload.read, spec, self._data)
-        # A small file may unpack to a large one. Pillow lets other threads run while it does.
-        quick = upload.is_image or (upload.is_text and len(upload.body) <= _SHORT_TEXT)
+            text = min(upload.json_length or len(upload.body), len(upload.body))
+            return await self._convert(text, len(upload.body) - text, upload.read, spec, self._data)
+        # A small file may unpack to a large one. Images and arrays let other threads run.
+        quick = upload.is_image or upload.is_arrays or upload.is_short_text(_SHORT_TEXT)
         return await (self.lanes.few if quick else self.lanes.text).run(
             upload.read, spec, self._data
         )

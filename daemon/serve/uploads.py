@@ -10,7 +10,7 @@ import numpy as np
 from cueline.daemon.serve import protocol, tensors
 from cueline.daemon.settings import DataSettings
 from cueline.daemon.stream import files, validate
-from cueline.daemon.stream.read import images, tables
+from cueline.daemon.stream.read import arrays, images, tables
 from cueline.daemon.stream.read.problems import tightened
 from cueline.daemon.stream.validate import BadInputError
 from cueline.store.manifest import Spec
@@ -37,8 +37,11 @@ class Upload:
         return named or self.body.startswith(_IMAGE_STARTS)
 
     @property
-    def is_text(self) -> bool:
-        return self.body[:4] not in _FILE_STARTS
+    def is_arrays(self) -> bool:
+        return _FILE_STARTS.get(self.body[:4]) in arrays.SUFFIXES
+
+    def is_short_text(self, most: int) -> bool:
+        return self.body[:4] not in _FILE_STARTS and len(self.body) <= most
 
     @property
     def is_json(self) -> bool:
