@@ -8,6 +8,7 @@ import pytest
 from support import ask, drop, orbit, trainer
 
 from cueline.daemon.stream import files, validate
+from cueline.store.errors import CuelineError
 from cueline.store.records import State
 
 STREAM = orbit(0, 10, 40)
@@ -100,6 +101,20 @@ def test_a_bad_file_is_moved_aside_with_its_reason(fresh, name, content, reason)
     assert (fresh.folder / "rejected" / name).read_bytes() == content
     assert reason in (fresh.folder / "rejected" / f"{name}.reason.txt").read_text()
     assert any(reason in event["message"] for event in ask(fresh, "events"))
+
+
+@pytest.mark.parametrize("fault", [PermissionError, FileNotFoundError])
+def test_files_stay_if_the_store_cannot_be_written(fresh, monkeypatch, fault):
+    def fail_once(*_):
+        monkeypatch.undo()
+        raise fault
+
+    os.utime(drop(fresh, {"x": STREAM["x"]}, "counted.npz"), (0, 0))
+    drop(fresh, STREAM)
+    monkeypatch.setattr(fresh.store.blobs.shelf, "write", fail_once)
+    with pytest.raises(CuelineError, match="could not be stored"):
+        take_in(fresh)
+    assert take_in(fresh) == 80
 
 
 def test_a_rejected_file_never_replaces_another(fresh):

@@ -108,7 +108,7 @@ class Segmentation:
 def _grid(side: int) -> tuple[int, int]:
     """The size and stride of patches along one side of the features."""
     size = min(_PATCH, side)
-    return size, max(1, (side - size) // (_SITES_ACROSS - 1))
+    return size, max(2, (side - size) // (_SITES_ACROSS - 1))
 
 
 def _centres(side: int, pixels: int) -> np.ndarray:

@@ -8,6 +8,7 @@ from cueline.daemon.stream.read import arrays, frames, images
 from cueline.daemon.stream.read.problems import quoted
 from cueline.daemon.stream.validate import BadInputError
 from cueline.daemon.text import printable
+from cueline.store.errors import CuelineError
 from cueline.store.manifest import Spec
 from cueline.store.records import Samples
 from cueline.store.store import Store
@@ -49,7 +50,10 @@ class Batch:
         if not parts:
             return 0
         origin = names[0] + (f" and {len(names) - 1:,} more" if len(names) > 1 else "")
-        added = ingest_together(self._store, parts, Axis.of(self._spec), origin)
+        try:
+            added = ingest_together(self._store, parts, Axis.of(self._spec), origin)
+        except OSError as error:  # It must not pass for a fault of the file that is being read.
+            raise CuelineError(f"The samples could not be stored: {error}") from None
         known = f", {count:,} already known" if (count := sum(map(len, parts)) - added) else ""
         message = f"{origin}: {added:,} new samples{known}{note and '; '}{note}."
         self._store.events.add("ingested", message)
