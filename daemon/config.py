@@ -133,7 +133,9 @@ def _explain(problem: Mapping[str, Any], path: Path) -> str:
     given = repr(problem["input"])
     shown = (
         "not valid"
-        if keys[0] == "store" or "://" in given or problem["type"] == "extra_forbidden"
+        if keys[0] == "store"
+        or "://" in given
+        or (problem["type"] == "extra_forbidden" and not given.isdecimal())
         else given
     )
     return f"{origin}: {'.'.join(keys)} is {shown}. {fix}"

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from cueline.store.errors import DamagedError
 from cueline.store.store import Store
-from cueline.store.tables import metadata
+from cueline.store.tables import chunks, metadata, versions
 
 _ROWS_AT_ONCE = 10_000
 
@@ -25,6 +25,19 @@ def copy_rows(origin: Store, target: Store) -> None:
                 sequence = sa.func.pg_get_serial_sequence(table.name, "id")
                 writing.execute(sa.select(sa.func.setval(sequence, sa.func.max(table.c.id))))
         target.control.vacate()
+
+
+def continues(origin: Store, earlier: Store) -> bool:
+    """Whether `origin` has all the history that `earlier` has."""
+    for table, time in ((versions, versions.c.created_at), (chunks, chunks.c.received_at)):
+        for last in earlier.db.rows(
+            sa.select(table.c.id, time).order_by(table.c.id.desc()).limit(1)
+        ):
+            if not origin.db.rows(
+                sa.select(table.c.id).where(table.c.id == last[0], time == last[1])
+            ):
+                return False
+    return True
 
 
 def copy_blobs(

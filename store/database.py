@@ -1,9 +1,10 @@
 """Connections and transactions."""
 
+import sqlite3
 import threading
 import time
 from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -139,6 +140,17 @@ class Database:
             f"Row {row[1]} of {row[0]} points to a missing row of {row[2]}." for row in strays[:100]
         ]
 
+    def is_open_elsewhere(self) -> bool:
+        """For SQLite, which grants an exclusive lock only to a file's sole connection."""
+        assert self.file is not None
+        self.engine.dispose()
+        try:
+            with closing(sqlite3.connect(self.file, timeout=0, isolation_level=None)) as connection:
+                connection.executescript("PRAGMA locking_mode=EXCLUSIVE; BEGIN EXCLUSIVE; ROLLBACK")
+        except sqlite3.DatabaseError as error:
+            return error.sqlite_errorcode == sqlite3.SQLITE_BUSY
+        return False
+
     def exists(self) -> bool:
         # Connecting to a missing SQLite file would create it.
         if self.file and not self.file.exists():
@@ -150,7 +162,8 @@ class Database:
         if not self.exists():
             place = self.file or self.engine.url.set(query={})
             raise NotFoundError(
-                f"There is no store at {place}. Create one with `cueline init DIR --source FILE`."
+                f"There is no store at {place}. Create one with `cueline init DIR --source FILE`, "
+                "or bring one back with `cueline restore BACKUP`."
             )
         found = self.rows(sa.text("SELECT version_num FROM alembic_version"))[0][0]
         if found not in migrations.FORMATS:
@@ -163,14 +176,16 @@ class Database:
     def check(self) -> None:
         if (found := self.known_format()) != migrations.HEAD:
             raise CuelineError(
-                f"The store has the older format {found}. Stop the daemon, and run "
-                "`cueline db upgrade`."
+                f"The store has the older format {found}. Stop the daemon, keep a copy of the "
+                "project's folder, and run `cueline db upgrade`."
             )
 
 
 def explain(error: sa.exc.DBAPIError) -> str:
     """The driver's own words, without the statement."""
-    return f"The database failed: {str(error.orig).strip().partition(chr(10))[0].rstrip('.')}."
+    cause = str(error.orig).strip().partition("\n")[0].rstrip(".")
+    ruined = getattr(error.orig, "sqlite_errorname", "") in ("SQLITE_CORRUPT", "SQLITE_NOTADB")
+    return f"The database failed: {cause}." + " Use `cueline restore BACKUP --replace`." * ruined
 
 
 def _remote_options(url: sa.URL) -> dict[str, Any]:

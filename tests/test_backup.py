@@ -1,10 +1,23 @@
+import gc
 import json
 
 import numpy as np
 import pytest
 import sqlalchemy as sa
 from services import configure
-from support import accuracy, adapt, ask, blob_file, cli, orbit, predict, refusal, reopen, save
+from support import (
+    accuracy,
+    adapt,
+    ask,
+    blob_file,
+    cli,
+    orbit,
+    predict,
+    refusal,
+    reopen,
+    running,
+    save,
+)
 
 from cueline.daemon.ops import backup as backups
 from cueline.daemon.ops.init import init
@@ -25,8 +38,11 @@ def problems(project):
 def test_a_restored_store_is_the_same_and_carries_on(adapted, tmp_path):
     adapt(adapted, orbit(230, 235, 50))
     ask(adapted, "backup", tmp_path / "backup")
+    (tmp_path / "again").mkdir()
+    (tmp_path / "again" / "config.yaml").write_text("name: moved")
     ask(adapted, "restore", tmp_path / "backup", tmp_path / "again")
     again = reopen(tmp_path / "again")
+    assert (again.settings.name, again.settings.stream.period) == ("moved", 360)
     for command in (["history"], ["metrics"], ["held", "list"]):
         assert ask(again, *command) == ask(adapted, *command)
     assert np.array_equal(
@@ -52,7 +68,7 @@ def test_a_backup_is_of_one_moment_though_the_store_moves_on(adapted, tmp_path, 
     assert problems(reopen(tmp_path / "backup")) == []
 
 
-def test_a_backup_is_brought_up_to_date_but_not_with_damage(adapted, fresh_template, tmp_path):
+def test_a_backup_is_brought_up_to_date_but_not_with_damage(adapted, adapted_template, tmp_path):
     first = ask(adapted, "backup", folder := tmp_path / "backup")["live"]
     adapt(adapted, orbit(100, 115, 200))
     second = ask(adapted, "backup", folder)["live"]
@@ -60,6 +76,11 @@ def test_a_backup_is_brought_up_to_date_but_not_with_damage(adapted, fresh_templ
     adapt(adapted, orbit(115, 130, 200))
     blob_file(adapted.store, adapted.store.versions.manifest(second + 1).cue.weights).unlink()
     assert "no backup was made" in refusal(adapted, "backup", folder)
+    assert "history that this store lacks" in refusal(adapted_template, "backup", folder)
+    ask(adapted, "backup", rest := tmp_path / "rest", "--despite-damage")
+    assert "nothing was restored" in refusal(adapted, "restore", rest, tmp_path / "again")
+    ask(adapted, "restore", rest, tmp_path / "again", "--despite-damage")
+    assert len(problems(reopen(tmp_path / "again"))) == 1
     assert ask(reopen(folder), "status")["live"] == second and problems(reopen(folder)) == []
 
 
@@ -100,13 +121,21 @@ def test_a_ruined_database_is_set_aside_only_on_request(adapted, tmp_path):
     assert report["live"] == live and problems(adapted) == []
 
 
+def test_a_stopped_store_can_be_replaced(adapted, tmp_path):
+    live = ask(adapted, "backup", tmp_path / "backup")["live"]
+    ask(adapted, "rollback", 1)
+    adapted.store.db.engine.dispose()
+    gc.collect()  # Earlier commands ran in this process, and their connections count too.
+    assert ask(adapted, "restore", tmp_path / "backup", "--replace")["live"] == live
+
+
 def test_nothing_else_is_overwritten(adapted, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     assert "overlap" in refusal(adapted, "backup", tmp_path)
     assert "overlap" in refusal(adapted, "backup", adapted.inbox / "backup")
     ask(adapted, "backup", folder := tmp_path / "backup")
     assert "backup itself" in refusal(adapted, "restore", folder, folder, "--replace")
-    with adapted.store.control.lease():
+    with running(adapted, "serve"):
         assert "Stop it first" in refusal(adapted, "restore", folder, "--replace")
     configure(tmp_path / "other", adapted.settings, blobs=str(adapted.store.blobs.shelf))
     with pytest.raises(CuelineError, match="another store"):

@@ -42,7 +42,7 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
         ("serve: {port: many}", ["serve.port", "'many'", "integer"]),
         ("serve: {port: yes}", ["serve.port", "True", "number"]),
         ("serve: 81", ["serve is 81", "port"]),
-        ("serve: {host: 0.0.0.0}", ["serve.host", "127.0.0.1"]),
+        ("store: {blobs: 'gs://a'}", ["store.blobs", "s3://BUCKET"]),
         ("learn: {method: magic}", ["learn.method", "magic", "coss"]),
         ("schedule: {every: .nan}", ["schedule.every", "finite"]),
         ("schedule: {cron: daily}", ["schedule.cron", "daily", "five fields"]),

@@ -63,6 +63,7 @@ def unpacks_to(size):
     ("path", "options", "status", "words"),
     [
         ("predict?contxt=6", {"json": {"x": [1, 2, 3]}}, 400, "no parameter 'contxt'"),
+        ("predict", {"json": {"x": [1, 2, 3], "contxt": 6}}, 400, "no 'contxt'"),
         ("predict", {"json": {"a": 1, "b": 2}}, 400, "'c'"),
         ("predict", {"files": {"file": b"a"}}, 400, "--data-binary"),
         ("predict", {"content": unpacks_to(2**23)}, 400, "limit of 4 MiB"),

@@ -12,6 +12,7 @@ from cueline.daemon.ops.reports import Report
 from cueline.daemon.text import amount, printable
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
+damage_option = click.option("--despite-damage", is_flag=True, help="Go on without lost blobs.")
 
 
 @click.command(epilog="Example: cueline verify")
@@ -66,13 +67,14 @@ def pin(version: int, remove: bool, as_json: bool) -> None:
 
 @click.command(epilog="Example: cueline backup /mnt/backups/plant")
 @click.argument("folder", metavar="DIR", type=_FOLDER)
+@damage_option
 @json_option
-def backup(folder: Path, as_json: bool) -> None:
+def backup(folder: Path, despite_damage: bool, as_json: bool) -> None:
     """Copy the store to DIR, or bring the backup there up to date. The daemon may keep running."""
     from cueline.daemon.ops.backup import backup
 
     with progress_bar() as progress:
-        report = backup(open_project(), folder, progress)
+        report = backup(open_project(), folder, despite_damage, progress)
     emit(as_json, report, "Backed up {versions:,} versions to {folder}.".format_map)
 
 
@@ -81,9 +83,15 @@ def backup(folder: Path, as_json: bool) -> None:
 @click.argument("target", metavar="[DIR]", type=_FOLDER, required=False)
 @click.option("--replace", is_flag=True, help="Set an existing SQLite database aside.")
 @click.option("--blobs-only", is_flag=True, help="Only mend missing and damaged blobs.")
+@damage_option
 @json_option
 def restore(
-    folder: Path, target: Path | None, replace: bool, blobs_only: bool, as_json: bool
+    folder: Path,
+    target: Path | None,
+    replace: bool,
+    blobs_only: bool,
+    despite_damage: bool,
+    as_json: bool,
 ) -> None:
     """Bring BACKUP back, as the project in DIR or in the current folder."""
     from cueline.daemon.ops.backup import mend, restore
@@ -93,7 +101,7 @@ def restore(
         if blobs_only:
             report = mend(Project.open(file, check_settings=False), folder, progress)
         else:
-            report = restore(file, folder, replace, progress)
+            report = restore(file, folder, replace, despite_damage, progress)
     emit(as_json, report, _mended if blobs_only else _restored)
     if report.get("lost"):
         sys.exit(1)

@@ -3,20 +3,18 @@
 import shutil
 import tempfile
 import time
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL
-from sqlalchemy.exc import DBAPIError
 
 from cueline.daemon import config
 from cueline.daemon.ops.project import Project, operator
 from cueline.daemon.ops.upgrade import upgrade
 from cueline.daemon.progress import Progress, silent
 from cueline.daemon.settings import StoreSettings
-from cueline.store.copying import copy_blobs, copy_rows
+from cueline.store.copying import continues, copy_blobs, copy_rows
 from cueline.store.errors import CuelineError, DamagedError, NotFoundError
 from cueline.store.roots import Roots
 from cueline.store.shelves import Folder, sync
@@ -27,15 +25,16 @@ _NOTE = "A backup of a cueline store. `cueline restore` brings it back.\n"
 _ATTEMPTS = 3
 
 
-def backup(project: Project, folder: Path, progress: Progress = silent) -> dict[str, Any]:
+def backup(
+    project: Project, folder: Path, despite_damage: bool = False, progress: Progress = silent
+) -> dict[str, Any]:
     """An earlier backup in `folder` is brought up to date, and stays whole until that is done."""
     store, folder = project.store, folder.absolute()
     _prepare(project, folder)
     with tempfile.TemporaryDirectory(dir=folder / "state") as scratch:
         copy = _store(Path(scratch) / "cueline.db", folder)
-        copy.require_own_shelf(store.identity())
         copy.db.migrate()
-        needed = _copy_all(store, copy, progress)
+        needed = _copy_all(store, copy, despite_damage, progress)
         copy.mark_shelf()
         result = {"folder": str(folder), "live": copy.versions.live().version, "bytes": copy.size()}
         result["versions"] = copy.versions.count()
@@ -54,30 +53,36 @@ def backup(project: Project, folder: Path, progress: Progress = silent) -> dict[
 
 
 def restore(
-    config_file: Path, folder: Path, replace: bool = False, progress: Progress = silent
+    config_file: Path,
+    folder: Path,
+    replace: bool = False,
+    despite_damage: bool = False,
+    progress: Progress = silent,
 ) -> dict[str, Any]:
-    """Into the store that `config_file` names. Without that file, the backup's is put there."""
+    """Into the store that `config_file` names. Keys that it lacks are the backup's."""
     with tempfile.TemporaryDirectory() as scratch:
         copy = _opened(folder, Path(scratch))
-        settings = config.load(config_file if config_file.exists() else folder / "config.yaml")
+        saved = config.read(folder / "config.yaml") | {"store": {}}
+        layers = [saved, config.read(config_file) if config_file.exists() else {}]
+        settings = config.validated(config_file, *layers, config.environment())
         project = Project(config_file.absolute().parent, settings)
         store = project.store
         if any(path.resolve().is_relative_to(folder.resolve()) for path in store.local_paths):
             raise CuelineError("That is the backup itself. Restore it into another folder.")
         occupied = _is_occupied(store, replace)
         store.require_own_shelf(copy.identity())
-        if lost := _copy_blobs(copy, store, copy, progress):
+        if (lost := _copy_blobs(copy, store, copy, progress)) and not despite_damage:
             raise DamagedError(
-                f"{len(lost):,} of the backup's blobs are damaged. Nothing was restored."
+                f"{len(lost):,} of the backup's blobs are damaged, so nothing was restored. "
+                "--despite-damage restores the rest."
             )
         aside = _set_aside(store) if occupied else None
         store.db.migrate()
         copy_rows(copy, store)
         copy.db.engine.dispose()
     store.mark_shelf()
-    if not config_file.exists():
-        config_file.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(folder / "config.yaml", config_file)
+    config_file.parent.mkdir(parents=True, exist_ok=True)
+    config_file.write_text(config.render(config.validated(config_file, *layers)), encoding="utf-8")
     project.inbox.mkdir(parents=True, exist_ok=True)
     project.token()
     live = store.versions.live().version
@@ -94,20 +99,24 @@ def mend(project: Project, folder: Path, progress: Progress = silent) -> dict[st
     return {"lost": lost}
 
 
-def _copy_all(store: Store, copy: Store, progress: Progress) -> set[str]:
+def _copy_all(store: Store, copy: Store, despite_damage: bool, progress: Progress) -> set[str]:
     for _ in range(_ATTEMPTS):  # `gc` may remove a blob between the two steps.
         copy_rows(store, copy)
         if not (lost := _copy_blobs(store, copy, copy, progress)):
-            return set(Roots(copy).counts)
-    raise DamagedError(
-        f"{len(lost):,} blobs are damaged, so no backup was made. `cueline verify` lists them."
-    )
+            break
+    if lost and not despite_damage:
+        raise DamagedError(
+            f"{len(lost):,} blobs are damaged, so no backup was made. `cueline verify` lists them. "
+            "If they cannot be mended, --despite-damage copies the rest."
+        )
+    return set(Roots(copy, lenient=True).counts)
 
 
 def _copy_blobs(origin: Store, target: Store, rows: Store, progress: Progress) -> list[str]:
     """Those that `rows` points to. Manifests go first, as they name the others."""
     copy = partial(copy_blobs, origin, target, progress=partial(progress, "Copying blobs"))
-    return copy(set(rows.versions.manifest_keys().values())) or copy(set(Roots(rows).counts))
+    copy(set(rows.versions.manifest_keys().values()))
+    return copy(set(Roots(rows, lenient=True).counts))
 
 
 def _prepare(project: Project, folder: Path) -> None:
@@ -118,6 +127,15 @@ def _prepare(project: Project, folder: Path) -> None:
             raise CuelineError(f"A backup in {folder} would overlap {used}. Name another folder.")
     if folder.exists() and not (folder / _MARK).exists() and any(folder.iterdir()):
         raise CuelineError(f"{folder} is neither empty nor a backup. Name a new folder.")
+    if (folder / _DATABASE).exists():
+        earlier = _store(folder / _DATABASE, folder)
+        follows = continues(project.store, earlier)
+        earlier.db.engine.dispose()
+        if not follows:
+            raise CuelineError(
+                f"The backup in {folder} has history that this store lacks: it is of another "
+                "project, or of a later state of this one. Name another folder."
+            )
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _MARK).write_text(_NOTE, encoding="utf-8")
     (folder / "state").mkdir(exist_ok=True)
@@ -157,8 +175,8 @@ def _is_occupied(store: Store, replace: bool) -> bool:
         raise CuelineError(
             f"{store.db.file} exists. Give --replace to set it aside, or --blobs-only."
         )
-    with suppress(DBAPIError):  # A damaged database is the usual reason to be here.
-        store.control.require_vacant()
+    if store.db.is_open_elsewhere():
+        raise CuelineError("A daemon or server has the store open. Stop it first.")
     return True
 
 

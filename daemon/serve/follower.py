@@ -3,8 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from functools import lru_cache
 from itertools import chain
 
@@ -33,26 +32,17 @@ class Follower:
         self.live = self._last_good()
         """A request reads this once, and so keeps one version throughout."""
 
-    @contextmanager
-    def following(self) -> Iterator[None]:
-        with suppress(DamagedError):  # The thread tries again, and reports it.
-            self._catch_up(self._store.versions.live().version)
-        stop = threading.Event()
-        thread = threading.Thread(target=self._follow, args=(stop,), name="follower")
-        thread.start()
-        try:
-            yield
-        finally:
-            stop.set()
-            thread.join()
+    def catch_up(self) -> None:
+        with suppress(DamagedError):  # `follow` tries again, and reports it.
+            self._switch(self._store.versions.live().version)
 
-    def _follow(self, stop: threading.Event) -> None:
+    def follow(self, stop: threading.Event) -> None:
         failure = ""
         while not stop.is_set():
             try:
                 with closing(self._store.versions.watch_live()) as versions:
                     while not stop.is_set():
-                        self._catch_up(next(versions))
+                        self._switch(next(versions))
                         failure = ""
                         time.sleep(_POLL_SECONDS)
             except Exception as error:  # Whatever went wrong, the loaded version keeps answering.
@@ -74,7 +64,7 @@ class Follower:
                 return self._load(version)
         return self._load(live.version)
 
-    def _catch_up(self, version: int) -> None:
+    def _switch(self, version: int) -> None:
         if version != self.live.version:
             self.live = self._load(version)
 

@@ -3,8 +3,8 @@
 import logging
 import threading
 from collections import deque
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 
 from cueline.daemon.settings import Settings
 from cueline.daemon.stream.axis import Axis
@@ -44,18 +44,7 @@ class Intake:
             self._waiting_bytes += samples.x.nbytes
             self._overheard.append(samples)
 
-    @contextmanager
-    def listening(self) -> Iterator[None]:
-        stop = threading.Event()
-        thread = threading.Thread(target=self._flush_until, args=(stop,), name="intake")
-        thread.start()
-        try:
-            yield
-        finally:
-            stop.set()
-            thread.join()
-
-    def _flush_until(self, stop: threading.Event) -> None:
+    def flush_until(self, stop: threading.Event) -> None:
         while self._overhears:
             last = stop.wait(_FLUSH_SECONDS)
             parts = [self._overheard.popleft() for _ in range(len(self._overheard))]

@@ -66,6 +66,8 @@ def parse_message(
         raise BadInputError("id must be text.")
     usual = _parameters(message).get("binary_data_output", False)
     asked = _by_name(message, "outputs", OUTPUTS)
+    if any(_parameters(output).get("classification") for output in asked.values()):
+        raise BadInputError("The classification extension is not supported. Ask for 'label'.")
     outputs = {name: bool(_parameters(o).get("binary_data", usual)) for name, o in asked.items()}
     samples = Samples(x, None if context is None else validate.contexts(context, len(x)))
     return samples, Wish(outputs or dict.fromkeys(OUTPUTS, bool(usual)), request_id)

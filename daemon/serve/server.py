@@ -9,8 +9,7 @@ import socket
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 import uvicorn
 
@@ -18,6 +17,7 @@ from cueline.daemon import logs
 from cueline.daemon.children import become_child
 from cueline.daemon.serve.access import Access
 from cueline.daemon.serve.app import App
+from cueline.daemon.serve.background import in_background
 from cueline.daemon.serve.bodies import Bodies
 from cueline.daemon.serve.connection import Connection
 from cueline.daemon.serve.follower import Follower
@@ -54,24 +54,11 @@ class Server:
         self.url = f"{self.address}/v2/models/{settings.name}"
 
     def serve(self) -> None:
-        with self._socket, self._other_workers():
+        with self._socket, in_background(*[self._keep] * self._others):
             self._worker.serve(self._socket, self.url)
 
     def stop(self) -> None:
         self._worker.stop()
-
-    @contextmanager
-    def _other_workers(self) -> Iterator[None]:
-        stop = threading.Event()
-        keepers = [threading.Thread(target=self._keep, args=(stop,)) for _ in range(self._others)]
-        for keeper in keepers:
-            keeper.start()
-        try:
-            yield
-        finally:
-            stop.set()
-            for keeper in keepers:
-                keeper.join()
 
     def _keep(self, stop: threading.Event) -> None:
         """Run one more worker, and another whenever that dies."""
@@ -118,7 +105,8 @@ class _Worker:
             signal.signal(stop_signal, lambda *_: self.stop())
         sys.setswitchinterval(_SWITCH_SECONDS)
         gc.freeze()  # Else each full collection walks every module, for tens of milliseconds.
-        with self._follower.following(), self._intake.listening():
+        self._follower.catch_up()
+        with in_background(self._follower.follow, self._intake.flush_until):
             if url:
                 log.info("Serving version %d at %s", self._follower.live.version, url)
             try:

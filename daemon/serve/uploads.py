@@ -72,7 +72,7 @@ class Upload:
             )
         if suffix == ".csv" and b"\n" not in body:
             raise BadInputError(
-                "The body is one line. With curl, send a table as --data-binary @FILE."
+                "The body is not JSON, or a table of several lines. Use curl --data-binary @FILE."
             )
         with tempfile.TemporaryDirectory() as folder, tightened(self.most_bytes):
             (path := Path(folder) / f"body{suffix}").write_bytes(body)
@@ -85,10 +85,16 @@ def _from_json(message: Any, spec: Spec, data: DataSettings) -> tuple[Samples, b
     if isinstance(message.get("inputs"), list):
         return protocol.parse_message(message, spec, data)[0], False
     if not isinstance(message.get("x"), list):
+        if not spec.layout.features and not data.columns:
+            raise BadInputError('This model has no column names. Send {"x": [...], "context": 1}.')
         return files.decode_rows([message], spec, data), True
-    x, context = validate.inputs(tensors.listed("x", message["x"])[None], spec.shape), None
+    if unknown := sorted(message.keys() - {"x", "context"}):
+        raise BadInputError(f"Beside x there may be a context, but no {unknown[0]!r:.80}.")
+    x, context = tensors.listed("x", message["x"]), None
+    single = x.shape in (spec.shape, spec.shape[:2])
+    x = validate.inputs(x[None] if single else x, spec.shape)
     if isinstance(given := message.get("context"), int | float):
-        context = validate.contexts(np.array([given]), 1)
+        context = validate.contexts(np.array([given]), len(x))
     elif given is not None:
-        context = files.decode_contexts([str(given)], spec, data)
-    return Samples(x, context), True
+        context = validate.contexts(files.decode_contexts([str(given)], spec, data), len(x))
+    return Samples(x, context), single
