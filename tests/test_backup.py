@@ -1,4 +1,3 @@
-import gc
 import json
 
 import numpy as np
@@ -125,7 +124,6 @@ def test_a_stopped_store_can_be_replaced(adapted, tmp_path):
     live = ask(adapted, "backup", tmp_path / "backup")["live"]
     ask(adapted, "rollback", 1)
     adapted.store.db.engine.dispose()
-    gc.collect()  # Earlier commands ran in this process, and their connections count too.
     assert ask(adapted, "restore", tmp_path / "backup", "--replace")["live"] == live
 
 

@@ -29,6 +29,7 @@ def config_file() -> Path:
 
 def open_project() -> Project:
     project = Project.open(config_file())
+    click.get_current_context().call_on_close(project.store.db.engine.dispose)
     logs.configure(project.settings.log_format == "json")
     return project
 

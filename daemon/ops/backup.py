@@ -62,7 +62,7 @@ def restore(
     """Into the store that `config_file` names. Keys that it lacks are the backup's."""
     with tempfile.TemporaryDirectory() as scratch:
         copy = _opened(folder, Path(scratch))
-        saved = config.read(folder / "config.yaml") | {"store": {}}
+        saved: config.Tree = config.read(folder / "config.yaml") | {"store": {}}
         layers = [saved, config.read(config_file) if config_file.exists() else {}]
         settings = config.validated(config_file, *layers, config.environment())
         project = Project(config_file.absolute().parent, settings)
