@@ -10,11 +10,10 @@ from cueline.daemon.learn import gate
 from cueline.daemon.learn.bench import Bench
 from cueline.daemon.learn.coss import Coss
 from cueline.daemon.learn.drift import copies, drift_score
-from cueline.daemon.learn.examples import Examples
 from cueline.daemon.learn.generator import Generator
-from cueline.daemon.learn.ground import crowding
 from cueline.daemon.learn.iada import Iada
 from cueline.daemon.learn.method import Lesson, Method
+from cueline.daemon.learn.reference import lacks_reference, with_reference
 from cueline.daemon.learn.screen import Landmarks
 from cueline.daemon.learn.seen import Seen
 from cueline.daemon.learn.triage import Usable, grounded, has_drifted, triage
@@ -23,11 +22,10 @@ from cueline.daemon.stream import plan as planning
 from cueline.daemon.stream.outcomes import Candidate, Outcome, Recent, SetAside, Steady
 from cueline.daemon.stream.plan import Plan
 from cueline.store.manifest import Domain, Manifest
-from cueline.store.records import Entries, Hold, HoldKind
+from cueline.store.records import Hold, HoldKind
 from cueline.store.store import Store
 
 _LEAST_PROOF = 20
-_LEAST_KNOWN = 5
 _CUE_PASSES = 4
 """For each new sample."""
 
@@ -38,7 +36,6 @@ class Learner:
         self._blobs = store.blobs
         self._settings = settings
         self._spec = manifest.spec
-        self._observe = self._bench.student.observe
 
     def attempt(
         self,
@@ -96,18 +93,20 @@ class Learner:
 
         readings = usable.readings | {"drift": drift_score(window, replay)}
         drifted = has_drifted(readings["drift"], len(window), len(replay), recent.under_way)
+        place = plan.reached(frontier)
         lesson = Lesson(
-            plan.reached(frontier).grown_from is None,
-            window,
-            replay,
-            memory,
-            lambda: self._bench.labelled.load(start.labelled)[1],
-            start.state,
-            1.0,
-            rng,
+            in_source=place.grown_from is None,
+            window=window,
+            replay=replay,
+            memory=memory,
+            source=lambda: self._bench.labelled.load(start.labelled)[1],
+            state=start.state,
+            rng=rng,
         )
-        if self._lacks_reference(lesson, drifted):
-            return self._take_as_reference(frontier, plan, lesson, ids, entries, usable.doubts)
+        if lacks_reference(self._spec, lesson, drifted):
+            manifest = with_reference(self._bench, frontier, place, lesson, ids)
+            manifest = self._with_cue(manifest, plan, lesson)
+            return Candidate("reference", plan, manifest, {}, usable.doubts, entries)
         if checks.enabled and not drifted:
             return Steady(plan, readings, len(window) >= _LEAST_PROOF)
         has_ground = not checks.enabled or frontier.crowding <= checks.max_crowding
@@ -131,52 +130,13 @@ class Learner:
         manifest = replace(frontier, pace=pace).with_domains(domain)
         (candidate,) = bench.look(domain.model, memory.id)
         readings = gate.compare(parent, candidate, len(lesson.replay))
-        cue = bench.cue.refit(manifest, [plan.domain], _CUE_PASSES * len(lesson.window), lesson.rng)
-        return replace(manifest, cue=cue), readings
+        return self._with_cue(manifest, plan, lesson), readings
 
-    def _lacks_reference(self, lesson: Lesson, drifted: bool) -> bool:
-        """A model that came without its source has only the stream to show it each class.
-
-        So has an old version whose memory `gc` took.
-        """
-        if self._spec.source_size:
-            return not len(lesson.replay) and "generator" not in lesson.state
-        had, new = (
-            np.bincount(seen.kinds, minlength=self._bench.student.task.kinds) >= _LEAST_KNOWN
-            for seen in (lesson.replay, lesson.window)
+    def _with_cue(self, manifest: Manifest, plan: Plan, lesson: Lesson) -> Manifest:
+        passes = _CUE_PASSES * len(lesson.window)
+        return replace(
+            manifest, cue=self._bench.cue.refit(manifest, [plan.domain], passes, lesson.rng)
         )
-        return len(lesson.replay) < _LEAST_PROOF or (not drifted and bool((new & ~had).any()))
-
-    def _take_as_reference(
-        self,
-        frontier: Manifest,
-        plan: Plan,
-        lesson: Lesson,
-        ids: np.ndarray,
-        entries: Entries,
-        doubts: list[str],
-    ) -> Candidate:
-        """Remember the window, with the model's labels, in the source's stead. Train nothing."""
-        bench, pool = self._bench, lesson.replay.join(lesson.window)
-        memory = bench.trimmed(lesson.memory.extended(ids, plan.domain, pool.kinds))
-        kept = self._observe(bench.inputs[memory.id])
-        domain = replace(plan.reached(frontier), memory=memory.save(self._blobs))
-        sourceless = not self._spec.source_size
-        if (
-            sourceless and not lesson.memory.is_source.any()
-        ):  # Taught labels are better than the model's.
-            labels = kept.labels.astype(np.uint8) if kept.labels.ndim > 1 else kept.labels
-            domain = replace(
-                domain, labelled=bench.labelled.save((memory.id, Examples.of(kept.x, labels)))
-            )
-        # Version 1's own domain shares the reference, or it would take any jump for another.
-        bare = (d for d in frontier.sources if sourceless and d.labelled is None)
-        shared = (replace(d, memory=domain.memory, labelled=domain.labelled) for d in bare)
-        manifest = frontier.with_domains(*shared, replace(domain, borrowed=False))
-        if sourceless and not self._spec.is_image:
-            manifest = replace(manifest, crowding=crowding(self._observe, kept.x, lesson.rng))
-        cue = bench.cue.refit(manifest, [plan.domain], _CUE_PASSES * len(pool), lesson.rng)
-        return Candidate("reference", plan, replace(manifest, cue=cue), {}, doubts, entries)
 
     def _landmarks(self, start: Domain, replay: Seen, rng: np.random.Generator) -> Landmarks:
         if "generator" not in start.state or len(replay):

@@ -24,9 +24,9 @@ class Lesson:
     source: Callable[[], Examples]
     """Loads the labelled samples that the model rests on. There may be none."""
     state: dict[str, str]
-    pace: float
-    """The share of the usual learning rates that this network can bear."""
     rng: np.random.Generator
+    pace: float = 1.0
+    """The share of the usual learning rates that this network can bear."""
 
 
 @dataclass(frozen=True)
