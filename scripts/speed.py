@@ -15,6 +15,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from statistics import median
@@ -70,7 +71,7 @@ def training(data: Path, folder: Path, _peers: Path) -> None:
 
 def overhead(project: Project) -> None:
     """An increment, less training and labelling, against saving and loading the same network."""
-    from cueline.daemon.learn import coss, networks, student, trainer
+    from cueline.daemon.learn import coss, networks, student
     from cueline.daemon.ops.increments import Increments
 
     spent: Counter[str] = Counter()
@@ -78,8 +79,8 @@ def overhead(project: Project) -> None:
     def counted(owner: object, name: str, counts: Callable[[], bool] = lambda: True) -> object:
         original = getattr(owner, name)
 
-        def timed(*arguments: object) -> object:
-            began, result = time.perf_counter(), original(*arguments)
+        def timed(*arguments: object, **options: object) -> object:
+            began, result = time.perf_counter(), original(*arguments, **options)
             spent[name] += (time.perf_counter() - began) * counts()
             return result
 
@@ -89,7 +90,8 @@ def overhead(project: Project) -> None:
     # Looking at samples labels them only before the model is trained; after, it is the gate's.
     with (
         counted(coss.Coss, "adapt"),
-        counted(trainer.Trainer, "fit", lambda: "adapt" in spent),
+        # The cue head trains beside the model; what it takes longer is spent waiting for it.
+        counted(ThreadPoolExecutor, "shutdown"),
         counted(student.Student, "observe", lambda: "adapt" not in spent),
         project.store.control.lease() as token,
     ):

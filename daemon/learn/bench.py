@@ -58,4 +58,6 @@ class Bench:
 
     def refit_cue(self, manifest: Manifest, rng: np.random.Generator) -> Cue:
         """Bring an older cue head up to date with all of the manifest's domains."""
-        return self.cue.refit(manifest, manifest.domains, _CUE_REFIT_PASSES * self.window, rng)
+        return self.cue.refitting(
+            manifest, manifest.domains, _CUE_REFIT_PASSES * self.window, rng
+        )()

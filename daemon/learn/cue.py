@@ -4,7 +4,7 @@ It has a fixed number of outputs and a fixed replay budget, so neither routing n
 costs more as domains are added.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 
 import numpy as np
@@ -31,7 +31,7 @@ class CueHead:
     ) -> None:
         self._inputs = inputs
         self._budget = _REPLAY_WINDOWS * window
-        self._own_samples = lru_cache(2 * CUE_SLOTS)(self._load_own_samples)
+        self._saved = lru_cache(2 * CUE_SLOTS)(self._load_saved)
         self._network = student.networks.cue
         self._trunk = student.trunk
         self._store = store
@@ -46,37 +46,55 @@ class CueHead:
         slots = manifest.cue.slots
         return slots[infer(self._model, self._trunk(x)).mean(0)[: len(slots)].argmax()]
 
-    def refit(
+    def refitting(
         self,
         manifest: Manifest,
         newcomers: Iterable[float],
         passes: float,
         rng: np.random.Generator,
-    ) -> Cue:
-        """Train on samples of every slot's domain, after giving each newcomer a slot."""
+        unsaved: Mapping[float, Memory] | None = None,
+    ) -> Callable[[], Cue]:
+        """The job of training on every slot's domain, after giving each newcomer a slot.
+
+        It shares nothing with a domain's model, so it may run beside the training of one.
+        `unsaved` memories count in place of the manifest's.
+        """
         weights = self._blobs.get_weights(manifest.cue.weights)
         slots = list(manifest.cue.slots)
         for domain in newcomers:
             if domain not in slots and not manifest.domains[domain].borrowed:
                 _seat(domain, slots, weights, Axis.of(manifest.spec))
         if len(slots) == 1:
-            return manifest.cue
-        each = self._budget // len(slots) + 8
-        own = (self._own_samples(manifest.domains[domain].memory, domain) for domain in slots)
-        drawn = [self._trunk(self._inputs[ids[:each]]) for ids in own]
-        examples = Examples.join(*(Examples.of(x, np.full(len(x), i)) for i, x in enumerate(drawn)))
-        self._network.set_weights(weights)
+            return lambda: manifest.cue
+        own = {domain: _own(memory, domain) for domain, memory in (unsaved or {}).items()}
+        each, drawn = self._budget // len(slots) + 8, []
+        for slot, domain in enumerate(slots):
+            ids = (
+                own[domain]
+                if domain in own
+                else self._saved(manifest.domains[domain].memory, domain)
+            )
+            x = self._trunk(self._inputs[ids[:each]])
+            drawn.append(Examples.of(x, np.full(len(x), slot)))
         least = _LEAST_STEPS if tuple(slots) == manifest.cue.slots else _NEWCOMER_STEPS
-        steps = self._trainer.steps(passes, least)
-        if len(examples):
-            # Noise would hide the faint signs that tell neighbouring domains apart.
-            self._trainer.fit(examples, steps, self._rate, rng, noisy=False)
-        return Cue(self._blobs.put_weights(self._network.get_weights()), tuple(slots))
 
-    def _load_own_samples(self, key: str, domain: float) -> np.ndarray:
-        """In an order that stays the same, so that the input cache keeps hitting."""
-        memory = Memory.load(self._store, key)
-        return np.random.default_rng(0).permutation(memory.id[memory.domain == domain])
+        def refit() -> Cue:
+            self._network.set_weights(weights)
+            if len(examples := Examples.join(*drawn)):
+                steps = self._trainer.steps(passes, least)
+                # Noise would hide the faint signs that tell neighbouring domains apart.
+                self._trainer.fit(examples, steps, self._rate, rng, noisy=False)
+            return Cue(self._blobs.put_weights(self._network.get_weights()), tuple(slots))
+
+        return refit
+
+    def _load_saved(self, key: str, domain: float) -> np.ndarray:
+        return _own(Memory.load(self._store, key), domain)
+
+
+def _own(memory: Memory, domain: float) -> np.ndarray:
+    """In an order that stays the same, so that the input cache keeps hitting."""
+    return np.random.default_rng(0).permutation(memory.id[memory.domain == domain])
 
 
 def _seat(domain: float, slots: list[float], weights: list[np.ndarray], axis: Axis) -> None:

@@ -1,6 +1,7 @@
 """One increment, from a plan to a candidate. It writes blobs, but never the registry."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
 
@@ -12,6 +13,7 @@ from cueline.daemon.learn.coss import Coss
 from cueline.daemon.learn.drift import copies, drift_score
 from cueline.daemon.learn.generator import Generator
 from cueline.daemon.learn.iada import Iada
+from cueline.daemon.learn.memory import Memory
 from cueline.daemon.learn.method import Lesson, Method
 from cueline.daemon.learn.reference import lacks_reference, with_reference
 from cueline.daemon.learn.screen import Landmarks
@@ -21,7 +23,7 @@ from cueline.daemon.settings import Settings
 from cueline.daemon.stream import plan as planning
 from cueline.daemon.stream.outcomes import Candidate, Outcome, Recent, SetAside, Steady
 from cueline.daemon.stream.plan import Plan
-from cueline.store.manifest import Domain, Manifest
+from cueline.store.manifest import Cue, Domain, Manifest
 from cueline.store.records import Hold, HoldKind
 from cueline.store.store import Store
 
@@ -105,7 +107,7 @@ class Learner:
         )
         if lacks_reference(self._spec, lesson, drifted):
             manifest = with_reference(self._bench, frontier, place, lesson, ids)
-            manifest = self._with_cue(manifest, plan, lesson)
+            manifest = replace(manifest, cue=self._refitting(manifest, plan, lesson, {})())
             return Candidate("reference", plan, manifest, {}, usable.doubts, entries)
         if checks.enabled and not drifted:
             return Steady(plan, readings, len(window) >= _LEAST_PROOF)
@@ -124,19 +126,24 @@ class Learner:
         """The candidate, and the gate's readings of it."""
         bench, parent = self._bench, lesson.replay.join(lesson.window)
         pace = frontier.pace or bench.bearable_pace(parent, lesson.rng)
-        learnt = self._method.adapt(replace(lesson, pace=pace))
-        memory = lesson.memory.extended(ids, plan.domain, learnt.kinds)
-        domain = bench.save(plan.reached(frontier), memory, learnt.state)
-        manifest = replace(frontier, pace=pace).with_domains(domain)
-        (candidate,) = bench.look(domain.model, memory.id)
+        place = replace(plan.reached(frontier), borrowed=False)
+        # The cue head needs to know only which samples are kept, not their final labels.
+        expected = bench.trimmed(lesson.memory.extended(ids, plan.domain, parent.kinds))
+        refit = self._refitting(frontier.with_domains(place), plan, lesson, {plan.domain: expected})
+        with ThreadPoolExecutor(1) as beside:  # Networks this small leave cores idle.
+            cue = beside.submit(refit)
+            learnt = self._method.adapt(replace(lesson, pace=pace))
+            memory = lesson.memory.extended(ids, plan.domain, learnt.kinds)
+            domain = bench.save(place, memory, learnt.state)
+            (candidate,) = bench.look(domain.model, memory.id)
         readings = gate.compare(parent, candidate, len(lesson.replay))
-        return self._with_cue(manifest, plan, lesson), readings
+        return replace(frontier, pace=pace, cue=cue.result()).with_domains(domain), readings
 
-    def _with_cue(self, manifest: Manifest, plan: Plan, lesson: Lesson) -> Manifest:
-        passes = _CUE_PASSES * len(lesson.window)
-        return replace(
-            manifest, cue=self._bench.cue.refit(manifest, [plan.domain], passes, lesson.rng)
-        )
+    def _refitting(
+        self, manifest: Manifest, plan: Plan, lesson: Lesson, unsaved: dict[float, Memory]
+    ) -> Callable[[], Cue]:
+        passes, (rng,) = _CUE_PASSES * len(lesson.window), lesson.rng.spawn(1)
+        return self._bench.cue.refitting(manifest, [plan.domain], passes, rng, unsaved)
 
     def _landmarks(self, start: Domain, replay: Seen, rng: np.random.Generator) -> Landmarks:
         if "generator" not in start.state or len(replay):
