@@ -25,6 +25,7 @@ import click
 import numpy as np
 import scenarios
 from stores import lengthen
+from threadpoolctl import threadpool_limits
 from timing import Client, cueline, load, mebibytes, run, seconds, serving
 
 from cueline.daemon.ops.project import Project
@@ -87,11 +88,12 @@ def overhead(project: Project) -> None:
         return patch.object(owner, name, timed)
 
     times = []
+    threadpool_limits(1)  # As in the worker.
     # Looking at samples labels them only before the model is trained; after, it is the gate's.
     with (
         counted(coss.Coss, "adapt"),
         # The cue head trains beside the model; what it takes longer is spent waiting for it.
-        counted(ThreadPoolExecutor, "shutdown"),
+        counted(ThreadPoolExecutor, "shutdown", lambda: "adapt" in spent),
         counted(student.Student, "observe", lambda: "adapt" not in spent),
         project.store.control.lease() as token,
     ):

@@ -124,6 +124,10 @@ class Ledger:
 
     def mark(self, ids: np.ndarray, state: State, **columns: int | None) -> None:
         change = samples.update().values(state=state, **columns)
+        # Samples are stored in context order, so a window is mostly one run of ids.
+        if len(ids) and np.ptp(ids) + 1 == len(np.unique(ids)):
+            self._db.execute(change.where(samples.c.id.between(int(ids.min()), int(ids.max()))))
+            return
         for batch in batches(ids.tolist()):
             self._db.execute(change.where(samples.c.id.in_(batch)))
 

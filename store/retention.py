@@ -61,6 +61,8 @@ class Retention:
 
     def unexpired(self, ids: np.ndarray) -> np.ndarray:
         """A mask of the samples whose inputs are still stored."""
+        if not self._db.rows(sa.select(samples.c.id).filter_by(state=State.EXPIRED).limit(1)):
+            return np.ones(len(ids), bool)
         query = sa.select(samples.c.id).where(samples.c.state + "" == State.EXPIRED)
         batched = (self._db.rows(query.where(samples.c.id.in_(b))) for b in batches(ids.tolist()))
         return np.isin(ids, [sample for rows in batched for (sample,) in rows], invert=True)

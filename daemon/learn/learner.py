@@ -135,8 +135,10 @@ class Learner:
             learnt = self._method.adapt(replace(lesson, pace=pace))
             memory = lesson.memory.extended(ids, plan.domain, learnt.kinds)
             domain = bench.save(place, memory, learnt.state)
-            (candidate,) = bench.look(domain.model, memory.id)
-        readings = gate.compare(parent, candidate, len(lesson.replay))
+            # The window, and as much of the replay as the next increment will look at anyway.
+            judged = np.isin(memory.id, np.append(bench.trimmed(memory).id, ids))
+            (candidate,) = bench.look(domain.model, memory.id[judged])
+        readings = gate.compare(parent[judged], candidate, len(candidate) - len(ids))
         return replace(frontier, pace=pace, cue=cue.result()).with_domains(domain), readings
 
     def _refitting(

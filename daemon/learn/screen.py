@@ -3,6 +3,7 @@
 Confidence cannot tell, as a network is sure of noise. Where samples lie among known ones can.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Self
 
@@ -54,11 +55,14 @@ def strangeness(window: Seen, known: Landmarks, clear: float) -> np.ndarray:
     Ambiguity below `clear` counts as usual, however tight the known classes are.
     """
     ours, theirs = unit(window.sites[0]), unit(known.features)
-    views = [_excess_ambiguity(ours, theirs, known.labels, clear)]
-    if known.x is not None:
-        ours = np.hstack([ours, pattern(window.x, known.x)])
-        theirs = np.hstack([theirs, pattern(known.x, known.x)])
-        views.append(_excess_ambiguity(ours, theirs, known.labels, clear) / _INPUT_ALLOWANCE)
+    with ThreadPoolExecutor(1) as beside:
+        by_features = beside.submit(_excess_ambiguity, ours, theirs, known.labels, clear)
+        views = []
+        if known.x is not None:
+            ours = unit(np.hstack([ours, pattern(window.x, known.x)]))
+            theirs = unit(np.hstack([theirs, pattern(known.x, known.x)]))
+            views.append(_excess_ambiguity(ours, theirs, known.labels, clear) / _INPUT_ALLOWANCE)
+        views.insert(0, by_features.result())
     return max(views, key=lambda view: view.mean()).reshape(len(window), -1).mean(1)
 
 
@@ -101,10 +105,12 @@ def _excess_ambiguity(
 
 
 def _two_nearest(samples: np.ndarray, known: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Each sample's distance to its two nearest classes."""
+    """Each sample's distance to its two nearest classes. All rows have unit length."""
     order = np.argsort(labels)
     _, starts = np.unique(labels[order], return_index=True)
-    likeness = np.maximum.reduceat(unit(samples) @ unit(known[order]).T, starts, axis=1)
+    likeness = np.stack(
+        [(part @ samples.T).max(0) for part in np.split(known[order], starts[1:])], 1
+    )
     return np.sqrt(np.maximum(1 - np.sort(likeness, axis=1)[:, :-3:-1], 1e-9))
 
 

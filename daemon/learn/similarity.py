@@ -8,13 +8,14 @@ _SKETCH_SIDE = 16
 
 
 def unit(rows: np.ndarray) -> np.ndarray:
-    return rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-12)
+    return rows / (np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None] + 1e-12)
 
 
 def sketch(x: np.ndarray, reference: np.ndarray) -> np.ndarray:
     """Each input as a short vector, centred on `reference`, in which distances make sense."""
     if x.ndim == 4:
-        return thumbnails(x) - thumbnails(reference).mean(0)
+        small = thumbnails(x)
+        return small - (small if reference is x else thumbnails(reference)).mean(0)
     spread = reference.std(0, dtype=float)
     scaled = (x - reference.mean(0, dtype=float)) / np.where(spread > 0, spread, np.inf)
     return scaled.clip(-1e6, 1e6).astype(np.float32)

@@ -14,7 +14,7 @@ from cueline.store.manifest import Spec
 
 _WARM_UP_STEPS = 5
 _WEIGHT_DECAY = 0.1
-_INFERENCE_VALUES = 2**18
+_INFERENCE_VALUES = 2**19
 
 
 class Stepper:
