@@ -28,6 +28,7 @@ class Bench:
         spec = manifest.spec
         self._store = store
         self._blobs = store.blobs
+        self._just_saved: str | None = None
         self.settings = settings.learn
         self.window = window_size(spec, settings.learn.window)
         self.student = Student(Networks.load(store.blobs, manifest), spec)
@@ -37,14 +38,17 @@ class Bench:
         self.cue = CueHead(self.student, spec, store, self.inputs, self.window)
 
     def load(self, domain: Domain) -> Memory:
-        self.student.networks.load_model(self._blobs.get_weights(domain.model))
+        if self._just_saved != domain.model:
+            self.student.networks.load_model(self._blobs.get_weights(domain.model))
+        self._just_saved = None  # Whoever loads may go on to train.
         return Memory.load(self._store, domain.memory)
 
     def save(self, place: Domain, memory: Memory, state: dict[str, str]) -> Domain:
         """`place`, with the loaded weights as its model."""
+        self._just_saved = self._blobs.put_weights(self.student.networks.model_weights())
         return replace(
             place,
-            model=self._blobs.put_weights(self.student.networks.model_weights()),
+            model=self._just_saved,
             memory=self.trimmed(memory).save(self._blobs),
             state=state,
             borrowed=False,
