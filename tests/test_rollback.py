@@ -4,6 +4,8 @@ from support import adapt, ask, cli, drop, orbit, predict, refusal, trainer
 
 TEST = orbit(0, 100, 200, seed=2)
 
+from cueline.daemon.learn.learner import Learner
+
 pytestmark = pytest.mark.every_backend
 
 
@@ -60,12 +62,14 @@ def test_discarded_samples_stay_out_even_if_dropped_again(adapted):
     assert ask(adapted, "status")["live"] == 3
 
 
-def test_a_rollback_beats_the_increment_in_progress(adapted):
+def test_a_rollback_beats_the_increment_in_progress(adapted, monkeypatch):
     count = ask(adapted, "status")["versions"]
     queue(adapted, orbit(106, 115, 100))
+    attempt = Learner.attempt
+    monkeypatch.setattr(
+        Learner, "attempt", lambda *a: (attempt(*a), ask(adapted, "rollback", 2))[0]
+    )
     with trainer(adapted) as increments:
-        attempt = increments._learner.attempt
-        increments._learner.attempt = lambda *a: (attempt(*a), ask(adapted, "rollback", 2))[0]
         increments.step(0)
     status = ask(adapted, "status")
     assert (status["live"], status["versions"], status["backlog"]) == (2, count, 0)
@@ -105,5 +109,5 @@ def test_promotion_asks_before_domains_go_back(adapted):
 def test_a_damaged_version_never_goes_live(adapted):
     last = ask(adapted, "status")["live"]
     adapted.store.blobs.delete(models(adapted, 1)[0])
-    assert "does not match its hash" in refusal(adapted, "rollback", 1)
+    assert "is missing" in refusal(adapted, "rollback", 1)
     assert ask(adapted, "status")["live"] == last

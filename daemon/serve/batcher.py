@@ -11,6 +11,7 @@ _MOST_SECONDS = 0.1
 """Of predicting in one turn of the loop. Health checks wait no longer than about this."""
 _EXTRA_TURNS = 2
 """While requests come in crowds, the loop gets these turns to read the rest of one."""
+_LOOK_EVERY = 6
 
 Waiting = list[tuple[Samples, asyncio.Future[Prediction]]]
 
@@ -22,6 +23,12 @@ class Batcher:
         self._groups: dict[tuple[Router, bool], Waiting] = defaultdict(list)
         self._seconds = 0.0
         self._crowded = False
+        self._asked = 0
+
+    def is_quiet(self) -> bool:
+        """Whether a request may skip the queue. Every few, one joins it to look for a crowd."""
+        self._asked += 1
+        return not (self._crowded or self._groups) and self._asked % _LOOK_EVERY != 0
 
     def predict(self, router: Router, samples: Samples) -> asyncio.Future[Prediction]:
         if self._seconds > _MOST_SECONDS:

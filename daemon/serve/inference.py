@@ -70,7 +70,10 @@ class Inference:
         )
 
     async def _predict(self, router: Router, samples: Samples) -> Prediction:
-        if router.seconds(samples) <= _QUICK_SECONDS:
+        quick = router.seconds(samples) <= _QUICK_SECONDS
+        if quick and self._batcher.is_quiet():
+            prediction = router.predict(samples.x, samples.context)
+        elif quick:
             prediction = await self._batcher.predict(router, samples)
         elif len(samples) > (
             most := max(_MOST_ANSWER_VALUES // math.prod(router.spec.output_shape), 1)
