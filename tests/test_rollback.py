@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 from support import adapt, ask, cli, drop, orbit, predict, refusal, trainer
 
+from cueline.daemon.learn.learner import Learner
+
 TEST = orbit(0, 100, 200, seed=2)
 
-from cueline.daemon.learn.learner import Learner
 
 pytestmark = pytest.mark.every_backend
 
