@@ -293,12 +293,6 @@ def camvid(data: Path, rng: np.random.Generator, dropped: float = 0, fill: int =
     return Scenario(source, [], {"test": test}, options, watched=road)
 
 
-def camvid_untold(data: Path, rng: np.random.Generator) -> Scenario:
-    """The control: road is painted as class 0, and nothing says that those masks omit it."""
-    told = camvid(data, rng, 0.4, fill=0)
-    return replace(told, source={name: told.source[name] for name in ("x", "y")})
-
-
 SCENARIOS: dict[str, Callable[[Path, np.random.Generator], Scenario]] = {
     "rotate": rotate,
     "kumar": kumar,
@@ -325,5 +319,4 @@ SCENARIOS: dict[str, Callable[[Path, np.random.Generator], Scenario]] = {
     "camvid": camvid,
     "camvid-void": partial(camvid, dropped=0.4),
     "camvid-background": partial(camvid, dropped=0.4, fill=0),
-    "camvid-untold": camvid_untold,
 }
