@@ -195,10 +195,10 @@ def _remote_options(url: sa.URL) -> dict[str, Any]:
     return {"pool_pre_ping": True, "connect_args": unset}
 
 
-def batches(values: Sequence[T]) -> Iterator[Sequence[T]]:
-    """Split the values of an IN clause, which every database limits."""
-    for start in range(0, len(values), _MOST_PARAMETERS):
-        yield values[start : start + _MOST_PARAMETERS]
+def batches(values: Sequence[T], size: int = _MOST_PARAMETERS) -> Iterator[Sequence[T]]:
+    """By default, as many as an IN clause may hold, which every database limits."""
+    for start in range(0, len(values), size):
+        yield values[start : start + size]
 
 
 def _configure_sqlite(connection: Any, _record: Any) -> None:

@@ -1,7 +1,6 @@
 """Freeing space. Rows, manifests and metrics always stay; weights and old inputs may go."""
 
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +8,7 @@ from cueline.daemon.ops.project import Project, operator
 from cueline.daemon.settings import RetentionSettings
 from cueline.daemon.text import amount
 from cueline.store.blobs import key_of
+from cueline.store.database import batches
 from cueline.store.roots import Roots
 from cueline.store.store import Store
 
@@ -19,6 +19,7 @@ _HEADROOM = 0.9
 """The store is brought down to this share of a limit, so that it is not over again at once."""
 _RECENT_STEADY = 2_000
 _DELETIONS_AT_ONCE = 200
+"""Few enough that other writers do not wait long."""
 
 
 @dataclass
@@ -26,6 +27,8 @@ class _Sweep:
     versions: list[int] = field(default_factory=list)
     chunks: list[int] = field(default_factory=list)
     freed: int = 0
+    replayed: dict[str, set[int]] = field(default_factory=dict)
+    """The chunks behind each blob of ids, so that none is read again under the lock."""
 
 
 def is_needed(store: Store, policy: RetentionSettings) -> bool:
@@ -70,10 +73,11 @@ def set_pinned(project: Project, version: int, pinned: bool) -> None:
 def _plan(store: Store, policy: RetentionSettings) -> _Sweep:
     """What the policy gives up: outdated versions, then old samples, then more versions."""
     thinnable, chunks = _thinnable(store), store.retention.chunks()
-    spent = sorted(chunks.keys() - _needed_chunks(store))
+    sweep = _Sweep()
+    spent = sorted(chunks.keys() - _needed_chunks(store, sweep.replayed))
     sizes, size = store.inventory.sizes(), store.size()
     counts = Roots(store).counts
-    sweep = _Sweep(freed=sum(sizes[key] for key in sizes.keys() - counts.keys()))
+    sweep.freed = sum(sizes[key] for key in sizes.keys() - counts.keys())
 
     def release(keys: set[str]) -> None:
         counts.subtract(keys)
@@ -128,12 +132,12 @@ def _outdated(store: Store, policy: RetentionSettings, thinnable: list[int]) -> 
     return [v for v in thinnable if v <= last and store.versions.get(v).created_at < since]
 
 
-def _needed_chunks(store: Store, known: dict[str, set[int]] | None = None) -> set[int]:
+def _needed_chunks(store: Store, known: dict[str, set[int]]) -> set[int]:
     """Those that are not consumed, or that a protected version would replay.
 
     `known` remembers the chunks behind each blob of ids, for the next call.
     """
-    retention, known = store.retention, {} if known is None else known
+    retention = store.retention
     steady = store.ledger.last_steady(store.versions.live().version, _RECENT_STEADY)
     needed = retention.unconsumed_chunks() | retention.chunks_of(steady.id)
     for version in _protected(store) - retention.thinned():
@@ -157,23 +161,20 @@ def _orphans(store: Store) -> dict[str, int]:
 
 def _give_up(store: Store, sweep: _Sweep) -> None:
     """Mark the plan's versions and chunks, less those that have come to be needed since."""
-    known: dict[str, set[int]] = {}
-    if sweep.chunks:
-        _needed_chunks(store, known)  # The slow part, before the lock is taken.
     with store.transaction():
         sweep.versions = sorted(set(sweep.versions) - _protected(store))
         store.retention.thin(sweep.versions)
-    for part in _parts(planned := sweep.chunks.copy()):
+    for part in batches(sweep.chunks, _DELETIONS_AT_ONCE):
         with store.transaction():
-            store.retention.expire(set(part) - _needed_chunks(store, known))
-    sweep.chunks = sorted(set(planned) - store.retention.chunks().keys())
+            store.retention.expire(set(part) - _needed_chunks(store, sweep.replayed))
+    sweep.chunks = sorted(set(sweep.chunks) - store.retention.chunks().keys())
 
 
 def _delete_unneeded(store: Store, orphans: dict[str, int]) -> int:
     """Under the write lock, so that no row can come to point to a blob as it goes."""
     sizes = store.inventory.sizes()
     roots, freed = Roots(store), 0
-    for part in _parts([*(sizes.keys() - roots.counts.keys()), *orphans]):
+    for part in batches([*(sizes.keys() - roots.counts.keys()), *orphans], _DELETIONS_AT_ONCE):
         with store.transaction():
             roots.catch_up()
             unneeded = [name for name in part if key_of(name) not in roots.counts]
@@ -182,11 +183,6 @@ def _delete_unneeded(store: Store, orphans: dict[str, int]) -> int:
                 store.blobs.delete(name)
         freed += sum(sizes.get(name, 0) for name in unneeded)
     return freed
-
-
-def _parts(values: list) -> Iterator[list]:
-    """Few enough that other writers do not wait long."""
-    return (values[i : i + _DELETIONS_AT_ONCE] for i in range(0, len(values), _DELETIONS_AT_ONCE))
 
 
 def _record(store: Store, sweep: _Sweep, freed: int, over: bool) -> None:

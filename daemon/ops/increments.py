@@ -13,7 +13,7 @@ from cueline.daemon.ops.upkeep import Upkeep
 from cueline.daemon.stream import plan as planning
 from cueline.daemon.stream.axis import spell
 from cueline.daemon.stream.inbox import Inbox
-from cueline.daemon.stream.ingest import lacks_room
+from cueline.daemon.stream.ingest import lacks_room, refuses_samples
 from cueline.daemon.stream.outcomes import Candidate, Recent, SetAside, Steady
 from cueline.daemon.stream.plan import Plan
 from cueline.store.errors import ConflictError, DamagedError
@@ -57,7 +57,7 @@ class Increments:
 
     def take_in(self) -> bool:
         """Store the inbox's files for a while. Returns True if more are waiting."""
-        if lacks_room(self._store, self._project.settings.retention, 1 / 2):
+        if refuses_samples(self._store, self._project.settings.retention):
             return False
         self._project.inbox.mkdir(parents=True, exist_ok=True)
         return self._inbox.take_all(time.monotonic() + _INGEST_SECONDS)

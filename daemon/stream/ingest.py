@@ -64,9 +64,13 @@ def lacks_room(store: Store, policy: RetentionSettings, share: float = 1) -> boo
     return free is not None and free < share * policy.min_free_mib * 2**20
 
 
-def require_room(store: Store, policy: RetentionSettings) -> None:
+def refuses_samples(store: Store, policy: RetentionSettings) -> bool:
     """Samples are worth more than increments, so they are refused only later."""
-    if lacks_room(store, policy, 1 / 2):
+    return lacks_room(store, policy, 1 / 2)
+
+
+def require_room(store: Store, policy: RetentionSettings) -> None:
+    if refuses_samples(store, policy):
         raise FullError("The disk is nearly full, so no samples are taken in. Free some space.")
 
 
