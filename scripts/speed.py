@@ -15,7 +15,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from statistics import median
@@ -93,7 +93,7 @@ def overhead(project: Project) -> None:
     with (
         counted(coss.Coss, "adapt"),
         # The cue head trains beside the model; what it takes longer is spent waiting for it.
-        counted(ThreadPoolExecutor, "shutdown", lambda: "adapt" in spent),
+        counted(Future, "result", lambda: "adapt" in spent),
         counted(student.Student, "observe", lambda: "adapt" not in spent),
         project.store.control.lease() as token,
     ):

@@ -31,9 +31,15 @@ _LEAST_PROOF = 20
 _CUE_PASSES = 4
 """For each new sample."""
 
+Preview = Callable[[Manifest, float], object]
+"""Is shown a candidate and its domain, on another thread, while the gate looks at it."""
+
 
 class Learner:
-    def __init__(self, store: Store, manifest: Manifest, settings: Settings) -> None:
+    def __init__(
+        self, store: Store, manifest: Manifest, settings: Settings, preview: Preview
+    ) -> None:
+        self._preview = preview
         self._bench = Bench(store, manifest, settings)
         self._blobs = store.blobs
         self._settings = settings
@@ -84,16 +90,19 @@ class Learner:
 
         usable: SetAside | Usable = Usable(len(window))
         released = plan.window.released
-        if checks.enabled:
-            landmarks = self._landmarks(start, replay, rng)
-            usable = triage(window, released, replay, landmarks, checks.tolerance, leeway)
+        pool, entries = steady.join(window), recent.steady.join(plan.window)
+        with ThreadPoolExecutor(1) as beside:  # Most windows turn out to be usable as a whole.
+            whole = beside.submit(_tested, pool, entries.id, replay)
+            if checks.enabled:
+                landmarks = self._landmarks(start, replay, rng)
+                usable = triage(window, released, replay, landmarks, checks.tolerance, leeway)
         if isinstance(usable, SetAside):
             return usable
-        plan = plan.first(usable.count)
-        entries = recent.steady.join(plan.window)
-        window, ids = _distinct(steady.join(window[: usable.count]), entries.id)
+        plan, entries = plan.first(usable.count), entries[: len(steady) + usable.count]
+        is_whole = len(entries) == len(pool)
+        window, ids, drift = whole.result() if is_whole else _tested(pool, entries.id, replay)
 
-        readings = usable.readings | {"drift": drift_score(window, replay)}
+        readings = usable.readings | {"drift": drift}
         drifted = has_drifted(readings["drift"], len(window), len(replay), recent.under_way)
         place = plan.reached(frontier)
         lesson = Lesson(
@@ -135,11 +144,12 @@ class Learner:
             learnt = self._method.adapt(replace(lesson, pace=pace))
             memory = lesson.memory.extended(ids, plan.domain, learnt.kinds)
             domain = bench.save(place, memory, learnt.state)
+            manifest = replace(frontier, pace=pace, cue=cue.result()).with_domains(domain)
+            beside.submit(self._preview, manifest, plan.domain)
             # The window, and as much of the replay as the next increment will look at anyway.
             judged = np.isin(memory.id, np.append(bench.trimmed(memory).id, ids))
             (candidate,) = bench.look(domain.model, memory.id[judged])
-        readings = gate.compare(parent[judged], candidate, len(candidate) - len(ids))
-        return replace(frontier, pace=pace, cue=cue.result()).with_domains(domain), readings
+        return manifest, gate.compare(parent[judged], candidate, len(candidate) - len(ids))
 
     def _refitting(
         self, manifest: Manifest, plan: Plan, lesson: Lesson, unsaved: dict[float, Memory]
@@ -163,8 +173,8 @@ class Learner:
         return Iada(student, settings, self._blobs)
 
 
-def _distinct(window: Seen, ids: np.ndarray) -> tuple[Seen, np.ndarray]:
-    """In order of arrival, with one sample for each run of near copies."""
+def _tested(window: Seen, ids: np.ndarray, replay: Seen) -> tuple[Seen, np.ndarray, float]:
+    """The rows that have ids, one for each run of near copies, as they arrived; and their drift."""
     arrival = np.argsort(ids)
     rows = arrival[:: copies(window[arrival])]
-    return window[rows], ids[rows]
+    return window[rows], ids[rows], drift_score(window[rows], replay)

@@ -5,6 +5,7 @@ Confidence cannot tell, as a network is sure of noise. Where samples lie among k
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Self
 
 import numpy as np
@@ -54,16 +55,13 @@ def strangeness(window: Seen, known: Landmarks, clear: float) -> np.ndarray:
     known samples have any. The view that finds the window stranger is the one returned.
     Ambiguity below `clear` counts as usual, however tight the known classes are.
     """
-    ours, theirs = unit(window.sites[0]), unit(known.features)
-    with ThreadPoolExecutor(1) as beside:
-        by_features = beside.submit(_excess_ambiguity, ours, theirs, known.labels, clear)
-        views = []
-        if known.x is not None:
-            ours = unit(np.hstack([ours, pattern(window.x, known.x)]))
-            theirs = unit(np.hstack([theirs, pattern(known.x, known.x)]))
-            views.append(_excess_ambiguity(ours, theirs, known.labels, clear) / _INPUT_ALLOWANCE)
-        views.insert(0, by_features.result())
-    return max(views, key=lambda view: view.mean()).reshape(len(window), -1).mean(1)
+    ours, theirs = [unit(window.sites[0])], [unit(known.features)]
+    if known.x is not None:
+        ours.append(pattern(window.x, known.x))
+        theirs.append(pattern(known.x, known.x))
+    views = _excess_ambiguity(ours, theirs, known.labels, clear)
+    views[1:] /= _INPUT_ALLOWANCE
+    return views[views.mean(1).argmax()].reshape(len(window), -1).mean(1)
 
 
 def verdict(strange: np.ndarray, limit: float, copies: float) -> tuple[int, bool]:
@@ -88,30 +86,39 @@ def verdict(strange: np.ndarray, limit: float, copies: float) -> tuple[int, bool
 
 
 def _excess_ambiguity(
-    samples: np.ndarray, known: np.ndarray, labels: np.ndarray, clear: float
+    samples: list[np.ndarray], known: list[np.ndarray], labels: np.ndarray, clear: float
 ) -> np.ndarray:
     """Ambiguity is the distance to the nearest class over that to the second nearest, or over the
-    usual such distance if that is less: a sample far from all classes belongs clearly to none."""
+    usual such distance if that is less: a sample far from all classes belongs clearly to none.
+
+    The result has a row for the first view, and one for any second taken together with it.
+    """
     later = _later_halves(labels)
     if not later.any() or len(np.unique(labels)) < 2:
-        return np.zeros(len(samples))
-    held_out = _two_nearest(known[later], known[~later], labels[~later])
+        return np.zeros((1, len(samples[0])))
+    halves = ([view[rows] for view in known] for rows in (later, ~later))
+    held_out = _two_nearest(next(halves), next(halves), labels[~later])
+    usual_second = held_out[..., 1].mean(1, keepdims=True)
 
     def ambiguity(distances: np.ndarray) -> np.ndarray:
-        return np.fmin(distances[:, 0] / np.minimum(distances[:, 1], held_out[:, 1].mean()), 1)
+        return np.fmin(distances[..., 0] / np.minimum(distances[..., 1], usual_second), 1)
 
-    usual = np.clip(ambiguity(held_out).mean(), clear, 0.99)
+    usual = np.clip(ambiguity(held_out).mean(1, keepdims=True), clear, 0.99)
     return (ambiguity(_two_nearest(samples, known, labels)) - usual) / (1 - usual)
 
 
-def _two_nearest(samples: np.ndarray, known: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Each sample's distance to its two nearest classes. All rows have unit length."""
-    order = np.argsort(labels)
-    _, starts = np.unique(labels[order], return_index=True)
-    likeness = np.stack(
-        [(part @ samples.T).max(0) for part in np.split(known[order], starts[1:])], 1
-    )
-    return np.sqrt(np.maximum(1 - np.sort(likeness, axis=1)[:, :-3:-1], 1e-9))
+def _two_nearest(
+    samples: list[np.ndarray], known: list[np.ndarray], labels: np.ndarray
+) -> np.ndarray:
+    """By view, each sample's distance to its two nearest classes. All rows have unit length."""
+
+    def likeness(label: int) -> list[np.ndarray]:
+        products = (view[labels == label] @ ours.T for view, ours in zip(known, samples, strict=True))
+        return [total.max(0) / count for count, total in enumerate(accumulate(products), 1)]
+
+    with ThreadPoolExecutor(2) as both:
+        by_class = np.stack(list(both.map(likeness, np.unique(labels))), -1)
+    return np.sqrt(np.maximum(1 - np.sort(by_class)[..., :-3:-1], 1e-9))
 
 
 def _later_halves(labels: np.ndarray) -> np.ndarray:

@@ -21,14 +21,14 @@ version = cache(metadata.version)
 class Drafter:
     def __init__(self, project: Project) -> None:
         self._settings = project.settings
-        self._probes = Probes(project.store)
+        self.probes = Probes(project.store)
 
     def draft(self, manifest: Manifest, account: Account, began: float) -> Draft:
         """`began` is the monotonic time at which work on the version started."""
         learn = self._settings.learn
         settings = self._settings.model_dump(mode="json", include={"learn", "gate"})
         settings["learn"]["window"] = window_size(manifest.spec, learn.window)
-        scores = self._probes.scores(manifest, account.domain)
+        scores = self.probes.scores(manifest, account.domain)
         account = replace(
             account,
             settings=settings,

@@ -186,7 +186,8 @@ class Increments:
         if turn.live.action != "increment" and turn.live != self._overruled:
             self._overruled, self._current_learner = turn.live, None
         if self._current_learner is None:
-            self._current_learner = Learner(self._store, turn.frontier, self._project.settings)
+            settings, score = self._project.settings, self._drafter.probes.scores
+            self._current_learner = Learner(self._store, turn.frontier, settings, score)
         return self._current_learner
 
     @cached_property

@@ -40,8 +40,14 @@ class Probes:
         self._probes = store.ledger.load(ids) if len(ids) else None
         # Only one model differs from the parent's, so the trunk's and others' outputs are kept.
         self._kept: dict[tuple[str, int], np.ndarray] = {}
+        self._last: tuple[Manifest, float | None, Scores] | None = None
 
     def scores(self, manifest: Manifest, newest: float | None) -> Scores:
+        if self._last is None or self._last[:2] != (manifest, newest):
+            self._last = manifest, newest, self._scores(manifest, newest)
+        return self._last[2]
+
+    def _scores(self, manifest: Manifest, newest: float | None) -> Scores:
         if self._probes is None:
             return {}
         in_use, spec = manifest.serving_blobs(), manifest.spec

@@ -19,7 +19,7 @@ def daemon(project: Project, port: int | None = None) -> Iterator[Server]:
     """Adapt on schedule in the background; the caller runs the server that this yields."""
     project.check_folders()
     listening = server(project, port)
-    with Standby(project, listening.address).running():
+    with Standby(project, listening).running():
         yield listening
 
 

@@ -12,7 +12,7 @@ from sqlalchemy.exc import DBAPIError
 
 from cueline.daemon.cron import cron_trigger
 from cueline.daemon.ops.project import Project
-from cueline.daemon.ops.worker import Worker, WorkerError
+from cueline.daemon.ops.worker import Serving, Worker, WorkerError
 from cueline.daemon.progress import Progress, silent
 from cueline.store.database import explain
 from cueline.store.errors import LeaseError
@@ -24,11 +24,11 @@ _RENEWALS = 6
 
 
 class Schedule:
-    def __init__(self, project: Project, token: str, niceness: int) -> None:
+    def __init__(self, project: Project, token: str, serving: Serving | None) -> None:
         self._store = project.store
         self._settings = project.settings.schedule
         self._token = token
-        self._worker = Worker(project, token, niceness)
+        self._worker = Worker(project, token, serving)
         # APScheduler would drop a job that is over a second late.
         defaults = {"misfire_grace_time": None, "coalesce": True, "max_instances": 1}
         self._scheduler = BackgroundScheduler(job_defaults=defaults)
@@ -40,12 +40,12 @@ class Schedule:
 
     @classmethod
     @contextmanager
-    def holding(cls, project: Project, niceness: int = 0) -> Iterator["Schedule"]:
+    def holding(cls, project: Project, serving: Serving | None = None) -> Iterator["Schedule"]:
         """Become the store's trainer. Leaving drops any increment in progress, losing nothing."""
         project.check_folders()
         control = project.store.control
         with control.lease() as token:
-            schedule = cls(project, token, niceness)
+            schedule = cls(project, token, serving)
             renewal = IntervalTrigger(seconds=control.lease_seconds / _RENEWALS)
             schedule._scheduler.add_job(schedule._renew, renewal)
             schedule._scheduler.start()

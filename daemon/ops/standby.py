@@ -9,19 +9,18 @@ from sqlalchemy.exc import DBAPIError
 
 from cueline.daemon.ops.project import Project, operator
 from cueline.daemon.ops.schedule import Schedule
+from cueline.daemon.serve.server import Server
 from cueline.store.database import explain
 from cueline.store.errors import LeaseError
 
 log = logging.getLogger(__name__)
-_NICENESS = 5
-"""Requests come first, yet training is not starved on a busy machine."""
 _ASK_SECONDS = 1.0
 
 
 class Standby:
-    def __init__(self, project: Project, address: str) -> None:
+    def __init__(self, project: Project, server: Server) -> None:
         self._project = project
-        self._address = address
+        self._server = server
         self._stop, self._step_down, self._tried = (threading.Event() for _ in range(3))
         self._waiting_for = ""
 
@@ -51,13 +50,13 @@ class Standby:
     def _train(self) -> None:
         store = self._project.store
         before = store.control.get()
-        with Schedule.holding(self._project, _NICENESS) as schedule:
+        with Schedule.holding(self._project, self._server.is_answering) as schedule:
             if before.holder:
                 gone = f"process {before.pid} on {before.host}, which stopped without a word"
                 store.events.add("takeover", f"{operator()} took over training from {gone}.")
             self._waiting_for = ""
             self._step_down.clear()
-            schedule.repeat(self._address, on_deposed=self._step_down.set)
+            schedule.repeat(self._server.address, on_deposed=self._step_down.set)
             self._tried.set()
             if not self._stop.is_set():
                 self._step_down.wait()

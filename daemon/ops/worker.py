@@ -3,6 +3,7 @@
 import logging
 import multiprocessing
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
@@ -15,12 +16,19 @@ from threadpoolctl import threadpool_limits
 
 from cueline.daemon import logs
 from cueline.daemon.children import become_child
+from cueline.daemon.ops.cores import leave_a_core, plan_for_all_cores
 from cueline.daemon.ops.project import Project
 from cueline.daemon.settings import Settings
 from cueline.store.database import explain
 from cueline.store.errors import CuelineError
 
 log = logging.getLogger(__name__)
+_NICENESS = 5
+"""Requests come first, yet training is not starved on a busy machine."""
+_GLANCE_SECONDS = 0.1
+
+Serving = Callable[[], bool]
+"""Whether requests are coming just now."""
 
 
 class WorkerError(CuelineError):
@@ -30,8 +38,10 @@ class WorkerError(CuelineError):
 class Worker:
     """Calls `Increments` methods in a long-lived child, which is replaced if it dies or hangs."""
 
-    def __init__(self, project: Project, token: str, niceness: int) -> None:
-        self._arguments = (project.folder, project.settings, token, niceness)
+    def __init__(self, project: Project, token: str, serving: Serving | None) -> None:
+        self._arguments = (project.folder, project.settings, token, _NICENESS if serving else 0)
+        self._serving = serving or (lambda: False)
+        self._confined = False
         self._time_limit = project.settings.schedule.time_limit
         self._lock = threading.Lock()
         self._child: tuple[BaseProcess, Connection] | None = None
@@ -41,7 +51,7 @@ class Worker:
         process, pipe = self._running()
         try:
             pipe.send((method, arguments))
-            if not pipe.poll(self._time_limit):
+            if not self._answers_in_time(process, pipe):
                 self._kill()
                 raise WorkerError(f"It took over {self._time_limit:g} s, the schedule.time_limit.")
             result, failure = pipe.recv()
@@ -55,6 +65,16 @@ class Worker:
     def close(self) -> None:
         self.closed = True
         self._kill()
+
+    def _answers_in_time(self, process: BaseProcess, pipe: Connection) -> bool:
+        deadline = time.monotonic() + self._time_limit
+        while (left := deadline - time.monotonic()) > 0:
+            if process.pid and ((serving := self._serving()) or self._confined):
+                leave_a_core(process.pid, serving)
+                self._confined = serving
+            if pipe.poll(min(left, _GLANCE_SECONDS)):
+                return True
+        return False
 
     def _running(self) -> tuple[BaseProcess, Connection]:
         with self._lock:
@@ -79,6 +99,7 @@ class Worker:
 
 def _work(pipe: Connection, folder: Path, settings: Settings, token: str, niceness: int) -> None:
     become_child(niceness)
+    plan_for_all_cores()
     logs.configure(settings.log_format == "json")
     from cueline.daemon.ops.increments import Increments
 

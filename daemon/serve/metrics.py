@@ -1,6 +1,8 @@
 """What Prometheus scrapes: this server's requests, and the store's state."""
 
+import math
 import os
+import time
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
@@ -24,6 +26,7 @@ class Metrics:
 
         self._store = store
         self._follower = follower
+        self.last_answer = -math.inf
         self._registry = prometheus.CollectorRegistry()
         self._registry.register(self)
         own = None if SHARED_FOLDER in os.environ else self._registry
@@ -46,6 +49,7 @@ class Metrics:
         self._latency(route, status).observe(seconds)
 
     def count_answers(self, domains: np.ndarray, by_cue: bool) -> None:
+        self.last_answer = time.monotonic()
         routing = "cue" if by_cue else "context"
         if len(domains) == 1:
             self._answers(domains.item(), routing).inc()

@@ -9,6 +9,7 @@ import socket
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Callable
 
 import uvicorn
@@ -30,6 +31,7 @@ from cueline.store.store import Store
 
 log = logging.getLogger(__name__)
 _GRACE_SECONDS = 5
+_LULL_SECONDS = 1
 _SWITCH_SECONDS = 0.001
 """How long a busy thread may keep the event loop waiting. Python's own is 5 ms."""
 
@@ -60,6 +62,9 @@ class Server:
     def stop(self) -> None:
         self._worker.stop()
 
+    def is_answering(self) -> bool:
+        return time.monotonic() - self._worker.metrics.last_answer < _LULL_SECONDS
+
     def _keep(self, stop: threading.Event) -> None:
         """Run one more worker, and another whenever that dies."""
         spawn = multiprocessing.get_context("spawn")
@@ -78,7 +83,7 @@ class _Worker:
         store = open_store()
         self._follower = Follower(store, settings.serve.cache)
         self._intake = Intake(store, self._follower.live.spec, settings)
-        metrics = Metrics(store, self._follower)
+        self.metrics = metrics = Metrics(store, self._follower)
         self._routes = Routes(settings, self._follower, self._intake, metrics)
         config = uvicorn.Config(
             App(
