@@ -115,6 +115,20 @@ learn:
     # Adam's peak rate for the encoder.
     learning_rate: 0.0002
 
+bridge:
+  # Let the daemon run `cueline bridge` by itself, when images are held behind a jump.
+  auto: false
+  # ssup or shalfs. null: ssup, if the store has labelled samples.
+  method: null
+  # Training steps for the translator.
+  translator_steps: 800
+  # For ssup: training steps for the model.
+  steps: 600
+  # For ssup: how many samples are generated. null: ten windows.
+  generated: null
+  # For ssup: real samples for each generated one. null: 1/3 if the domain had any, else 0.
+  real_ratio: null
+
 gate:
   # Screen samples and check candidates. Turn it off only to reproduce the papers.
   enabled: true
@@ -152,3 +166,21 @@ serve:
   token_file: "state/token"
   # Also queue the samples that predictions are asked for. Then any client can steer learning.
   learn_from_requests: false
+
+webhook:
+  # Where events are posted, as JSON. null: nowhere.
+  url: null
+  # Which events: any of hold, refusal, failure and rollback.
+  topics: ["hold", "refusal", "failure", "rollback"]
+
+limits:
+  # What a deployment can afford. These only score the efficiencies. Labels given to teach.
+  labels: null
+  # Samples kept for replay.
+  samples: null
+  # The size of all that serves.
+  model_mib: null
+  # The time that all increments took.
+  training_seconds: null
+  # The time to answer one sample.
+  sample_ms: null

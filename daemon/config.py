@@ -134,6 +134,7 @@ def _explain(problem: Mapping[str, Any], path: Path) -> str:
     shown = (
         "not valid"
         if keys[0] == "store"
+        or keys[-1] == "url"
         or "://" in given
         or (problem["type"] == "extra_forbidden" and not given.isdecimal())
         else given

@@ -5,6 +5,7 @@ import math
 import os
 import tempfile
 import time
+import timeit
 import zipfile
 from collections.abc import Callable
 
@@ -22,7 +23,8 @@ Run = Callable[[np.ndarray], np.ndarray]
 
 
 def needs_tensorflow(blobs: Blobs, manifest: Manifest) -> bool:
-    return any(_is_saved_model(blobs.get(graph)) for graph in manifest.graphs.values())
+    fronts = {domain.front.graph for domain in manifest.domains.values() if domain.front}
+    return any(_is_saved_model(blobs.get(graph)) for graph in {*manifest.graphs.values(), *fronts})
 
 
 class Graph:
@@ -31,11 +33,16 @@ class Graph:
         self._run, shape = _tensorflow(graph, weights) if saved else _onnx(graph, weights, threads)
         self._batch = max(1, _MOST_VALUES // math.prod(shape))
         self.platform = "tensorflow_savedmodel" if saved else "onnx_onnxv1"
+        self._one = np.zeros((1, *shape), np.float32)
         for _ in range(2):  # The first run is slow; no request should pay.
             began = time.thread_time()
-            self(np.zeros((1, *shape), np.float32))
+            self(self._one)
         self.seconds = math.inf if saved else time.thread_time() - began
         """What one sample takes. TensorFlow works on other threads, so its time is not known."""
+
+    def best_seconds(self) -> float:
+        """For one sample, by the clock."""
+        return min(timeit.repeat(lambda: self(self._one), number=1, repeat=10))
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         if len(x) <= self._batch:

@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 from zoneinfo import ZoneInfo
 
 from pydantic import (
@@ -20,6 +20,7 @@ Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1)]
 MethodName = Literal["coss", "iada", "iada-sdm"]
+Topic = Literal["hold", "refusal", "failure", "rollback"]
 TaskName = Literal["classify", "segment"]
 PixelRange = Literal["0:255", "0:1", "-1:1"]
 PIXEL_RANGES = {"0:255": (1.0, 0.0), "0:1": (1 / 255, 0.0), "-1:1": (2 / 255, -1.0)}
@@ -234,6 +235,21 @@ class LearnSettings(Section):
     iada: IadaSettings = IadaSettings()
 
 
+class BridgeSettings(Section):
+    auto: bool = False
+    """Let the daemon run `cueline bridge` by itself, when images are held behind a jump."""
+    method: Literal["ssup", "shalfs"] | None = None
+    """ssup or shalfs. null: ssup, if the store has labelled samples."""
+    translator_steps: Count = 800
+    """Training steps for the translator."""
+    steps: Count = 600
+    """For ssup: training steps for the model."""
+    generated: Annotated[int, Field(ge=1, le=100_000)] | None = None
+    """For ssup: how many samples are generated. null: ten windows."""
+    real_ratio: Annotated[float, Field(ge=0)] | None = None
+    """For ssup: real samples for each generated one. null: 1/3 if the domain had any, else 0."""
+
+
 class GateSettings(Section):
     enabled: bool = True
     """Screen samples and check candidates. Turn it off only to reproduce the papers."""
@@ -288,6 +304,33 @@ class ServeSettings(Section):
         return int(self.max_body_mib * 2**20)
 
 
+class LimitSettings(Section):
+    labels: Positive | None = None
+    """What a deployment can afford. These only score the efficiencies. Labels given to teach."""
+    samples: Positive | None = None
+    """Samples kept for replay."""
+    model_mib: Positive | None = None
+    """The size of all that serves."""
+    training_seconds: Positive | None = None
+    """The time that all increments took."""
+    sample_ms: Positive | None = None
+    """The time to answer one sample."""
+
+
+class WebhookSettings(Section):
+    url: str | None = None
+    """Where events are posted, as JSON. null: nowhere."""
+    topics: tuple[Topic, ...] = get_args(Topic)
+    """Which events: any of hold, refusal, failure and rollback."""
+
+    @field_validator("url")
+    @classmethod
+    def _is_a_web_address(cls, url: str | None) -> str | None:
+        if url is None or re.fullmatch(r"https?://[\w.:\[\]-]+([/?][!-~]*)?", url, re.ASCII):
+            return url
+        raise ValueError("Give an http:// or https:// URL, with no user name or spaces in it")
+
+
 class Settings(Section):
     name: Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$")] = "default"
     """The model's name in URLs: letters, digits, and _ . -"""
@@ -297,9 +340,11 @@ class Settings(Section):
     retention: RetentionSettings = RetentionSettings()
     stream: StreamSettings = StreamSettings()
     data: DataSettings = DataSettings()
-
     model: ModelSettings = ModelSettings()
     learn: LearnSettings = LearnSettings()
+    bridge: BridgeSettings = BridgeSettings()
     gate: GateSettings = GateSettings()
     schedule: ScheduleSettings = ScheduleSettings()
     serve: ServeSettings = ServeSettings()
+    webhook: WebhookSettings = WebhookSettings()
+    limits: LimitSettings = LimitSettings()

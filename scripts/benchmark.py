@@ -8,7 +8,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -40,6 +39,8 @@ class Run:
     scores: dict[str, list[float]] = field(default_factory=dict)
     """Frozen and adapted accuracy, by test."""
     seconds: float = 0.0
+    """Of processor time, which other jobs on the machine do not change."""
+    wall: float = 0.0
 
     def cueline(self, *arguments: object) -> Any:
         command = [sys.executable, "-m", "cueline.daemon.cli", *map(str, arguments), "--json"]
@@ -50,14 +51,17 @@ class Run:
             capture_output=True,
             text=True,
         )
-        if done.returncode:
+        if done.returncode and not done.stdout:  # A refused bridge still reports.
             raise click.ClickException(done.stderr)
         return json.loads(done.stdout)
 
-    def timed(self, *arguments: object) -> None:
-        began = time.monotonic()
-        self.cueline(*arguments)
-        self.seconds += time.monotonic() - began
+    def timed(self, *arguments: object) -> Any:
+        before = os.times()
+        result = self.cueline(*arguments)
+        *_, user, system, wall = np.subtract(os.times(), before)
+        self.seconds += user + system
+        self.wall += wall
+        return result
 
     def play(self, scenario: Scenario, seed: int) -> None:
         options = [f"--{name}={value}" for name, value in scenario.options.items()]
@@ -72,6 +76,11 @@ class Run:
             self.timed("run", "--once")
             if scenario.score_each_file:
                 self.score(scenario, f", after file {number}")
+        if scenario.bridged:
+            before, bridge = self.seconds, self.timed("bridge")
+            readings = {name: round(value, 2) for name, value in bridge["label_free"].items()}
+            click.echo(f"  bridge, {self.seconds - before:.0f} s: {bridge['verdict']}, {readings}")
+            self.timed("run", "--once")
         if not scenario.score_each_file:
             self.score(scenario)
 
@@ -94,7 +103,8 @@ class Run:
         samples = ", ".join(f"{status['samples'][state]} {state}" for state in ("learnt", "steady"))
         kinds = {hold["kind"] for hold in status["held"]}
         held = {k: sum(h["samples"] for h in status["held"] if h["kind"] == k) for k in kinds}
-        return f"{self.seconds:.0f} s, {status['versions']} versions, {samples}, held {held}"
+        times = f"{self.seconds:.0f} s ({self.wall:.0f} by the clock)"
+        return f"{times}, {status['versions']} versions, {samples}, held {held}"
 
 
 def score(

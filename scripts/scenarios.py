@@ -27,6 +27,8 @@ class Scenario:
     score_each_file: bool = False
     watched: int | None = None
     """A class whose own IoU is reported too."""
+    bridged: bool = False
+    """Whether `bridge` is run after the files, and then `run` again."""
     form: Callable[[Path, Arrays], Path] = forms.arrays
 
 
@@ -170,13 +172,33 @@ def garbage(data: Path, rng: np.random.Generator) -> Scenario:
     return replace(clean, files=[take(stream, np.argsort(stream["context"], kind="stable"))])
 
 
-def jump(data: Path, rng: np.random.Generator) -> Scenario:
+def jump(data: Path, rng: np.random.Generator, bridged: bool = False) -> Scenario:
     def sudden(images: np.ndarray, contexts: np.ndarray) -> np.ndarray:
         return turn(images, np.where(contexts < 22, 0, 90))
 
+    return _jumping(data, rng, sudden, bridged)
+
+
+def _jumping(data: Path, rng: np.random.Generator, sudden: Callable, bridged: bool) -> Scenario:
     source, rest, test = split(data, rng)
     tests = {"before": at(test, 20, sudden), "after": at(test, 45, sudden)}
-    return Scenario(source, [along(take(rest, slice(25_000)), 0, 45, sudden)], tests)
+    return Scenario(
+        source, [along(take(rest, slice(25_000)), 0, 45, sudden)], tests, bridged=bridged
+    )
+
+
+def glare(images: np.ndarray, rng: np.random.Generator, ink: float = 0.25) -> np.ndarray:
+    """Digits at a quarter of their contrast, on a bright ground that differs in each image."""
+    ground = gaussian_filter(rng.standard_normal(images.shape), (0, 5, 5))
+    ground = rng.uniform(130, 170, (len(images), 1, 1)) + 20 * ground / ground.std()
+    return (ground + ink * images + rng.normal(0, 3, images.shape)).clip(0, 255).astype(np.uint8)
+
+
+def lights(data: Path, rng: np.random.Generator, ink: float = 0.25) -> Scenario:
+    def sudden(images: np.ndarray, contexts: np.ndarray) -> np.ndarray:
+        return np.where(contexts[:, None, None] < 22, images, glare(images, rng, ink))
+
+    return _jumping(data, rng, sudden, bridged=True)
 
 
 def shuffled(data: Path, rng: np.random.Generator) -> Scenario:
@@ -293,6 +315,31 @@ def camvid(data: Path, rng: np.random.Generator, dropped: float = 0, fill: int =
     return Scenario(source, [], {"test": test}, options, watched=road)
 
 
+def dusk(data: Path, _rng: np.random.Generator, labelled_dusk: bool = False) -> Scenario:
+    """The day drives' test split scores the day. The reference's source has dusk masks too."""
+    file = np.load(data / "camvid.npz")
+    dark, test = file["group"] == "0001TP", file["split"] == "test"
+    frames = {"x": file["x"], "y": file["y"], "context": dark.astype(float)}
+    return Scenario(
+        take(frames, ~test & (~dark | labelled_dusk)),
+        [] if labelled_dusk else [take(frames, dark & ~test)],
+        {"day": take(frames, test & ~dark), "dusk": take(frames, test & dark)},
+        {"task": "segment", "void": 11, "domain-width": 1},
+        bridged=not labelled_dusk,
+    )
+
+
+def dusk_matched(data: Path, rng: np.random.Generator) -> Scenario:
+    """The plain baseline: version 1, on test frames whose histogram is matched to the source's."""
+    plain = dusk(data, rng)
+    levels, frames = np.linspace(0, 1, 256), plain.tests["dusk"]["x"].copy()
+    for channel in range(3):
+        old, new = (np.quantile(x["x"][..., channel], levels) for x in (*plain.files, plain.source))
+        frames[..., channel] = np.interp(frames[..., channel], old + levels / 100, new).round()
+    tests = {"dusk": plain.tests["dusk"] | {"x": frames}}
+    return replace(plain, files=[], tests=tests, bridged=False)
+
+
 SCENARIOS: dict[str, Callable[[Path, np.random.Generator], Scenario]] = {
     "rotate": rotate,
     "kumar": kumar,
@@ -307,6 +354,9 @@ SCENARIOS: dict[str, Callable[[Path, np.random.Generator], Scenario]] = {
     "bursts": bursts,
     "garbage": garbage,
     "jump": jump,
+    "jump-bridged": partial(jump, bridged=True),
+    "lights": lights,
+    "lights-dark-ink": partial(lights, ink=-0.25),
     "shuffled": shuffled,
     "week": week,
     "keystroke": keystroke,
@@ -316,6 +366,10 @@ SCENARIOS: dict[str, Callable[[Path, np.random.Generator], Scenario]] = {
     "elec2": elec2,
     "sky": sky,
     "sky-labelled": partial(sky, labelled_night=True),
+    "dusk": dusk,
+    "dusk-unbridged": lambda *arguments: replace(dusk(*arguments), bridged=False),
+    "dusk-matched": dusk_matched,
+    "dusk-labelled": partial(dusk, labelled_dusk=True),
     "camvid": camvid,
     "camvid-void": partial(camvid, dropped=0.4),
     "camvid-background": partial(camvid, dropped=0.4, fill=0),

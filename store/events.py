@@ -25,11 +25,17 @@ class Events:
         if last is None or (last.kind, last.message) != (kind, message):
             self.add(kind, message)
 
+    def last_id(self) -> int:
+        return max((event.id for event in self.latest(1)), default=0)
+
     def last_of(self, kinds: Collection[str]) -> Event | None:
         query = sa.select(events).where(events.c.kind.in_(kinds)).order_by(events.c.id.desc())
         return next((Event(*row) for row in self._db.rows(query.limit(1))), None)
 
-    def latest(self, limit: int | None = None, after: int = 0) -> list[Event]:
-        """The last `limit` events that follow event `after`, oldest first."""
-        query = sa.select(events).where(events.c.id > after).order_by(events.c.id.desc())
+    def latest(
+        self, limit: int | None = None, after: int = 0, but: Collection[str] = ()
+    ) -> list[Event]:
+        """The last `limit` events that follow event `after`, oldest first, `but` for some kinds."""
+        query = sa.select(events).where(events.c.id > after, events.c.kind.not_in(but))
+        query = query.order_by(events.c.id.desc())
         return [Event(*row) for row in reversed(self._db.rows(query.limit(limit)))]

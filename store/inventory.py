@@ -42,8 +42,11 @@ class Inventory:
         for batch in batches(list(keys)):
             self._db.execute(inventory.delete().where(inventory.c.key.in_(batch)))
 
-    def sizes(self) -> dict[str, int]:
-        return dict(map(tuple, self._db.rows(sa.select(inventory.c.key, inventory.c.size))))
+    def sizes(self, keys: Collection[str] | None = None) -> dict[str, int]:
+        query = sa.select(inventory.c.key, inventory.c.size)
+        some = (query.where(inventory.c.key.in_(batch)) for batch in batches(list(keys or ())))
+        queries = [query] if keys is None else some
+        return {key: size for each in queries for key, size in self._db.rows(each)}
 
     def total(self, since: float = 0) -> int:
         return int(self._db.rows(_TOTAL.where(inventory.c.at >= since))[0][0])

@@ -65,11 +65,11 @@ class Ledger:
     def counts(self) -> dict[State, int]:
         return {state: self.count(state) for state in State}
 
-    def queues(self) -> list[Queue]:
+    def queues(self, state: State = State.QUEUED) -> list[Queue]:
         offset = samples.c.offset
         query = (
             sa.select(samples.c.domain, sa.func.count(), sa.func.min(offset), sa.func.max(offset))
-            .where(samples.c.state == State.QUEUED)
+            .where(samples.c.state == state)
             .group_by(samples.c.domain)
         )
         return [Queue(*row) for row in self._db.rows(query)]
@@ -85,6 +85,10 @@ class Ledger:
         if domain is not None:
             query = query.where(samples.c.domain == domain)
         return self._entries(query)
+
+    def held_in(self, hold: int, limit: int | None = None) -> Entries:
+        """The hold's oldest samples."""
+        return self._entries(_ENTRIES.filter_by(hold=hold).order_by(samples.c.id).limit(limit))
 
     def last_steady(self, version: int, limit: int) -> Entries:
         """The latest samples that `version` was found to fit as it is."""

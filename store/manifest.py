@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass, field, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 from cueline.store.layout import Layout
 
@@ -43,6 +43,21 @@ class Spec:
         return (*self.shape[: 2 * (self.task == "segment")], len(self.classes))
 
 
+class Front(NamedTuple):
+    """A stage before the trunk, from images to images: its configuration, graph and weights."""
+
+    network: str
+    graph: str
+    weights: str
+
+
+class Answerer(NamedTuple):
+    """All that tells one domain's answers from another's."""
+
+    model: str
+    front: Front | None
+
+
 @dataclass(frozen=True)
 class Domain:
     centre: float
@@ -61,6 +76,11 @@ class Domain:
     """What the method carries between increments, by name."""
     labelled: str | None = None
     """The ids and labels of the samples that anchor the model; None for the source."""
+    front: Front | None = None
+
+    @property
+    def answerer(self) -> Answerer:
+        return Answerer(self.model, self.front)
 
     def reaching(self, low: float, high: float) -> Self:
         return replace(self, low=min(self.low, low), high=max(self.high, high))
@@ -93,6 +113,8 @@ class Manifest:
     """How densely the source lies on version 1's class boundaries: 0 in a gap, 1 with none."""
     pace: float | None = 1.0
     """The share of the usual learning rates that the networks bear; None until it is measured."""
+    timings: dict[str, float] = field(default_factory=dict)
+    """The seconds that a graph took for one sample, by its key."""
 
     @property
     def sources(self) -> list[Domain]:
@@ -104,7 +126,8 @@ class Manifest:
 
     def serving_blobs(self) -> set[str]:
         models = {domain.model for domain in self.domains.values()}
-        return {self.trunk, self.cue.weights, *self.graphs.values(), *models}
+        fronts = {key for d in self.domains.values() if d.front for key in d.front}
+        return {self.trunk, self.cue.weights, *self.graphs.values(), *models, *fronts}
 
     def blobs(self) -> set[str]:
         keys = self.serving_blobs() | {self.networks}
@@ -125,5 +148,7 @@ class Manifest:
         spec["layout"] = Layout.from_json(spec.get("layout", {}))
         fields["spec"] = Spec(**spec)
         fields["cue"] = Cue(cue["weights"], tuple(cue["slots"]))
+        for entry in fields["domains"]:
+            entry["front"] = entry.get("front") and Front(*entry["front"])
         fields["domains"] = {entry["centre"]: Domain(**entry) for entry in fields["domains"]}
         return cls(**fields)

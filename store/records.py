@@ -11,6 +11,8 @@ from cueline.store.manifest import Manifest
 
 Scores = dict[str, dict[float, float]]
 """Probe scores by routing, then by domain."""
+BRIDGES = ("ssup", "shalfs")
+"""The methods that cross a jump."""
 
 
 class State(StrEnum):
@@ -97,6 +99,8 @@ class Draft:
     manifest: Manifest
     account: Account
     scores: Scores
+    probes: int | None = None
+    """How many probes the scores rest on."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,10 +14,11 @@ from cueline.store.database import Database
 from cueline.store.errors import ConflictError, NotFoundError
 from cueline.store.inventory import Inventory
 from cueline.store.manifest import Domain, Manifest
-from cueline.store.records import Draft, Live, Version
-from cueline.store.tables import live_history, metrics, sightings, thinned, versions
+from cueline.store.records import Draft, Live, Scores, State, Version
+from cueline.store.tables import live_history, metrics, samples, sightings, thinned, versions
 
 _LATEST_MOVE = sa.select(live_history).order_by(live_history.c.id.desc()).limit(1)
+_PROBES = sa.select(sa.func.count()).where(samples.c.state == State.PROBE)
 _LARGEST_ID = 2**63 - 1
 
 
@@ -33,6 +34,10 @@ class Versions:
         columns = {c.name: c for c in versions.c if c.name not in ("settings", "libraries")}
         rows = self._db.rows(sa.select(*columns.values()).order_by(versions.c.id))
         return {row[0]: Version(**dict(zip(columns, row, strict=True))) for row in rows}
+
+    def of_methods(self, methods: Sequence[str]) -> list[Version]:
+        query = sa.select(versions).where(versions.c.method.in_(methods)).order_by(versions.c.id)
+        return [Version(**row._mapping) for row in self._db.rows(query)]
 
     def count(self) -> int:
         return self._db.rows(sa.select(sa.func.max(versions.c.id)))[0][0] or 0
@@ -94,24 +99,33 @@ class Versions:
         texts = dict(
             self._db.rows(sa.select(metrics.c.version, sa.cast(metrics.c.scores, sa.Text)))
         )
-        domains = np.array([domain for domain, _ in orjson.loads(texts[1]).get(routings[0], ())])
+        domains = [domain for domain, _ in orjson.loads(texts[1]).get(routings[0], ())]
         table = np.empty((len(ids), len(routings), len(domains)))
-        for row, version in enumerate(ids if len(domains) else ()):
+        for row, version in enumerate(ids if domains else ()):
             scores = orjson.loads(texts[version])
-            table[row] = [[score for _, score in scores[routing]] for routing in routings]
-        return domains, table
+            # A version that `gc` had thinned has no scores on the probes that came later.
+            by_domain = (dict(scores.get(routing, ())) for routing in routings)
+            table[row] = [list(map(known.get, domains)) for known in by_domain]
+        return np.array(domains), table
+
+    def scores(self, version: int) -> Scores:
+        (row,) = self._db.rows(sa.select(metrics.c.scores).filter_by(version=version))
+        return {routing: dict(pairs) for routing, pairs in row.scores.items()}
+
+    def rescore(self, version: int, scores: Scores) -> None:
+        self._db.execute(metrics.update().filter_by(version=version).values(scores=_pairs(scores)))
 
     def add(self, draft: Draft, parent: int | None) -> int:
         manifest = self._blobs.put(draft.manifest.to_bytes())
-        # JSON keys are text, so the domains go in as pairs.
-        scores = {routing: sorted(by_domain.items()) for routing, by_domain in draft.scores.items()}
         fields = asdict(draft.account) | {"manifest": manifest, "created_at": time.time()}
         with self._db.write():
+            if draft.probes not in (None, self._db.rows(_PROBES)[0][0]):
+                raise ConflictError("Probes were added in the meantime. Try again.")
             inherited = self.manifest(parent).blobs() if parent else set()
             self._inventory.claim({manifest} | draft.manifest.blobs() - inherited)
             # A sequence would skip a number for each transaction that failed.
             version = self._db.insert(versions, id=self.count() + 1, parent=parent, **fields)
-            self._db.execute(metrics.insert().values(version=version, scores=scores))
+            self._db.execute(metrics.insert().values(version=version, scores=_pairs(draft.scores)))
         return version
 
     def live(self) -> Live:
@@ -144,3 +158,8 @@ class Versions:
     ) -> None:
         move = {"action": action, "actor": actor, "reason": reason, "at": time.time()}
         self._db.insert(live_history, version=version, previous=previous, **move)
+
+
+def _pairs(scores: Scores) -> dict[str, list[tuple[float, float]]]:
+    """JSON keys are text, so the domains go in as pairs."""
+    return {routing: sorted(by_domain.items()) for routing, by_domain in scores.items()}

@@ -1,1 +1,18 @@
 """Keeps a deployed Keras model accurate while its inputs drift, without new labels."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from cueline.daemon.api import Answers, Cueline, Move, open
+    from cueline.store.errors import CuelineError
+
+__all__ = ["Answers", "Cueline", "CuelineError", "Move", "open"]
+
+
+def __getattr__(name: str) -> Any:
+    """The API loads on first use, since every command imports this file."""
+    if name not in __all__:
+        raise AttributeError(f"module 'cueline' has no attribute {name!r}")
+    home = "store.errors" if name == "CuelineError" else "daemon.api"
+    return getattr(import_module(f"cueline.{home}"), name)

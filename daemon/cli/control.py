@@ -6,10 +6,10 @@ import click
 
 from cueline.daemon.cli import views
 from cueline.daemon.cli.shared import emit, json_option, open_project, progress_bar
-from cueline.daemon.cli.text import places
 from cueline.daemon.ops import held as holds
 from cueline.daemon.ops import reports
 from cueline.daemon.ops import rollback as moves
+from cueline.daemon.ops.wording import places
 
 reason_option = click.option("--reason", default="", help="Why; recorded with who and when.")
 holds_argument = click.argument("ids", metavar="[HOLD]...", type=int, nargs=-1)
@@ -51,18 +51,20 @@ def promote(version: int, reason: str, yes: bool, as_json: bool) -> None:
 
 
 @click.command(epilog="Example: cueline pause")
+@reason_option
 @json_option
-def pause(as_json: bool) -> None:
+def pause(reason: str, as_json: bool) -> None:
     """Stop adapting. Files are still taken in, and requests answered."""
-    holds.set_paused(open_project(), True)
+    holds.set_paused(open_project(), True, reason)
     emit(as_json, {"paused": True}, lambda _: "Paused. `cueline resume` carries on.")
 
 
 @click.command(epilog="Example: cueline resume")
+@reason_option
 @json_option
-def resume(as_json: bool) -> None:
+def resume(reason: str, as_json: bool) -> None:
     """Carry on adapting after a pause."""
-    holds.set_paused(open_project(), False)
+    holds.set_paused(open_project(), False, reason)
     emit(as_json, {"paused": False}, lambda _: "Resumed.")
 
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import click
 
 from cueline.daemon.cli.shared import FILE, emit, json_option, port_option, progress_bar
-from cueline.daemon.cli.text import percent, place, table
 from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.reports import Report
+from cueline.daemon.ops.wording import percent, place, table
 
 
 @click.command(epilog="Example: cueline demo --exit")
@@ -33,6 +33,7 @@ def demo(
 ) -> None:
     """Adapt to handwritten digits that turn to 90°, then keep serving."""
     from cueline.daemon.ops import demo, evaluate, run
+    from cueline.daemon.web.site import dashboard
 
     folder = demo.prepare(folder, data)
     click.echo(f"Training version 1 on upright digits, in {folder}", err=True)
@@ -40,7 +41,8 @@ def demo(
     project = Project.open(folder / "config.yaml")
     logging.getLogger("cueline.daemon.ops").setLevel(logging.WARNING)
     click.echo("Adapting, without labels, as the digits turn to 90°", err=True)
-    with run.daemon(project, demo.free_port(project) if port is None else port) as server:
+    port = demo.free_port(project) if port is None else port
+    with run.daemon(project, dashboard(project), port) as server:
         with progress_bar() as progress:
             demo.await_adaptation(project, progress)
         results = {
@@ -48,7 +50,9 @@ def demo(
             for routing in ("context", "cue")
         }
         emit(as_json, {"folder": str(folder), "url": server.url} | results, _results)
-        click.echo(_suggestions(folder, None if then_exit else server.url), err=as_json)
+        click.echo(
+            _suggestions(folder, None if then_exit else (server.address, server.url)), err=as_json
+        )
         if not then_exit:
             logging.getLogger("cueline.daemon.ops").setLevel(logging.INFO)
             server.serve()
@@ -76,16 +80,20 @@ def _results(results: Report) -> str:
     return f"\nAccuracy (%) on held-out digits\n{table(header, rows)}\n\n{last}"
 
 
-def _suggestions(folder: Path, url: str | None) -> str:
+def _suggestions(folder: Path, urls: tuple[str, str] | None) -> str:
     # Under `uv run`, another terminal has no `cueline` on its path.
     program = "uv run cueline" if "UV" in os.environ else "cueline"
     commands = [f"cd {shlex.quote(str(folder.absolute()))}"]
     commands += [f"{program} {rest}" for rest in ("status", "history", "metrics", "rollback 10")]
-    if url is None:
+    if urls is None:
         return "\n  ".join(["\nTry:", *commands])
-    curl = f"curl -d @request.json {url}/infer"
+    curl = f"curl -d @request.json {urls[1]}/infer"
     return "\n  ".join(
-        ["\nStill serving; Ctrl-C stops. In another terminal, try:", *commands, curl]
+        [
+            f"\nThe dashboard is at {urls[0]}/. Ctrl-C stops. In another terminal, try:",
+            *commands,
+            curl,
+        ]
     )
 
 

@@ -1,11 +1,15 @@
 """Commands that only read the store."""
 
+from typing import Any
+
 import click
 
 from cueline.daemon.cli import views
 from cueline.daemon.cli.shared import emit, json_option, open_project
 from cueline.daemon.ops import reports
 from cueline.daemon.ops.measures import ROUTINGS
+from cueline.daemon.ops.selection import VERDICTS, Selection
+from cueline.daemon.ops.spreadsheets import metrics_rows, write_rows
 
 routing_option = click.option(
     "--routing",
@@ -23,12 +27,18 @@ def status(as_json: bool) -> None:
     emit(as_json, reports.status(open_project()), views.status)
 
 
-@click.command(epilog="Example: cueline history --routing cue")
+@click.command(epilog='Example: cueline history --at "2024-01-31 18:30"')
+@click.option("--domain", type=float, help="Only versions that trained this domain.")
+@click.option("--verdict", type=click.Choice(VERDICTS), help="Only versions with this verdict.")
+@click.option("--since", metavar="TIME", help="Only versions made then or later.")
+@click.option("--until", metavar="TIME", help="Only versions made then or earlier.")
+@click.option("--at", metavar="TIME", help="Only the version that was live then.")
 @routing_option
 @json_option
-def history(routing: str, as_json: bool) -> None:
-    """List every version with its verdict and measures."""
-    emit(as_json, reports.history(open_project()), lambda rows: views.history(rows, routing))
+def history(routing: str, as_json: bool, **filters: Any) -> None:
+    """List versions with their verdicts and measures. Times without a zone are local."""
+    versions = reports.history(open_project(), Selection(**filters))
+    emit(as_json, versions, lambda rows: views.history(rows, routing))
 
 
 @click.command(epilog="Example: cueline show 12")
@@ -42,11 +52,27 @@ def show(version: int, as_json: bool) -> None:
 @click.command(epilog="Example: cueline metrics --routing newest")
 @routing_option
 @click.option("--all", "every_version", is_flag=True, help="Show a row for every version.")
+@click.option(
+    "--csv",
+    metavar="[FILE]",
+    is_flag=False,
+    flag_value="-",
+    type=click.Path(dir_okay=False, allow_dash=True),
+    help="Write a row for every version as CSV, to FILE or else to stdout.",
+)
 @json_option
-def metrics(routing: str, every_version: bool, as_json: bool) -> None:
+def metrics(routing: str, every_version: bool, csv: str | None, as_json: bool) -> None:
     """Show accuracy by version and domain, with DA, CF and the other measures."""
+    if csv == "-" and as_json:
+        raise click.UsageError("With --json, give --csv a file.")
+    if csv and csv != "-" and not csv.lower().endswith(".csv"):
+        raise click.UsageError("The file for --csv must end in .csv.")
     report = reports.metrics(open_project())
-    emit(as_json, report, lambda report: views.metrics(report, routing, every_version))
+    if csv:
+        with click.open_file(csv, "w", "utf-8") as stream:
+            write_rows(stream, metrics_rows(report, routing))
+    if as_json or not csv:
+        emit(as_json, report, lambda report: views.metrics(report, routing, every_version))
 
 
 @click.command(epilog="Example: cueline events --last 20")

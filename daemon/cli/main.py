@@ -10,7 +10,18 @@ import click
 from sqlalchemy.exc import DBAPIError
 
 from cueline.daemon import logs
-from cueline.daemon.cli import control, demo, ingest, inspect, running, starting, upkeep, using
+from cueline.daemon.cli import (
+    bridging,
+    control,
+    demo,
+    ingest,
+    insight,
+    inspect,
+    running,
+    starting,
+    upkeep,
+    using,
+)
 from cueline.daemon.text import printable
 from cueline.store.database import explain
 from cueline.store.errors import CuelineError
@@ -51,6 +62,6 @@ def main(ctx: click.Context, config: Path) -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
 
-for module in (control, demo, ingest, inspect, running, starting, upkeep, using):
+for module in (bridging, control, demo, ingest, insight, inspect, running, starting, upkeep, using):
     for command in module.COMMANDS:
         main.add_command(command)

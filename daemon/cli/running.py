@@ -17,6 +17,7 @@ def run(port: int | None, once: bool, as_json: bool) -> None:
     If another daemon trains the store, this one serves, and takes over when that one goes.
     """
     from cueline.daemon.ops.run import daemon, run_once
+    from cueline.daemon.web.site import dashboard
 
     project = open_project()
     if once:
@@ -24,7 +25,7 @@ def run(port: int | None, once: bool, as_json: bool) -> None:
             run_once(project, progress)
         emit(as_json, reports.status(project), views.status)
         return
-    with daemon(project, port) as server:
+    with daemon(project, dashboard(project), port) as server:
         _announce(server.url, as_json)
         server.serve()
 
@@ -35,8 +36,10 @@ def run(port: int | None, once: bool, as_json: bool) -> None:
 def serve(port: int | None, as_json: bool) -> None:
     """Serve the live version and follow it. Never trains."""
     from cueline.daemon.ops.run import server
+    from cueline.daemon.web.site import dashboard
 
-    listening = server(open_project(), port)
+    project = open_project()
+    listening = server(project, dashboard(project), port)
     _announce(listening.url, as_json)
     listening.serve()
 

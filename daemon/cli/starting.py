@@ -1,15 +1,17 @@
 """`cueline init`."""
 
 import shlex
+from collections.abc import Callable
+from functools import reduce
 from pathlib import Path
 from typing import Any, get_args
 
 import click
 
 from cueline.daemon.cli.shared import DATA, FILE, emit, interactive, json_option, progress_bar
-from cueline.daemon.cli.text import percent, place, places
 from cueline.daemon.ops import reports
 from cueline.daemon.ops.project import Project
+from cueline.daemon.ops.wording import percent, place, places
 from cueline.daemon.settings import MethodName, PixelRange, Settings, TaskName
 from cueline.daemon.text import printable
 
@@ -23,6 +25,30 @@ _POOR_FIT = (
     "That is little better than guessing. If the model should know these samples, start again "
     "with --classes in the order of its outputs, and --pixels or --columns for its inputs."
 )
+_READING = (
+    click.option(
+        "--period", type=_POSITIVE, help="The context repeats after this much, such as 24 or 360."
+    ),
+    click.option("--label", metavar="COLUMN", help="The column of labels."),
+    click.option("--context", metavar="COLUMN", help="The column of contexts, DATE+TIME, or none."),
+    click.option("--columns", metavar="A,B,C", help="The feature columns, in the model's order."),
+    click.option(
+        "--time-zone", metavar="NAME", help="Such as Europe/Berlin. [default: this machine's]"
+    ),
+    click.option(
+        "--task",
+        type=click.Choice(get_args(TaskName)),
+        help="A class for each sample, or each pixel.",
+    ),
+    click.option(
+        "--void", type=int, help="The value of unlabelled pixels in masks. [default: 255]"
+    ),
+)
+
+
+def reading_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Those that say how a source is read."""
+    return reduce(lambda result, option: option(result), reversed(_READING), command)
 
 
 @click.command(epilog="Example: cueline init plant --source day.npz --period 24 --domain-width 2")
@@ -34,23 +60,11 @@ _POOR_FIT = (
     "--model", type=FILE, help="A .keras file to adopt as version 1, instead of training."
 )
 @click.option("--probes", type=DATA, help="Labelled samples that only measure.")
-@click.option(
-    "--period", type=_POSITIVE, help="The context repeats after this much, such as 24 or 360."
-)
+@reading_options
 @click.option("--domain-width", type=_POSITIVE, help="How much context one model covers.")
 @click.option(
     "--method", type=click.Choice(get_args(MethodName)), help="How to adapt. [default: coss]"
 )
-@click.option("--label", metavar="COLUMN", help="The column of labels.")
-@click.option("--context", metavar="COLUMN", help="The column of contexts, DATE+TIME, or none.")
-@click.option("--columns", metavar="A,B,C", help="The feature columns, in the model's order.")
-@click.option(
-    "--time-zone", metavar="NAME", help="Such as Europe/Berlin. [default: this machine's]"
-)
-@click.option(
-    "--task", type=click.Choice(get_args(TaskName)), help="A class for each sample, or each pixel."
-)
-@click.option("--void", type=int, help="The value of unlabelled pixels in masks. [default: 255]")
 @click.option("--classes", metavar="A,B,C", help="The names of --model's outputs.")
 @click.option("--pixels", type=click.Choice(get_args(PixelRange)), help="The range --model takes.")
 @click.option("--trunk-end", metavar="LAYER", help="The last layer of --model that stays frozen.")
@@ -75,7 +89,7 @@ def init(
         raise click.UsageError("Give --source to train on, --model to adopt, or both.")
     ask = _ask_width if interactive() else None
     with progress_bar() as progress:
-        project = init(folder, source, probes, _as_settings(given), ask, progress, model)
+        project = init(folder, source, probes, as_settings(given), ask, progress, model)
     version: reports.Report = reports.show(project, 1) | {"domain_width": project.spec.domain_width}
     emit(as_json, version, lambda version: _initialised(folder, project, version))
     score = version["measures"]["context"]["P"]
@@ -88,7 +102,7 @@ def init(
         click.echo(_HEAVY, err=True)
 
 
-def _as_settings(options: dict[str, Any]) -> dict[str, Any]:
+def as_settings(options: dict[str, Any]) -> dict[str, Any]:
     """Each option is the key of the same name in one of these sections."""
     return {
         name: {

@@ -6,9 +6,9 @@ from pathlib import Path
 import click
 
 from cueline.daemon.cli.shared import config_file, emit, json_option, open_project, progress_bar
-from cueline.daemon.cli.text import places
 from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.reports import Report
+from cueline.daemon.ops.wording import places
 from cueline.daemon.text import amount, printable
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)

@@ -6,8 +6,8 @@ import click
 
 from cueline.daemon.cli import views
 from cueline.daemon.cli.shared import DATA, emit, json_option, open_project, progress_bar
-from cueline.daemon.cli.text import percent, place, places
 from cueline.daemon.ops.reports import Report
+from cueline.daemon.ops.wording import places, runs
 from cueline.daemon.text import printable
 
 version_option = click.option("--version", type=int, help="Use this version, not the live one.")
@@ -68,6 +68,18 @@ def teach(file: Path, as_json: bool) -> None:
     emit(as_json, report, _taught)
 
 
+@click.command(epilog="Example: cueline probe checked.csv")
+@click.argument("file", type=DATA)
+@json_option
+def probe(file: Path, as_json: bool) -> None:
+    """Add the labelled samples in FILE as probes, and score all versions on them."""
+    from cueline.daemon.ops.probe import add_probes
+
+    with progress_bar() as progress:
+        report = add_probes(open_project(), file, progress)
+    emit(as_json, report, _probed)
+
+
 @click.command(epilog="Example: cueline export 12 model.keras")
 @click.argument("version", type=int)
 @click.argument("output", metavar="OUT", type=click.Path(dir_okay=False, path_type=Path))
@@ -89,14 +101,18 @@ def _taught(report: Report) -> str:
     ]
     if new := report["new_classes"]:
         lines.append(f"New classes, known in those domains: {', '.join(map(str, new))}.")
-    lines += [
-        f"On domain {place(p['domain'])}'s probes: {percent(p['before'])} % before, "
-        f"{percent(p['after'])} % now."
-        for p in report["probes"]
-    ]
-    if report["retried"]:
-        lines.append(f"{report['retried']:,} held samples are back in the backlog.")
-    return "\n".join(map(printable, lines))
+    return "\n".join(map(printable, [*lines, *views.aftermath(report)]))
+
+
+def _probed(report: Report) -> str:
+    if not report["new"]:
+        return "All of these are probes already."
+    text = (
+        f"Added {report['new']:,} probes in domains {places(report['domains'])}, and scored "
+        f"{report['scored']:,} versions on them. See `cueline metrics`."
+    )
+    gone = f"\nVersions {runs(report['unscored'])} have no weights left, and so no scores there."
+    return text + gone * bool(report["unscored"])
 
 
 def _exported(report: Report) -> str:
@@ -107,4 +123,4 @@ def _exported(report: Report) -> str:
     )
 
 
-COMMANDS = (predict, evaluate, teach, export)
+COMMANDS = (predict, evaluate, teach, probe, export)

@@ -1,21 +1,25 @@
 """Reports as tables for people."""
 
 from collections import Counter
-from typing import Any
 
-from cueline.daemon.cli.text import local, percent, place, places, span, table
 from cueline.daemon.ops.measures import ROUTINGS
-from cueline.daemon.ops.reports import Report
+from cueline.daemon.ops.reports import Report, milestones
+from cueline.daemon.ops.wording import (
+    MEASURES,
+    METRICS,
+    ROUTED,
+    figure,
+    local,
+    pairs,
+    percent,
+    place,
+    places,
+    span,
+    table,
+)
 from cueline.daemon.text import amount
 
-_MEASURES = ("P", "DG", "DA", "CF", "f_F", "f_C", "f_K")
 _READINGS = ("agreement", "confidence", "strangeness")
-_ROUTED = {
-    "context": "routed by context",
-    "cue": "routed by the cue head",
-    "newest": "newest domain model alone",
-}
-_METRICS = {"accuracy": "Accuracy", "mIoU": "mIoU"}
 _LABEL_FREE = "* Label-free readings, in %. They are not accuracy: that needs probes in the domain."
 
 
@@ -65,6 +69,8 @@ def held(holds: list[Report]) -> str:
 
 
 def history(versions: list[Report], routing: str) -> str:
+    if not versions:
+        return "No version matches."
     unprobed = any(_lacks_probes(version) for version in versions)
     readings = _READINGS if unprobed else ()
     header = (
@@ -74,7 +80,7 @@ def history(versions: list[Report], routing: str) -> str:
         "method",
         "samples",
         "verdict",
-        *_MEASURES,
+        *MEASURES,
         *(f"{r}*" for r in readings),
         "created",
         "",
@@ -87,7 +93,7 @@ def history(versions: list[Report], routing: str) -> str:
             v["method"],
             v["samples"],
             v["verdict"],
-            *(percent(v["measures"][routing][name]) for name in _MEASURES),
+            *(percent(v["measures"][routing][name]) for name in MEASURES),
             *(percent(v["label_free"].get(name)) for name in readings),
             local(v["created_at"]),
             f"domain taken from version {v['restored_from']}"
@@ -96,7 +102,7 @@ def history(versions: list[Report], routing: str) -> str:
         )
         for v in versions
     ]
-    notes = [f"Measures are in % on the probes, {_ROUTED[routing]}; - where no probes define one."]
+    notes = [f"Measures are in % on the probes, {ROUTED[routing]}; - where no probes define one."]
     return "\n".join([table(header, rows), "", *notes, *[_LABEL_FREE] * unprobed])
 
 
@@ -120,8 +126,8 @@ def show(version: Report) -> str:
         ("Created", f"{local(version['created_at'])}, in {version['seconds']:.1f} s"),
         *(("Went live", _move(move)) for move in version["went_live"]),
         ("Seed", version["seed"]),
-        *((f"Settings: {name}", _pairs(values)) for name, values in version["settings"].items()),
-        ("Libraries", _pairs(version["libraries"])),
+        *((f"Settings: {name}", pairs(values)) for name, values in version["settings"].items()),
+        ("Libraries", pairs(version["libraries"])),
     ]
     domains = [
         (
@@ -141,7 +147,7 @@ def show(version: Report) -> str:
 
 
 def metrics(report: Report, routing: str, every_version: bool) -> str:
-    versions = report["versions"] if every_version else _milestones(report["versions"])
+    versions = report["versions"] if every_version else milestones(report["versions"])
     parts = []
     if report["probed_domains"]:
         scores = [
@@ -157,11 +163,11 @@ def metrics(report: Report, routing: str, every_version: bool) -> str:
             for d in report["domains"]
         ]
         parts += [
-            f"{_METRICS[report['metric']]} (%) on each domain's probes, {_ROUTED[routing]}\n"
+            f"{METRICS[report['metric']]} (%) on each domain's probes, {ROUTED[routing]}\n"
             + table(header, scores),
             f"Domains under the live version {report['live']} (%)\n"
             + table(("domain", "frozen", "P", "DG", "DA", *(f"CF {r}" for r in ROUTINGS)), domains),
-            f"The live version (%)\n{_measures(report['measures'])}",
+            f"The live version (%)\n{_measures(report['measures'], report['means'])}",
         ]
     if unprobed := [version for version in versions if _lacks_probes(version)]:
         rows = [
@@ -170,9 +176,15 @@ def metrics(report: Report, routing: str, every_version: bool) -> str:
         ]
         header = ("version", "domain", *(f"{name}*" for name in _READINGS))
         parts.append(f"Domains without probes\n{table(header, rows)}\n{_LABEL_FREE}")
+    if costs := report["efficiencies"]:
+        header = ("efficiency", "", "live", "source", "limit", "in")
+        keys = ("efficiency", "effort", "source", "limit")
+        parts.append(
+            table(header, [(e["name"], *(figure(e[k]) for k in keys), e["unit"]) for e in costs])
+        )
     if len(versions) < len(report["versions"]):
         parts.append("Shown: the last version of each stay in a domain. --all shows every one.")
-    return "\n\n".join(parts) or "There are no probes and no increments yet."
+    return "\n\n".join(parts)
 
 
 def events(entries: list[Report]) -> str:
@@ -188,7 +200,7 @@ def evaluation(report: Report) -> str:
     ]
     rows.append(("all", report["samples"], percent(report["frozen"]), percent(report["score"])))
     lines = [
-        f"{_METRICS[report['metric']]} (%), {_ROUTED[report['routing']]}",
+        f"{METRICS[report['metric']]} (%), {ROUTED[report['routing']]}",
         table(("domain", "samples", "frozen", f"version {report['version']}"), rows),
     ]
     if "classes" in report:
@@ -203,21 +215,22 @@ def evaluation(report: Report) -> str:
     return "\n".join(lines)
 
 
-def _milestones(versions: list[Report]) -> list[Report]:
-    following = [*versions[1:], None]
-    return [
-        v
-        for v, after in zip(versions, following, strict=True)
-        if v["live"] or not after or after["domain"] != v["domain"]
+def aftermath(report: Report) -> list[str]:
+    """What a version from `teach` or `bridge` did to the probes and the holds."""
+    lines = [
+        f"On domain {place(p['domain'])}'s probes: {percent(p['before'])} % before, "
+        f"{percent(p['after'])} % now."
+        for p in report["probes"]
     ]
+    if report["retried"]:
+        lines.append(f"{report['retried']:,} held samples are back in the backlog.")
+    return lines
 
 
-def _measures(by_routing: Report) -> str:
-    rows = [
-        (routing, *(percent(values[m]) for m in _MEASURES))
-        for routing, values in by_routing.items()
-    ]
-    return table(("routing", *_MEASURES), rows)
+def _measures(*parts: Report) -> str:
+    """Each part has measures by routing."""
+    rows = [(by, *(percent(v) for part in parts for v in part[by].values())) for by in ROUTINGS]
+    return table(("routing", *(name for part in parts for name in part["context"])), rows)
 
 
 def _lacks_probes(version: Report) -> bool:
@@ -268,10 +281,8 @@ def _held_summary(holds: list[Report]) -> list[tuple[str, str]]:
         where = span(low, high, times[:1] + times[-1:])
         retried = " They are tried again as the gap fills." * any(h["retried"] for h in alike)
         rows.append(("Held", f"{count:,} samples at context {where}. {reason}{retried}"))
+    if any(hold["bridgeable"] for hold in holds):
+        rows.append(
+            ("", "If the light or the camera changed, `cueline bridge` can cross the jump.")
+        )
     return [*rows, ("", "See `cueline held list`.")] if rows else [("Held", "nothing")]
-
-
-def _pairs(values: dict[str, Any]) -> str:
-    return ", ".join(
-        f"{k} ({_pairs(v)})" if isinstance(v, dict) else f"{k} {v}" for k, v in values.items()
-    )

@@ -6,8 +6,8 @@ import numpy as np
 
 from cueline.daemon.learn.examples import Examples
 from cueline.daemon.learn.method import Lesson
-from cueline.daemon.learn.similarity import sketch
 from cueline.daemon.learn.task import Task
+from cueline.daemon.measure.similarity import sketch
 
 _AT_HOME = 0.5
 """The least weight of the source in its own domains. The stream's weight is 1."""

@@ -6,6 +6,8 @@ import numpy as np
 
 from cueline.daemon.learn.cache import InputCache
 from cueline.daemon.learn.cue import CueHead
+from cueline.daemon.learn.examples import Examples
+from cueline.daemon.learn.fronts import Fronts
 from cueline.daemon.learn.labelled import Labelled
 from cueline.daemon.learn.memory import Memory
 from cueline.daemon.learn.networks import Networks
@@ -29,11 +31,12 @@ class Bench:
         self._store = store
         self._blobs = store.blobs
         self._just_saved: str | None = None
-        self.settings = settings.learn
+        self.settings, self.bridging = settings.learn, settings.bridge
         self.window = window_size(spec, settings.learn.window)
         self.student = Student(Networks.load(store.blobs, manifest), spec)
         self.inputs = InputCache(store.ledger, spec)
-        self.look = Sight(self.student, self.inputs)
+        self.fronts = Fronts(store.blobs)
+        self.look = Sight(self.student, self.inputs, self.fronts)
         self.labelled = Labelled(store, _SOURCE_WINDOWS * self.window)
         self.cue = CueHead(self.student, spec, store, self.inputs, self.window)
 
@@ -52,6 +55,13 @@ class Bench:
             memory=self.trimmed(memory).save(self._blobs),
             state=state,
             borrowed=False,
+        )
+
+    def anchor(self, domain: Domain) -> Examples:
+        """Its labelled samples, as its model takes them. No front stage changes the source's."""
+        examples = self.labelled.load(domain.labelled)[1]
+        return replace(
+            examples, x=self.fronts(domain.front if domain.labelled else None, examples.x)
         )
 
     def trimmed(self, memory: Memory) -> Memory:

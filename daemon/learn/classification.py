@@ -11,7 +11,7 @@ from cueline.daemon.learn.memory import Memory
 from cueline.daemon.learn.noise import Noise, blend
 from cueline.daemon.learn.restyle import restyled
 from cueline.daemon.learn.seen import Seen
-from cueline.daemon.learn.similarity import nearest, sketch, unit
+from cueline.daemon.measure.similarity import nearest, sketch, unit
 from cueline.daemon.settings import CossSettings
 
 _SMOOTHING = 0.05

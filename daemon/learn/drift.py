@@ -7,7 +7,7 @@ been trained on.
 import numpy as np
 
 from cueline.daemon.learn.seen import Seen
-from cueline.daemon.learn.similarity import sketch
+from cueline.daemon.measure.similarity import sketch
 
 _COMPONENTS = 24
 _MOST_DIMENSIONS = 768

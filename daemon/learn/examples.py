@@ -33,3 +33,9 @@ class Examples(Columns):
 
     def weighing(self, total: float) -> Self:
         return self.of(self.x, self.labels, self.weights * total / self.weights.sum(), self.omits)
+
+    def drawn(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Shuffled rows, in which each comes up as often as its weight says, to within one."""
+        edges = np.cumsum(self.weights, dtype=float)
+        points = (np.arange(count) + rng.random()) * (edges[-1] / count)
+        return rng.permutation(np.minimum(np.searchsorted(edges, points), len(edges) - 1))

@@ -22,14 +22,14 @@ _TOLERANCE = 1e-3
 
 def export_graphs(networks: Networks) -> dict[str, bytes]:
     return {
-        "trunk": _graph(networks.trunk),
+        "trunk": export_graph(networks.trunk),
         "model": export_model(networks),
-        "cue": _graph(networks.cue),
+        "cue": export_graph(networks.cue),
     }
 
 
 def export_model(networks: Networks) -> bytes:
-    return _graph(chain(networks.encoder, networks.head, keras.layers.Softmax()))
+    return export_graph(chain(networks.encoder, networks.head, keras.layers.Softmax()))
 
 
 def to_onnx(model: keras.Model, signature: list, scratch: str) -> onnx.ModelProto:
@@ -73,7 +73,7 @@ class _WeightsAsInputs(keras.Model):
             return self.network(x, training=False)
 
 
-def _graph(network: keras.Model) -> bytes:
+def export_graph(network: keras.Model) -> bytes:
     """ONNX, if that converts, loads and gives the network's answers. Else a SavedModel."""
     weights = network.get_weights()
     shapes = {"x": network.input_shape} | {weight_name(i): w.shape for i, w in enumerate(weights)}

@@ -19,6 +19,7 @@ from cueline.daemon.learn.reference import lacks_reference, with_reference
 from cueline.daemon.learn.screen import Landmarks
 from cueline.daemon.learn.seen import Seen
 from cueline.daemon.learn.triage import Usable, grounded, has_drifted, triage
+from cueline.daemon.measure.garbage import find_garbage
 from cueline.daemon.settings import Settings
 from cueline.daemon.stream import plan as planning
 from cueline.daemon.stream.outcomes import Candidate, Outcome, Recent, SetAside, Steady
@@ -56,7 +57,7 @@ class Learner:
         outcome = self._attempt(frontier, plan, recent, planning.leeway(frontier, plan, holds), rng)
         if isinstance(outcome, SetAside) and outcome.kind is HoldKind.UNLIKE:
             count = int(np.cumprod(outcome.rows).sum())
-            if count >= _LEAST_PROOF and not plan.crosses_a_hole(self._spec):
+            if count >= _LEAST_PROOF and not plan.approach.crosses_a_hole(self._spec):
                 return self._return_to_known(frontier, plan.first(count), rng) or outcome
         return outcome
 
@@ -65,8 +66,8 @@ class Learner:
     ) -> Steady | Candidate | None:
         """A jump may lead back to what another domain knows, as when a lens is cleaned."""
         cued = self._bench.cue.likeliest(frontier, self._bench.inputs[plan.window.id])
-        others = {d.model: d for d in (frontier.domains[cued], *frontier.sources[:1])}
-        others.pop(plan.approach.start.model, None)
+        others = {d.answerer: d for d in (frontier.domains[cued], *frontier.sources[:1])}
+        others.pop(plan.approach.start.answerer, None)
         for other in others.values():
             detour = replace(plan, approach=replace(plan.approach, start=other))
             nothing = Recent(plan.span[:0], under_way=False)
@@ -86,7 +87,7 @@ class Learner:
         start, checks = plan.approach.start, self._settings.gate
         memory = self._bench.load(start)
         groups = (memory.id, recent.steady.id, plan.window.id)
-        replay, steady, window = self._bench.look(start.model, *groups)
+        replay, steady, window = self._bench.look(start, *groups)
 
         usable: SetAside | Usable = Usable(len(window))
         released = plan.window.released
@@ -95,7 +96,11 @@ class Learner:
             whole = beside.submit(_tested, pool, entries.id, replay)
             if checks.enabled:
                 landmarks = self._landmarks(start, replay, rng)
-                usable = triage(window, released, replay, landmarks, checks.tolerance, leeway)
+                raw = (self._bench.inputs[ids] for ids in (plan.window.id, memory.id))
+                garbage = find_garbage(*(raw if start.front else (window.x, replay.x)))
+                usable = triage(
+                    window, garbage, released, replay, landmarks, checks.tolerance, leeway
+                )
         if isinstance(usable, SetAside):
             return usable
         plan, entries = plan.first(usable.count), entries[: len(steady) + usable.count]
@@ -110,7 +115,7 @@ class Learner:
             window=window,
             replay=replay,
             memory=memory,
-            source=lambda: self._bench.labelled.load(start.labelled)[1],
+            source=lambda: self._bench.anchor(start),
             state=start.state,
             rng=rng,
         )
@@ -148,7 +153,7 @@ class Learner:
             beside.submit(self._preview, manifest, plan.domain)
             # The window, and as much of the replay as the next increment will look at anyway.
             judged = np.isin(memory.id, np.append(bench.trimmed(memory).id, ids))
-            (candidate,) = bench.look(domain.model, memory.id[judged])
+            (candidate,) = bench.look(domain, memory.id[judged])
         return manifest, gate.compare(parent[judged], candidate, len(candidate) - len(ids))
 
     def _refitting(

@@ -30,6 +30,11 @@ class Memory(Columns):
         return cls(ids, kinds, np.full(len(ids), domain), np.ones(len(ids), bool))
 
     @classmethod
+    def none(cls) -> Self:
+        nothing = np.zeros(0, np.int64)
+        return cls.labelled(nothing, nothing, 0.0)
+
+    @classmethod
     def load(cls, store: Store, key: str) -> Self:
         """Less any samples that `gc` has taken, which only a rollback can come upon."""
         memory = cls(**store.blobs.get_arrays(key))

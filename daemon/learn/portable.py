@@ -8,11 +8,12 @@ import numpy as np
 from keras import KerasTensor, ops
 
 from cueline.daemon.learn.export import quietly, to_onnx
+from cueline.daemon.learn.fronts import Fronts
 from cueline.daemon.learn.networks import Networks, stack
 from cueline.daemon.stream.axis import Axis
 from cueline.store.blobs import Blobs
 from cueline.store.errors import CuelineError
-from cueline.store.manifest import CANDIDATES, LEAST_WEIGHT, SURENESS, Manifest
+from cueline.store.manifest import CANDIDATES, LEAST_WEIGHT, SURENESS, Front, Manifest
 
 
 def routed_model(blobs: Blobs, manifest: Manifest, by_context: bool = False) -> keras.Model:
@@ -26,13 +27,17 @@ def routed_model(blobs: Blobs, manifest: Manifest, by_context: bool = False) -> 
     else:
         networks.cue.set_weights(blobs.get_weights(manifest.cue.weights))
         centres, weights = _by_cue(networks.cue(features), manifest)
-    models = [manifest.domains[centre].model for centre in centres]
+    models = [manifest.domains[centre].answerer for centre in centres]
     answers = []
+    behind: dict[Front | None, KerasTensor] = {None: features}
+    for number, front in enumerate(dict.fromkeys(model.front for model in models if model.front)):
+        stage = stack(f"front_{number}", manifest.spec.shape, [Fronts(blobs).load(front)])
+        behind[front] = networks.trunk(stage(inputs[0]))
     for number, model in enumerate(dict.fromkeys(models)):
         own = networks.with_own_model()
-        own.load_model(blobs.get_weights(model))
+        own.load_model(blobs.get_weights(model.model))
         parts = [own.encoder, own.head, keras.layers.Softmax()]
-        answer = stack(f"model_{number}", features.shape[1:], parts)(features)
+        answer = stack(f"model_{number}", features.shape[1:], parts)(behind[model.front])
         columns = [column for column, other in enumerate(models) if other == model]
         weight = ops.sum(ops.take(weights, columns, axis=1), axis=1)
         weight = ops.reshape(weight, (-1, *[1] * len(manifest.spec.output_shape)))

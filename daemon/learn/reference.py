@@ -36,7 +36,7 @@ def with_reference(
     place = bench.save(place, memory, place.state)
     if frontier.spec.source_size or lesson.memory.is_source.any():
         return frontier.with_domains(place)  # True labels anchor it better than the model's would.
-    (kept,) = bench.look(place.model, memory.id)
+    (kept,) = bench.look(place, memory.id)
     labels = kept.labels.astype(np.uint8) if kept.labels.ndim > 1 else kept.labels
     place = replace(place, labelled=bench.labelled.save((memory.id, Examples.of(kept.x, labels))))
     # Version 1's own domain shares the reference, or it would take any jump for another.

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from cueline.daemon.learn.examples import Examples
-from cueline.daemon.learn.similarity import thumbnails, unit
+from cueline.daemon.measure.similarity import thumbnails, unit
 
 _LEVELS = (0.15, 0.5, 0.85)
 """Light is measured by these quantiles, which a few lamps do not sway."""

@@ -11,8 +11,10 @@ from typing import Self
 import numpy as np
 
 from cueline.daemon.learn.seen import Seen
-from cueline.daemon.learn.similarity import pattern, sketch, unit
+from cueline.daemon.measure.similarity import pattern, sketch, unit
 
+CLEAR = 0.35
+"""Ambiguity that is harmless in small steps. Where classes are tight, a leap may not use it up."""
 _FAR = 4
 _MOST_SITES = 4_000
 _EVIDENCE = 3
@@ -113,7 +115,9 @@ def _two_nearest(
     """By view, each sample's distance to its two nearest classes. All rows have unit length."""
 
     def likeness(label: int) -> list[np.ndarray]:
-        products = (view[labels == label] @ ours.T for view, ours in zip(known, samples, strict=True))
+        products = (
+            view[labels == label] @ ours.T for view, ours in zip(known, samples, strict=True)
+        )
         return [total.max(0) / count for count, total in enumerate(accumulate(products), 1)]
 
     with ThreadPoolExecutor(2) as both:

@@ -3,26 +3,30 @@
 import numpy as np
 
 from cueline.daemon.learn.cache import InputCache
+from cueline.daemon.learn.fronts import Fronts
 from cueline.daemon.learn.seen import Seen
 from cueline.daemon.learn.student import Student
+from cueline.store.manifest import Answerer, Domain
 
 
 class Sight:
-    def __init__(self, student: Student, inputs: InputCache) -> None:
+    def __init__(self, student: Student, inputs: InputCache, fronts: Fronts) -> None:
+        self._fronts = fronts
         self._student = student
         self._inputs = inputs
-        self._last: tuple[str, np.ndarray, Seen] | None = None
+        self._last: tuple[Answerer, np.ndarray, Seen] | None = None
 
-    def __call__(self, model: str, *groups: np.ndarray) -> list[Seen]:
-        """A view of each group of ids. `model` is the key of the weights that are loaded."""
-        ids = np.concatenate(groups)
+    def __call__(self, domain: Domain, *groups: np.ndarray) -> list[Seen]:
+        """A view of each group of ids, after any front stage. The domain's model must be loaded."""
+        model, ids = domain.answerer, np.concatenate(groups)
         wanted = np.unique(ids)
         parts = []
         if self._last and self._last[0] == model:
             kept = np.isin(self._last[1], wanted)
             parts.append((self._last[1][kept], self._last[2][kept]))
             wanted = np.setdiff1d(wanted, self._last[1], assume_unique=True)
-        parts.append((wanted, self._student.observe(self._inputs[wanted])))
+        x = self._fronts(domain.front, self._inputs[wanted])
+        parts.append((wanted, self._student.observe(x)))
         known, seen = (
             np.concatenate([part[0] for part in parts]),
             Seen.join(*(part[1] for part in parts)),

@@ -103,7 +103,7 @@ def _domains(
 ) -> Iterator[tuple[float, float, float, Memory]]:
     """Each source domain's centre, reach, and memory of the samples in or nearest to it."""
     if source is None:
-        yield 0.0, 0.0, 0.0, Memory.labelled(ids, ids, 0.0)
+        yield 0.0, 0.0, 0.0, Memory.none()
         return
     assert source.context is not None and source.y is not None
     axis, task, kept = Axis.of(spec), task_of(spec), len(ids)

@@ -60,12 +60,13 @@ class Teacher:
     def _train(self, place: Domain, taught: Examples, ids: np.ndarray) -> Domain:
         bench, student, rng = self._bench, self._bench.student, self._rng
         memory, order = bench.load(place), rng.permutation(len(taught))
-        taught, ids, some = taught[order], ids[order], taught.x[order[: bench.window]]
+        taught, ids = replace(taught, x=bench.fronts(place.front, taught.x))[order], ids[order]
+        some = taught.x[: bench.window]
         kinds = student.task.kind(taught.labels)
-        old_ids, anchor = bench.labelled.load(place.labelled)
+        old_ids, anchor = bench.labelled.load(place.labelled)[0], bench.anchor(place)
         if not len(memory) and not len(anchor):
             self._require_every_class(place, taught)
-        examples = taught.join(*self._rehearsal(memory, anchor, kinds))
+        examples = taught.join(*self._rehearsal(place, memory, anchor, kinds))
         pace = self._manifest.pace or bench.bearable_pace(student.observe(some), rng)
         self._manifest = replace(self._manifest, pace=pace)
         wake(student.networks.head, np.unique(taught.labels).tolist())
@@ -96,14 +97,16 @@ class Teacher:
                 "some of each class to the file, or first let the model see its stream."
             )
 
-    def _rehearsal(self, memory: Memory, anchor: Examples, taught: np.ndarray) -> list[Examples]:
+    def _rehearsal(
+        self, place: Domain, memory: Memory, anchor: Examples, taught: np.ndarray
+    ) -> list[Examples]:
         """What the model knew, weighted so that a class without new labels keeps its share."""
         bench, task = self._bench, self._bench.student.task
         if task.least_anchor and len(anchor):
             return [anchor]
         if not len(memory):
             return []
-        replay = bench.student.observe(bench.inputs[memory.id])
+        replay = bench.student.observe(bench.fronts(place.front, bench.inputs[memory.id]))
         old = task.pseudo_label(replay, memory, bench.settings.coss)
         kinds = task.kind(old.labels)
         say = np.where(np.isin(kinds, taught), _REHEARSED, 1) / len(np.unique(taught))

@@ -63,21 +63,14 @@ class Trainer:
     ) -> None:
         noise = Noise(examples.x)
         self._stepper.reset(rng)
-        for rows, rate in zip(self._draw(examples, steps, rng), rates(steps, peak), strict=True):
+        batches = examples.drawn(steps * self.batch, rng).reshape(steps, self.batch)
+        for rows, rate in zip(batches, rates(steps, peak), strict=True):
             batch = examples[rows]
             x, y = batch.x, self._task.targets(batch)
             if noisy:
                 x, y = self._task.noisy(x, y, noise, rng)
             self._stepper.step(x, y, rate)
             advance()
-
-    def _draw(self, examples: Examples, steps: int, rng: np.random.Generator) -> np.ndarray:
-        """Systematic sampling: each example comes up as often as its weight says, to within one."""
-        count = steps * self.batch
-        edges = np.cumsum(examples.weights, dtype=float)
-        points = (np.arange(count) + rng.random()) * (edges[-1] / count)
-        rows = np.minimum(np.searchsorted(edges, points), len(edges) - 1)
-        return rng.permutation(rows).reshape(steps, self.batch)
 
 
 def batch_size(spec: Spec) -> int:
@@ -101,6 +94,5 @@ def infer(model: keras.Model, x: np.ndarray) -> np.ndarray:
 def _predict(model: keras.Model, x: np.ndarray, size: int) -> np.ndarray:
     if keras.backend.backend() != "jax":
         return model.predict_on_batch(x)
-    return model.predict_on_batch(np.resize(x, (size, *x.shape[1:])))[
-        : len(x)
-    ]  # It compiles for each shape.
+    padded = np.resize(x, (size, *x.shape[1:]))  # JAX compiles for each shape.
+    return model.predict_on_batch(padded)[: len(x)]

@@ -5,14 +5,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from cueline.daemon.learn import drift, screen
-from cueline.daemon.learn.garbage import find_garbage
 from cueline.daemon.learn.seen import Seen
 from cueline.daemon.stream.outcomes import SetAside
 from cueline.store.records import HoldKind
 
 _SOME_DRIFT = 1.0
-_CLEAR = 0.35
-"""Ambiguity that is harmless in small steps. Where classes are tight, a leap may not use it up."""
 _UNLIKE = "They are too unlike any adapted domain for the model's own labels to be trusted."
 _NO_GROUND = "They have drifted, but no gap parts the classes, so only labels could do better."
 _FAR_OUT = "They lie far outside the range of every sample learnt from nearby."
@@ -30,6 +27,7 @@ class Usable:
 
 def triage(
     window: Seen,
+    garbage: dict[str, np.ndarray],
     released: np.ndarray,
     replay: Seen,
     landmarks: screen.Landmarks,
@@ -37,15 +35,12 @@ def triage(
     leeway: float,
 ) -> SetAside | Usable:
     """`landmarks` come from the replay, or from SDM's stand-in for it."""
-    findings = [
-        SetAside(mask, HoldKind.GARBAGE, reason)
-        for reason, mask in find_garbage(window.x, replay.x).items()
-    ]
+    findings = [SetAside(mask, HoldKind.GARBAGE, reason) for reason, mask in garbage.items()]
     findings.append(SetAside(screen.far_out(window.x, replay.x), HoldKind.UNLIKE, _FAR_OUT))
     if held := _first_unreleased(findings, released):
         return held
 
-    strange = screen.strangeness(window, landmarks, _CLEAR * leeway**2)
+    strange = screen.strangeness(window, landmarks, screen.CLEAR * leeway**2)
     count, familiar = screen.verdict(strange, tolerance * leeway, drift.copies(window))
     # A few odd samples that show no drift are only odd.
     if not familiar and drift.drift_score(window[:count], replay) > _SOME_DRIFT:

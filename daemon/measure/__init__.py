@@ -1,1 +1,1 @@
-"""The thesis's measures, as pure functions of scores."""
+"""What can be measured of scores and samples, as pure functions."""

@@ -28,6 +28,11 @@ def forgetting(in_domain: np.ndarray, current: np.ndarray) -> np.ndarray:
     return in_domain - current
 
 
+def mean_performance(current: np.ndarray) -> np.ndarray:
+    """mP (4.6): the mean score over all domains."""
+    return mean(current)
+
+
 def fray(in_domain: np.ndarray, current: np.ndarray, earlier: np.ndarray) -> np.ndarray:
     """f_F (4.7): the mean forgetting over the domains before the one just reached."""
     return mean(forgetting(in_domain, current), earlier)
@@ -39,5 +44,5 @@ def continuity(current: np.ndarray, reached: np.ndarray) -> np.ndarray:
 
 
 def built_knowledge(current: np.ndarray) -> np.ndarray:
-    """f_K (4.9): the mean score over all domains, reached or not."""
-    return mean(current)
+    """f_K (4.9): the mean score over all domains, reached or not; and so the same as mP."""
+    return mean_performance(current)

@@ -1,17 +1,15 @@
 """Writing predictions to a file."""
 
-import csv
 import zipfile
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
+from cueline.daemon.ops.spreadsheets import write_rows
 from cueline.daemon.stream.read.rules import Reading
-from cueline.daemon.text import printable
 from cueline.store.errors import CuelineError
 from cueline.store.manifest import Spec
-
-_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def check_output(output: Path, file: Path) -> None:
@@ -55,14 +53,4 @@ def _write_csv(output: Path, columns: dict[str, np.ndarray], reading: Reading, s
     # Excel takes a file without a byte-order mark for its own region's encoding.
     plain = all(str(text).isascii() for text in (*spec.classes, *places))
     with output.open("w", encoding="utf-8" if plain else "utf-8-sig", newline="") as stream:
-        writer = csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC)
-        writer.writerow(map(_inert, table))
-        writer.writerows(map(_inert, row) for row in zip(*table.values(), strict=True))
-
-
-def _inert(value: object) -> object:
-    """A spreadsheet would run a file name or label that starts as a formula does."""
-    if not isinstance(value, str):
-        return value
-    text = printable(value)
-    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+        write_rows(stream, chain([list(table)], zip(*table.values(), strict=True)))

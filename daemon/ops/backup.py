@@ -13,7 +13,7 @@ from cueline.daemon import config
 from cueline.daemon.ops.project import Project, operator
 from cueline.daemon.ops.upgrade import upgrade
 from cueline.daemon.progress import Progress, silent
-from cueline.daemon.settings import StoreSettings
+from cueline.daemon.settings import StoreSettings, WebhookSettings
 from cueline.store.copying import continues, copy_blobs, copy_rows
 from cueline.store.errors import CuelineError, DamagedError, NotFoundError
 from cueline.store.roots import Roots
@@ -40,7 +40,8 @@ def backup(
         result["versions"] = copy.versions.count()
         copy.db.engine.dispose()
         # No URL goes along, as it may hold a password.
-        portable = project.settings.model_copy(update={"store": StoreSettings()})
+        local = {"store": StoreSettings(), "webhook": WebhookSettings()}
+        portable = project.settings.model_copy(update=local)
         (folder / "config.yaml").write_text(config.render(portable), encoding="utf-8")
         _replace_database(Path(scratch) / "cueline.db", folder / _DATABASE)
     for item in list(copy.blobs.items()):

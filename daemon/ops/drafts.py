@@ -1,4 +1,4 @@
-"""Completing a version before it is recorded: its probe scores and its provenance."""
+"""Completing a version before it is recorded: its probe scores, timings and provenance."""
 
 import platform
 import sys
@@ -7,11 +7,13 @@ from dataclasses import replace
 from functools import cache
 from importlib import metadata
 
-from cueline.daemon.ops.probes import Probes
+from cueline.daemon.graphs import Graph
 from cueline.daemon.ops.project import Project
+from cueline.daemon.ops.scoring import Probes, stored_probes
 from cueline.daemon.stream.plan import window_size
+from cueline.store.blobs import Blobs
 from cueline.store.manifest import Manifest
-from cueline.store.records import Account, Draft
+from cueline.store.records import BRIDGES, Account, Draft, Scores, State
 
 _LIBRARIES = ("cueline", "keras", "numpy", "onnxruntime")
 _BACKENDS = ("tensorflow", "jax", "torch")
@@ -21,14 +23,21 @@ version = cache(metadata.version)
 class Drafter:
     def __init__(self, project: Project) -> None:
         self._settings = project.settings
-        self.probes = Probes(project.store)
+        self._store = project.store
+        self._probes = Probes(self._store, None)
+
+    def scores(self, manifest: Manifest, newest: float | None) -> Scores:
+        if self._probes.count != self._store.ledger.count(State.PROBE):
+            self._probes = Probes(self._store, stored_probes(self._store))
+        return self._probes.scores(manifest, newest)
 
     def draft(self, manifest: Manifest, account: Account, began: float) -> Draft:
         """`began` is the monotonic time at which work on the version started."""
         learn = self._settings.learn
-        settings = self._settings.model_dump(mode="json", include={"learn", "gate"})
+        sections = {"learn", "gate", *["bridge"] * (account.method in BRIDGES)}
+        settings = self._settings.model_dump(mode="json", include=sections)
         settings["learn"]["window"] = window_size(manifest.spec, learn.window)
-        scores = self.probes.scores(manifest, account.domain)
+        scores = self.scores(manifest, account.domain)
         account = replace(
             account,
             settings=settings,
@@ -36,7 +45,20 @@ class Drafter:
             libraries=_library_versions(),
             seconds=time.monotonic() - began,
         )
-        return Draft(manifest, account, scores)
+        return Draft(_timed(self._store.blobs, manifest), account, scores, self._probes.count)
+
+
+def _timed(blobs: Blobs, manifest: Manifest) -> Manifest:
+    """With a timing for each graph. Its weights make no difference, so it is timed only once."""
+    graphs, domains = manifest.graphs, manifest.domains.values()
+    weights = {graphs["trunk"]: manifest.trunk, graphs["model"]: manifest.sources[0].model}
+    weights |= {domain.front.graph: domain.front.weights for domain in domains if domain.front}
+    timings = {
+        graph: manifest.timings.get(graph)
+        or Graph(blobs.get(graph), blobs.get_weights(weights[graph]), threads=1).best_seconds()
+        for graph in weights
+    }
+    return replace(manifest, timings=timings)
 
 
 def _library_versions() -> dict[str, str]:

@@ -8,9 +8,9 @@ import numpy as np
 from cueline.daemon.measure.scores import Ranking, Tally
 from cueline.daemon.measure.thesis import mean
 from cueline.daemon.ops.measures import plain
-from cueline.daemon.ops.predict import chosen, predictions
-from cueline.daemon.ops.probes import count, new_tally
+from cueline.daemon.ops.predict import predictions
 from cueline.daemon.ops.project import Project
+from cueline.daemon.ops.scoring import count, new_tally
 from cueline.daemon.progress import Progress, silent
 from cueline.daemon.stream import files, labels
 from cueline.daemon.stream.read.problems import naming
@@ -27,7 +27,7 @@ def evaluate(
     progress: Progress = silent,
 ) -> dict[str, Any]:
     """The version's score, beside that of the frozen version 1."""
-    version = chosen(project, version)
+    version = project.version(version)
     spec = _widest(project, version)
     with naming(file.absolute().name):
         samples = labels.encode(files.read_labelled(file, spec, project.settings.data), spec)

@@ -15,7 +15,7 @@ def release(project: Project, ids: Collection[int] = ()) -> int:
         unscreened = (HoldKind.ROLLBACK, HoldKind.DAMAGED)
         count = sum(
             store.holds.requeue(hold.id, overrule=hold.kind not in unscreened)
-            for hold in _chosen(project, ids)
+            for hold in chosen(project, ids)
         )
         if count:
             store.events.add("released", f"{operator()} released {count:,} held samples.")
@@ -26,20 +26,21 @@ def discard(project: Project, ids: Collection[int] = ()) -> int:
     """Never learn from the given holds, or from any. Returns how many samples that was."""
     store = project.store
     with store.transaction():
-        if count := sum(store.holds.discard(hold.id) for hold in _chosen(project, ids)):
+        if count := sum(store.holds.discard(hold.id) for hold in chosen(project, ids)):
             store.events.add("discarded", f"{operator()} discarded {count:,} held samples.")
     return count
 
 
-def set_paused(project: Project, paused: bool) -> None:
+def set_paused(project: Project, paused: bool, reason: str = "", by: str | None = None) -> None:
     store, verb = project.store, "paused" if paused else "resumed"
     with store.transaction():
         if store.control.get().paused != paused:
             store.control.set_paused(paused)
-            store.events.add(verb, f"{operator()} {verb} adaptation.")
+            what = f"{by or operator()} {verb} adaptation"
+            store.events.add(verb, f"{what}: {reason}" if reason else f"{what}.")
 
 
-def _chosen(project: Project, ids: Collection[int]) -> list[Hold]:
+def chosen(project: Project, ids: Collection[int]) -> list[Hold]:
     holds = {hold.id: hold for hold in project.store.holds.all()}
     if missing := sorted(set(ids) - holds.keys()):
         raise NotFoundError(f"There is no hold {missing[0]}. `cueline held list` shows them.")

@@ -2,11 +2,12 @@
 
 import time
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cueline.daemon.ops import bridge
 from cueline.daemon.ops.drafts import Drafter
 from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.upkeep import Upkeep
@@ -18,7 +19,7 @@ from cueline.daemon.stream.outcomes import Candidate, Recent, SetAside, Steady
 from cueline.daemon.stream.plan import Plan
 from cueline.store.errors import ConflictError, DamagedError
 from cueline.store.manifest import Manifest
-from cueline.store.records import Account, Draft, Entries, HoldKind, Live, State
+from cueline.store.records import BRIDGES, Account, Draft, Entries, HoldKind, Live, State
 
 if TYPE_CHECKING:
     from cueline.daemon.learn.learner import Learner
@@ -74,7 +75,7 @@ class Increments:
         backlog = sum(queue.count for queue in queues)
         waited = max(time.time() - store.ledger.queued_since(), 0)
         if not planning.is_due(backlog, self._window, waited, max_wait):
-            return False
+            return self._project.settings.bridge.auto and self._bridge(turn, max_wait)
         in_hand = store.versions.get(live.version).domain
         queue = planning.next_queue(turn.frontier, queues, in_hand)
         if len(queued := store.ledger.entries(State.QUEUED, queue.domain)):
@@ -82,12 +83,24 @@ class Increments:
                 plan = planning.plan(turn.frontier, queue, queued, self._window, backlog)
                 self._attempt(turn, plan, in_hand)
             except ConflictError as error:
-                store.events.add(
-                    "dropped", f"Dropped an increment. {error}".removesuffix(" Try again.")
-                )
+                self._note_dropped(error)
             except DamagedError as error:
                 self._hold_damaged(error, queue.domain)
         return True
+
+    def _bridge(self, turn: _Turn, max_wait: float) -> bool:
+        if not (holds := bridge.due(self._project, turn.frontier, max_wait)):
+            return False
+        try:
+            renew = partial(self._store.control.renew, self._token)
+            bridge.cross(self._project, holds, None, "daemon", renew)
+        except ConflictError as error:
+            self._note_dropped(error)
+        return True
+
+    def _note_dropped(self, error: ConflictError) -> None:
+        message = f"Dropped an increment. {error}".removesuffix(" Try again.")
+        self._store.events.add("dropped", message)
 
     def _has_room(self) -> bool:
         if lacking := lacks_room(self._store, self._project.settings.retention):
@@ -126,9 +139,12 @@ class Increments:
     def _recent(self, turn: _Turn, plan: Plan, in_hand: float | None) -> Recent:
         pooled = max(self._window, _POOLED)
         steady = self._store.ledger.last_steady(turn.live.version, _LULL * pooled)
-        adapted = self._store.versions.get(turn.live.version).method not in ("reference", "teach")
-        latest = turn.frontier.domains[in_hand].model if adapted and in_hand is not None else None
-        under_way = plan.approach.start.model == latest and len(steady) < _LULL * pooled
+        method = self._store.versions.get(turn.live.version).method
+        adapted = method not in ("reference", "teach", *BRIDGES)
+        latest = (
+            turn.frontier.domains[in_hand].answerer if adapted and in_hand is not None else None
+        )
+        under_way = plan.approach.start.answerer == latest and len(steady) < _LULL * pooled
         return Recent(planning.nearby(turn.frontier, plan, steady[-pooled:]), under_way)
 
     def _record(self, turn: _Turn, plan: Plan, draft: Draft, learnt: Entries) -> None:
@@ -153,7 +169,7 @@ class Increments:
         served = store.versions.manifest(turn.live.version).domains
         centres = np.array(list(served))
         answering = served[centres[self._project.axis.nearest(plan.span.context, centres)[0]]]
-        if steady.proven and answering.model != place.model:
+        if steady.proven and answering.answerer != place.answerer:
             account = _account("steady", plan, steady.readings, [])
             draft = self._drafter.draft(turn.frontier.with_domains(place), account, turn.began)
             self._record(turn, plan, draft, plan.window)
@@ -186,7 +202,7 @@ class Increments:
         if turn.live.action != "increment" and turn.live != self._overruled:
             self._overruled, self._current_learner = turn.live, None
         if self._current_learner is None:
-            settings, score = self._project.settings, self._drafter.probes.scores
+            settings, score = self._project.settings, self._drafter.scores
             self._current_learner = Learner(self._store, turn.frontier, settings, score)
         return self._current_learner
 

@@ -32,9 +32,26 @@ class Measures:
         # P_i: each domain's score at the end of adaptation's first stay there.
         self._in_domain = np.where(first < 0, np.nan, np.take_along_axis(self._current, first, 0))
 
-    def scores(self, version: int) -> dict[str, list[float]]:
+    def scores(self, version: int) -> dict[str, list[float | None]]:
         """The version's score on each of `domains`, by routing."""
-        return dict(zip(ROUTINGS, self._current[self._rows[version]].tolist(), strict=True))
+        return dict(zip(ROUTINGS, _listed(self._current[self._rows[version]]), strict=True))
+
+    def means(self, version: int) -> dict[str, Values]:
+        """By routing, over the domains that define each."""
+        row = self._rows[version]
+        return {
+            routing: plain(
+                mP=thesis.mean_performance(current),
+                mDG=thesis.mean(self._gaps, ~self._is_source),
+                mDA=thesis.mean(
+                    thesis.domain_adaptation(in_domain, self._frozen), ~self._is_source
+                ),
+                mCF=thesis.mean(thesis.forgetting(in_domain, current)),
+            )
+            for routing, current, in_domain in zip(
+                ROUTINGS, self._current[row], self._in_domain[row], strict=True
+            )
+        }
 
     def of_versions(self) -> dict[int, dict[str, Values]]:
         """By routing. P, DG and DA concern the version's own domain, CF the source's."""
@@ -50,9 +67,7 @@ class Measures:
             "f_K": thesis.built_knowledge(current),
         }
         values = np.stack(list(table.values()), -1).reshape(-1, len(table))
-        cells = values.astype(object)
-        cells[np.isnan(values)] = None
-        rows = (dict(zip(table, row, strict=True)) for row in cells.tolist())
+        rows = (dict(zip(table, row, strict=True)) for row in _listed(values))
         return {number: {routing: next(rows) for routing in ROUTINGS} for number in self._rows}
 
     def of_domains(self, version: int) -> list[dict[str, Any]]:
@@ -88,6 +103,18 @@ class Measures:
             if column != _NOWHERE and (column == staying[parent] or rows[row, column] == _NOWHERE):
                 rows[row, column], staying[row] = row, column
         return rows
+
+
+def probe_changes(store: Store, parent: int, version: int, domains: list[float]) -> list[dict]:
+    """Before and after, in those of the domains that have probes."""
+    before, after = (store.versions.scores(v).get("context", {}) for v in (parent, version))
+    return [{"domain": d, "before": before[d], "after": after[d]} for d in domains if d in before]
+
+
+def _listed(values: np.ndarray) -> list:
+    cells = values.astype(object)
+    cells[np.isnan(values)] = None
+    return cells.tolist()
 
 
 def plain(**values: float | np.ndarray) -> Values:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from cueline.daemon.ops import answers
-from cueline.daemon.ops.probes import strides
 from cueline.daemon.ops.project import Project
+from cueline.daemon.ops.scoring import strides
 from cueline.daemon.progress import Progress, silent
 from cueline.daemon.serve.router import Prediction, Router
 from cueline.daemon.serve.runtime import Runtime
@@ -27,16 +27,12 @@ def predict_file(
     answers.check_output(output, file)
     reading = files.read_named(file, project.spec, project.settings.data, cue_only)
     samples = reading.samples
-    version = chosen(project, version)
+    version = project.version(version)
     parts = predictions(project, samples, version, cue_only, progress)
     prediction = Prediction.join(*(part for _, part in parts))
     columns = vars(prediction) | {"version": np.full(len(samples), version)}
     answers.write(output, columns, reading, project.store.versions.manifest(version).spec)
     return {"version": version, "samples": len(samples), "output": str(output)}
-
-
-def chosen(project: Project, version: int | None) -> int:
-    return project.store.versions.live().version if version is None else version
 
 
 def predictions(

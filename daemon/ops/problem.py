@@ -36,13 +36,21 @@ class Problem:
     """By the name of their file."""
 
     def with_probes(self, path: Path, settings: Settings) -> "Problem":
-        with naming(path.absolute().name):
-            probes = labels.encode(files.read_labelled(path, self.spec, settings.data), self.spec)
-        if probes.context is None:
-            if self.source and np.any(self.source.context):
-                raise BadInputError(f"{path.name}: probes need a context, as the source has one.")
-            probes = replace(probes, context=np.zeros(len(probes)))
+        placed = bool(self.source and np.any(self.source.context))
+        probes = read_probes(path, self.spec, settings, placed)
         return replace(self, probes=self.probes | {f"probes {path.name}": probes})
+
+
+def read_probes(path: Path, spec: Spec, settings: Settings, need_context: bool) -> Samples:
+    with naming(path.absolute().name):
+        probes = labels.encode(files.read_labelled(path, spec, settings.data), spec)
+    if probes.context is not None:
+        return probes
+    if need_context:
+        raise BadInputError(
+            f"{path.name}: probes need a context, to tell which domain they measure."
+        )
+    return replace(probes, context=np.zeros(len(probes)))
 
 
 def from_source(path: Path, model: "Original | None", settings: Settings, ask: AskWidth) -> Problem:

@@ -8,6 +8,7 @@ import tempfile
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from operator import index
 from pathlib import Path
 from typing import Self
 
@@ -76,6 +77,10 @@ class Project:
     @property
     def inbox(self) -> Path:
         return self.path(self.settings.stream.inbox)
+
+    def version(self, chosen: int | None) -> int:
+        """Unless one is chosen, the live one."""
+        return self.store.versions.live().version if chosen is None else index(chosen)
 
     def path(self, configured: Path) -> Path:
         return self.folder / configured.expanduser()

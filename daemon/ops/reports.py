@@ -1,17 +1,22 @@
 """What the store can tell an operator, as the plain values that `--json` prints."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
-from cueline.daemon.ops.measures import Measures
+from cueline.daemon.ops.efficiencies import efficiencies
+from cueline.daemon.ops.measures import ROUTINGS, Measures
 from cueline.daemon.ops.project import Project
+from cueline.daemon.ops.selection import Selection
 from cueline.daemon.stream.arrivals import waiting_files
+from cueline.daemon.stream.crossing import is_bridgeable
 from cueline.daemon.stream.ingest import lacks_room
 from cueline.daemon.stream.plan import window_size
 from cueline.store.errors import DamagedError
 from cueline.store.layout import SECONDS
+from cueline.store.manifest import Domain, Spec
 from cueline.store.records import Event, Live, State, Version
 
 Report = dict[str, Any]
@@ -27,6 +32,7 @@ _PROGRESS = (
     "promote",
     "damaged",
     "taught",
+    "bridged",
 )
 
 
@@ -37,8 +43,9 @@ def status(project: Project) -> Report:
     return {
         "live": live.version,
         "live_since": _move(live),
+        "previous": next(store.versions.earlier(live), None),
         "versions": store.versions.count(),
-        "domains": _domains(project, live.version),
+        "domains": [domain.centre for domain in _domains(project, live.version)],
         "backlog": counts[State.QUEUED],
         "window": window_size(project.spec, project.settings.learn.window),
         "inbox": len(waiting_files(project.inbox)),
@@ -52,7 +59,7 @@ def status(project: Project) -> Report:
         "next_run": _time(trainer.next_run)
         if trainer and trainer.address and trainer.next_run
         else None,
-        "last_outcome": outcome and _event(outcome),
+        "last_outcome": outcome and event_report(outcome),
     }
 
 
@@ -78,18 +85,58 @@ def held(project: Project) -> list[Report]:
             "domain": hold.domain,
             "context_low": hold.domain + hold.low,
             "context_high": hold.domain + hold.high,
-            "times": _times(project, hold.domain + hold.low, hold.domain + hold.high),
+            "times": times(project.spec, hold.domain + hold.low, hold.domain + hold.high),
             "reason": hold.reason,
             "retried": hold.gap is not None and hold.gap > 0,
+            "bridgeable": is_bridgeable(project.spec, hold),
             "since": _time(hold.at),
         }
         for hold in project.store.holds.all()
     ]
 
 
-def history(project: Project) -> list[Report]:
+def history(project: Project, selection: Selection | None = None) -> list[Report]:
     live, versions, measures = _snapshot(project)
-    return _summaries(project, live, versions, measures)
+    return selected(project, _summaries(project, live, versions, measures), selection)
+
+
+def selected(project: Project, history: list[Report], selection: Selection | None) -> list[Report]:
+    if selection is None or selection == Selection():
+        return history
+    wanted = set(selection.apply(project, project.store.versions.all()))
+    return [version for version in history if version["version"] in wanted]
+
+
+def milestones(history: list[Report]) -> list[Report]:
+    """The last version of each stay in a domain, and the live one."""
+    return [
+        version
+        for version, after in zip(history, [*history[1:], None], strict=True)
+        if version["live"] or not after or after["domain"] != version["domain"]
+    ]
+
+
+def frontier(project: Project) -> list[Report]:
+    """Stretches of context by kind: source, adapted, steady, waiting or held."""
+    store = project.store
+    stretches = [
+        (_kind(d), d.centre, d.low, d.high) for d in _domains(project, project.version(None))
+    ]
+    stretches += [("waiting", q.domain, q.low, q.high) for q in store.ledger.queues()]
+    stretches += [("held", h.domain, h.low, h.high) for h in store.holds.all()]
+    return [
+        {"kind": kind, "domain": domain, "low": domain + low, "high": domain + high}
+        for kind, domain, low, high in stretches
+    ]
+
+
+def _kind(domain: Domain) -> str:
+    return "source" if domain.grown_from is None else "steady" if domain.borrowed else "adapted"
+
+
+def moves(project: Project) -> list[Report]:
+    """Every move of the live pointer, oldest first."""
+    return [_move(m) | {"version": m.version} for m in project.store.versions.moves().values()]
 
 
 def show(project: Project, number: int) -> Report:
@@ -97,12 +144,14 @@ def show(project: Project, number: int) -> Report:
     version = store.versions.get(number)
     live, _, measures = _snapshot(project)
     manifest = store.versions.manifest(number)
+    scores = [measures.domains.tolist(), *measures.scores(number).values()]
     return _summary(version, live, measures.of_versions()[number], _keeping(project)) | {
-        "times": _times(project, version.context_low, version.context_high),
+        "times": times(project.spec, version.context_low, version.context_high),
         "seed": version.seed,
         "settings": version.settings,
         "libraries": version.libraries,
         "classes": manifest.spec.classes,
+        "scores": dict(zip(("domains", *ROUTINGS), scores, strict=True)),
         "cue": manifest.cue.weights,
         "domains": [asdict(domain) for domain in manifest.domains.values()],
         "went_live": [_move(m) for m in store.versions.moves().values() if m.version == number],
@@ -112,18 +161,28 @@ def show(project: Project, number: int) -> Report:
 def metrics(project: Project) -> Report:
     live, versions, measures = _snapshot(project)
     summaries = _summaries(project, live, versions, measures)
+    probes = {queue.domain: queue.count for queue in project.store.ledger.queues(State.PROBE)}
     return {
         "live": live,
         "metric": project.spec.metric,
         "probed_domains": measures.domains.tolist(),
-        "domains": measures.of_domains(live),
+        "domains": [d | {"probes": probes[d["domain"]]} for d in measures.of_domains(live)],
         "measures": next(summary["measures"] for summary in summaries if summary["live"]),
+        "means": measures.means(live),
+        "efficiencies": _efficiencies(project, versions, live),
         "versions": [s | {"scores": measures.scores(s["version"])} for s in summaries],
     }
 
 
-def events(project: Project, limit: int | None = None) -> list[Report]:
-    return [_event(event) for event in project.store.events.latest(limit)]
+def events(project: Project, limit: int | None = None, but: Sequence[str] = ()) -> list[Report]:
+    return [event_report(event) for event in project.store.events.latest(limit, but=but)]
+
+
+def _efficiencies(project: Project, versions: dict[int, Version], live: int) -> list[Report]:
+    try:
+        return efficiencies(project, versions, live)
+    except DamagedError:  # The scores are what tells where to roll back to.
+        return []
 
 
 def _snapshot(project: Project) -> tuple[int, dict[int, Version], Measures]:
@@ -167,23 +226,22 @@ def _move(move: Live) -> Report:
     return {"action": move.action, "by": move.actor, "reason": move.reason, "at": _time(move.at)}
 
 
-def _event(event: Event) -> Report:
+def event_report(event: Event) -> Report:
     return asdict(event) | {"at": _time(event.at)}
 
 
-def _domains(project: Project, version: int) -> list[float]:
+def _domains(project: Project, version: int) -> list[Domain]:
     try:
-        return list(project.store.versions.frontier(version).domains)
+        return list(project.store.versions.frontier(version).domains.values())
     except DamagedError:  # `status` must still work, to say so.
         return []
 
 
-def _times(project: Project, *contexts: float | None) -> list[str] | None:
+def times(spec: Spec, *contexts: float | None) -> list[str] | None:
     """The moments that contexts stand for, where the store counts times and has no period."""
-    layout = project.spec.layout
-    if project.spec.period or layout.context_kind != "times":
+    if spec.period or spec.layout.context_kind != "times":
         return None
-    unit = SECONDS[layout.time_unit or "hours"]
+    unit = SECONDS[spec.layout.time_unit or "hours"]
     return [_time(round(context * unit)) for context in contexts if context is not None]
 
 

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from cueline.daemon.ops.domains import named_domain, trained_by
 from cueline.daemon.ops.project import Project, operator
+from cueline.daemon.ops.webhook import announced
 from cueline.daemon.progress import Progress, silent
 from cueline.daemon.stream.axis import spell
 from cueline.store.errors import ConflictError, CuelineError, NotFoundError
@@ -30,17 +32,40 @@ class Move:
     """After a one-domain rollback, the domains that still build on the abandoned model."""
 
 
-def rollback(project: Project, target: int | None = None, reason: str = "") -> Move:
-    """Go back to `target`, or to what was live before."""
+@dataclass(frozen=True)
+class Outlook:
+    """What a rollback or promotion would do."""
+
+    live: int
+    target: int
+    going_back: list[float]
+    reasons: list[str]
+    """Why the gate refused the target, if it did."""
+
+
+def outlook(project: Project, target: int | None, action: str) -> Outlook:
+    """It raises what the move itself would."""
+    store, live = project.store, project.store.versions.live()
+    version = store.versions.get(_earlier(store, live) if target is None else target)
+    _require_usable(store, version, live)
+    if action == "rollback":
+        _require_once_live(version.id, store.versions.moves())
+    return Outlook(live.version, version.id, _going_back(store, version, live), version.reasons)
+
+
+def rollback(
+    project: Project, target: int | None = None, reason: str = "", by: str | None = None
+) -> Move:
+    """Go back to `target`, or to what was live before. `by` is who asks, if not this user."""
     store = project.store
-    with store.transaction():
+    with announced(project), store.transaction():
         live, moves = store.versions.live(), store.versions.moves()
         target = _earlier(store, live) if target is None else target
         _require_usable(store, store.versions.get(target), live)
-        if all(move.version != target for move in moves.values()):
-            raise CuelineError(f"Version {target} was never live. Use `cueline promote {target}`.")
+        _require_once_live(target, moves)
         held = store.holds.add_backlog(_BACKLOG)
-        return _move(store, live, target, _before(target, live, moves), "rollback", reason, held)
+        previous = _before(target, live, moves)
+        return _move(store, live, target, previous, "rollback", reason, by, held)
 
 
 def rollback_domain(
@@ -53,7 +78,7 @@ def rollback_domain(
     """Make a version that is the live one, with one domain as it was in `target`."""
     from cueline.daemon.ops.drafts import Drafter
 
-    store, domain = project.store, _named_domain(project, domain)
+    store, domain = project.store, named_domain(project, domain)
     target = _before_last_change(store, domain) if target is None else target
     manifest = _with_restored(store, store.versions.live(), target, domain)
     progress("Loading Keras", 0, 2)
@@ -69,17 +94,21 @@ def rollback_domain(
         progress("Refitting the cue head", 1, 2)
         cue = bench.refit_cue(manifest, np.random.default_rng(project.settings.learn.seed))
         draft = drafter.draft(replace(manifest, cue=cue), account, began)
-        with store.transaction():
+        with announced(project), store.transaction():
             held += store.holds.add_backlog(_BACKLOG)
             if store.versions.live() == live:
                 version = store.versions.add(draft, live.version)
-                move = _move(store, live, version, live.id, "rollback", reason, held)
+                move = _move(store, live, version, live.id, "rollback", reason, None, held)
                 return replace(move, grown_from_abandoned=_offspring(store, move, domain))
     raise ConflictError("New versions keep going live. Run `cueline pause`, then try again.")
 
 
 def promote(
-    project: Project, target: int, confirm: Callable[[list[float]], None], reason: str = ""
+    project: Project,
+    target: int,
+    confirm: Callable[[list[float]], None],
+    reason: str = "",
+    by: str | None = None,
 ) -> Move:
     """Overrule the gate. If `target`'s parent is not live, `confirm` hears what would go back."""
     store = project.store
@@ -90,7 +119,7 @@ def promote(
     with store.transaction():
         store.versions.require_live(live)
         store.versions.whole_manifest(target)  # gc may have run while the operator was asked.
-        return _move(store, live, target, live.id, "promote", reason)
+        return _move(store, live, target, live.id, "promote", reason, by)
 
 
 def _move(
@@ -100,9 +129,10 @@ def _move(
     previous: int | None,
     action: str,
     reason: str,
+    by: str | None,
     held: int = 0,
 ) -> Move:
-    versions, who = store.versions.all(), operator()
+    versions, who = store.versions.all(), by or operator()
     before, after = embodied(versions, live.version), embodied(versions, target)
     held += store.holds.add_behind(before - after, _BEHIND)
     store.holds.lift_behind(after - before)
@@ -116,6 +146,11 @@ def _require_usable(store: Store, version: Version, live: Live) -> None:
     if version.id == live.version:
         raise CuelineError(f"Version {version.id} is already live.")
     _require_sound(store, version, store.versions.whole_manifest(version.id).serving_blobs())
+
+
+def _require_once_live(target: int, moves: Mapping[int, Live]) -> None:
+    if all(move.version != target for move in moves.values()):
+        raise CuelineError(f"Version {target} was never live. Use `cueline promote {target}`.")
 
 
 def _require_sound(store: Store, version: Version, blobs: set[str]) -> None:
@@ -145,33 +180,12 @@ def _before(target: int, live: Live, moves: Mapping[int, Live]) -> int | None:
     return moves[step].previous
 
 
-def _named_domain(project: Project, name: float) -> float:
-    domain = float(project.axis.domain(name))
-    if not abs(project.axis.offset(name, domain)) <= 1e-3 * project.axis.width:
-        raise NotFoundError(
-            f"{spell(name)} is not a domain's name; it lies in domain {spell(domain)}."
-        )
-    return domain
-
-
 def _before_last_change(store: Store, domain: float) -> int:
     versions = store.versions.all()
     for number in sorted(embodied(versions, store.versions.live().version), reverse=True):
-        if domain in _changed(store, versions[number]):
+        if domain in trained_by(store, versions[number]):
             return versions[number].parent or 1
     raise NotFoundError(f"The live version holds no increment on domain {spell(domain)}.")
-
-
-def _changed(store: Store, version: Version) -> set[float]:
-    """The domains that a version trained. Only `teach` can train several."""
-    if version.domain is not None or version.parent is None:
-        return {version.domain} if version.domain is not None else set()
-    before, after = (store.versions.manifest(v).domains for v in (version.parent, version.id))
-    return {
-        centre
-        for centre, now in after.items()
-        if not now.borrowed and (centre not in before or before[centre].memory != now.memory)
-    }
 
 
 def _with_restored(store: Store, live: Live, target: int, domain: float) -> Manifest:
@@ -189,12 +203,12 @@ def _with_restored(store: Store, live: Live, target: int, domain: float) -> Mani
             "mixed. Roll back without --domain."
         )
     restored = old.domains[domain]
-    if domain in current.domains and current.domains[domain].model == restored.model:
+    if domain in current.domains and current.domains[domain].answerer == restored.answerer:
         raise CuelineError(f"Domain {spell(domain)} already has version {target}'s model.")
     version = store.versions.get(target)
     if version.reasons and version.domain == domain:
         raise CuelineError(f"The gate refused version {target}. Use `cueline promote {target}`.")
-    _require_sound(store, version, {restored.model})
+    _require_sound(store, version, {restored.model, *(restored.front or ())})
     manifest = current.with_domains(restored)
     fits = set(old.cue.slots) <= manifest.domains.keys()
     return replace(manifest, cue=(old if fits else store.versions.manifest(1)).cue)
@@ -210,7 +224,7 @@ def _offspring(store: Store, move: Move, domain: float) -> list[float]:
             family.add(versions[version].domain or 0.0)
     domains = store.versions.manifest(move.live).domains
     lent = (d for d in domains.values() if d.borrowed and d.grown_from in family)
-    family |= {d.centre for d in lent if d.model != domains[domain].model}
+    family |= {d.centre for d in lent if d.answerer != domains[domain].answerer}
     return sorted(family - {domain})
 
 
@@ -218,4 +232,4 @@ def _going_back(store: Store, version: Version, live: Live) -> list[float]:
     """The domains whose progress since `version` branched off would be undone."""
     versions = store.versions.all()
     lost = embodied(versions, live.version) - embodied(versions, version.id)
-    return sorted({domain for v in lost for domain in _changed(store, versions[v])})
+    return sorted({domain for v in lost for domain in trained_by(store, versions[v])})

@@ -10,15 +10,16 @@ from cueline.daemon.ops.schedule import Schedule
 from cueline.daemon.ops.standby import Standby
 from cueline.daemon.progress import Progress, silent
 from cueline.daemon.serve.server import Server
+from cueline.daemon.serve.site import Site
 from cueline.daemon.settings import Settings
 from cueline.store.store import Store
 
 
 @contextmanager
-def daemon(project: Project, port: int | None = None) -> Iterator[Server]:
+def daemon(project: Project, site: Site, port: int | None = None) -> Iterator[Server]:
     """Adapt on schedule in the background; the caller runs the server that this yields."""
     project.check_folders()
-    listening = server(project, port)
+    listening = server(project, site, port)
     with Standby(project, listening).running():
         yield listening
 
@@ -28,12 +29,12 @@ def run_once(project: Project, progress: Progress = silent) -> None:
         schedule.once(progress)
 
 
-def server(project: Project, port: int | None = None) -> Server:
+def server(project: Project, site: Site, port: int | None = None) -> Server:
     settings = project.settings
     if port is not None:
         serve = settings.serve.model_copy(update={"port": port})
         settings = settings.model_copy(update={"serve": serve})
-    return Server(partial(_open_store, project.folder, settings), settings, project.token())
+    return Server(partial(_open_store, project.folder, settings), settings, project.token(), site)
 
 
 def _open_store(folder: Path, settings: Settings) -> Store:

@@ -12,6 +12,7 @@ from sqlalchemy.exc import DBAPIError
 
 from cueline.daemon.cron import cron_trigger
 from cueline.daemon.ops.project import Project
+from cueline.daemon.ops.webhook import Webhook
 from cueline.daemon.ops.worker import Serving, Worker, WorkerError
 from cueline.daemon.progress import Progress, silent
 from cueline.store.database import explain
@@ -32,7 +33,8 @@ class Schedule:
         # APScheduler would drop a job that is over a second late.
         defaults = {"misfire_grace_time": None, "coalesce": True, "max_instances": 1}
         self._scheduler = BackgroundScheduler(job_defaults=defaults)
-        self._logged = max((event.id for event in self._store.events.latest(1)), default=0)
+        self._logged = self._store.events.last_id()
+        self._webhook = Webhook(project)
         self._announced: dict[str, object] = {}
         self._on_deposed: Callable[[], None] = lambda: None
         self._outage: tuple[float, str] | None = None
@@ -48,12 +50,16 @@ class Schedule:
             schedule = cls(project, token, serving)
             renewal = IntervalTrigger(seconds=control.lease_seconds / _RENEWALS)
             schedule._scheduler.add_job(schedule._renew, renewal)
+            if project.settings.webhook.url:
+                schedule._scheduler.add_job(schedule._notify, IntervalTrigger(seconds=1))
             schedule._scheduler.start()
             try:
                 yield schedule
             finally:
                 schedule._worker.close()
                 schedule._scheduler.shutdown()
+                if not schedule.deposed:
+                    schedule._notify()
             if schedule.deposed:
                 raise schedule.deposed
 
@@ -114,6 +120,10 @@ class Schedule:
             if self._outage is None:
                 self._outage = time.monotonic(), explain(error)
                 log.error("%s Serving goes on.", explain(error))
+
+    def _notify(self) -> None:
+        with self._surviving_an_outage():
+            self._webhook.deliver()
 
     def _log_events(self) -> None:
         for event in self._store.events.latest(after=self._logged):

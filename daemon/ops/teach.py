@@ -1,13 +1,13 @@
 """Bringing labels into a running store."""
 
-import time
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from cueline.daemon.ops.drafts import Drafter
+from cueline.daemon.ops.beside import Beside
+from cueline.daemon.ops.measures import probe_changes
 from cueline.daemon.ops.project import Project, operator
 from cueline.daemon.progress import Progress, silent
 from cueline.daemon.stream import files, labels
@@ -16,9 +16,8 @@ from cueline.daemon.stream.ingest import ingest, stored_ids
 from cueline.daemon.stream.read.problems import naming
 from cueline.daemon.stream.validate import BadInputError
 from cueline.daemon.text import printable
-from cueline.store.errors import ConflictError
 from cueline.store.manifest import VOID, Manifest, Spec
-from cueline.store.records import Account, HoldKind, Live, Samples, State
+from cueline.store.records import Account, HoldKind, Samples, State
 from cueline.store.store import Store
 
 _WORTH_ANOTHER_LOOK = (HoldKind.UNLIKE, HoldKind.GROUNDLESS)
@@ -26,8 +25,8 @@ _WORTH_ANOTHER_LOOK = (HoldKind.UNLIKE, HoldKind.GROUNDLESS)
 
 def teach(project: Project, file: Path, progress: Progress = silent) -> dict[str, Any]:
     """Train the domains that a labelled file covers, and make the result live as one version."""
-    store, began, live = project.store, time.monotonic(), project.store.versions.live()
-    frontier = store.versions.frontier(live.version)
+    store, work = project.store, Beside(project)
+    frontier = work.frontier
     samples, spec = _read(project, file, frontier)
     assert samples.context is not None
     ingest(
@@ -49,15 +48,8 @@ def teach(project: Project, file: Path, progress: Progress = silent) -> dict[str
         context_low=float(samples.context.min()),
         context_high=float(samples.context.max()),
     )
-    drafter = Drafter(project)
-    draft = drafter.draft(teacher.applied_to(frontier), account, began)
-    with store.transaction(patient=True):
-        if (now := store.versions.live()) != live:
-            # The daemon went on meanwhile. It now waits, so that this cannot lose the race again.
-            _require_only_increments(store, live)
-            manifest = teacher.applied_to(store.versions.frontier(now.version))
-            draft = drafter.draft(manifest, account, began)
-        version, who = store.versions.add(draft, now.version), operator()
+    with work.recording(teacher.applied_to, account) as (version, now):
+        who = operator()
         store.versions.move_live(version, now.id, "teach", who, printable(file.name))
         where = ", ".join(map(spell, domains))
         store.events.add(
@@ -70,7 +62,7 @@ def teach(project: Project, file: Path, progress: Progress = silent) -> dict[str
         "domains": domains,
         "new_classes": spec.classes[len(frontier.spec.classes) :],
         "retried": retried,
-        "probes": _probe_scores(store, now.version, version, domains),
+        "probes": probe_changes(store, now.version, version, domains),
     }
 
 
@@ -104,19 +96,6 @@ def _now(project: Project, frontier: Manifest, file: Path) -> float:
     if len(frontier.domains) == 1 and not ledger.streamed():
         return min(frontier.domains)
     raise BadInputError(f"{file.name}: there is no context, so no telling which domain to train.")
-
-
-def _probe_scores(store: Store, parent: int, version: int, domains: list[float]) -> list[dict]:
-    """Before and after, in the taught domains that have probes."""
-    probed, (before, after) = store.versions.score_table([parent, version], ["context"])
-    scores = zip(probed.tolist(), before[0].tolist(), after[0].tolist(), strict=True)
-    return [{"domain": d, "before": old, "after": new} for d, old, new in scores if d in domains]
-
-
-def _require_only_increments(store: Store, since: Live) -> None:
-    for move in store.versions.moves().values():
-        if move.id > since.id and move.action != "increment":
-            raise ConflictError(f"A {move.action} by {move.actor} came in between. Teach again.")
 
 
 def _retry_holds(store: Store, domains: list[float]) -> int:

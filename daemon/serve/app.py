@@ -62,11 +62,16 @@ class App:
         self._metrics.time_request(name, response.status, time.perf_counter() - began)
 
     def _find(self, method: str, path: str) -> tuple[Route, dict[str, str]]:
+        allowed = []
         for pattern, route in self._routes:
-            if match := pattern.match(path.rstrip("/")):
-                if route.method != ("GET" if method == "HEAD" else method):
-                    raise HTTPException(405, f"Use {route.method} here.", {"allow": route.method})
-                return route, match.groupdict()
+            if match := pattern.match(path.rstrip("/") or "/"):
+                if route.method == ("GET" if method == "HEAD" else method):
+                    return route, match.groupdict()
+                allowed.append(route.method)
+        if allowed:
+            raise HTTPException(
+                405, f"Use {' or '.join(allowed)} here.", {"allow": ", ".join(allowed)}
+            )
         raise NotFoundError("There is no such route. /docs lists them.")
 
 

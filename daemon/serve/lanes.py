@@ -5,6 +5,7 @@ import multiprocessing
 import time
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar
 
 from cueline.daemon.children import become_child
@@ -42,7 +43,7 @@ class Lane:
             result, seconds = await loop.run_in_executor(executor, _timed, work, *arguments)
         except BrokenExecutor:
             self._executor = None if self._executor is executor else self._executor
-            raise CuelineError("The process that reads large requests died. Try again.") from None
+            raise CuelineError("The process that worked on the request died. Try again.") from None
         finally:
             self._open -= 1
         self._usual_seconds += (seconds - self._usual_seconds) / 3
@@ -60,7 +61,7 @@ class Lanes:
         self.many = Lane(lambda: ThreadPoolExecutor(1, "many"), 1, patience)
         self.writing = Lane(lambda: ThreadPoolExecutor(1, "writing"), 1, _WRITE_SECONDS)
         """For ingest, whose clients had rather wait than be refused."""
-        self.text = Lane(_process, 1, patience)
+        self.text = Lane(partial(processes, 1), 1, patience)
         """For long JSON and tables. Parsing and writing those stops every thread of a process."""
 
     def close(self) -> None:
@@ -68,8 +69,11 @@ class Lanes:
             lane.close()
 
 
-def _process() -> Executor:
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), become_child, (_NICENESS,))
+def processes(most: int) -> Executor:
+    """Each starts when it is first needed."""
+    return ProcessPoolExecutor(
+        most, multiprocessing.get_context("spawn"), become_child, (_NICENESS,)
+    )
 
 
 def _timed(work: Callable[..., T], *arguments: Any) -> tuple[T, float]:

@@ -37,6 +37,8 @@ class Route:
     """Then it takes the token."""
     public: bool = False
     """Then it takes none on any address, since probes of health seldom can send one."""
+    page: bool = False
+    """Then it is for a browser, which may give the token as a password."""
 
 
 def json(message: Any) -> Response:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -11,10 +12,10 @@ from cueline.daemon.serve.runtime import Runtime
 from cueline.daemon.stream.axis import Axis
 from cueline.daemon.stream.validate import BadInputError
 from cueline.store.columns import Columns
-from cueline.store.manifest import CANDIDATES, LEAST_WEIGHT, SURENESS, Manifest
+from cueline.store.manifest import CANDIDATES, LEAST_WEIGHT, SURENESS, Answerer, Manifest
 from cueline.store.records import Samples
 
-Answer = Callable[[str, np.ndarray | slice], np.ndarray]
+Answer = Callable[[Answerer, np.ndarray | slice], np.ndarray]
 """Gives a model's class probabilities for some rows of a batch."""
 
 
@@ -32,11 +33,11 @@ class Router:
         self.version = version
         self.spec = manifest.spec
         self.classes = np.array(self.spec.classes)
-        self._manifest = manifest
+        self.manifest = manifest
         self._runtime = runtime
         self._centres = np.array(list(manifest.domains))
         self._stretches = Axis.of(self.spec).stretches(self._centres)
-        self._models = [domain.model for domain in manifest.domains.values()]
+        self._models = [domain.answerer for domain in manifest.domains.values()]
         self._slots = np.searchsorted(self._centres, manifest.cue.slots)
         self._loaded: dict[str, Graph] = {}
         self._sample_seconds = math.inf
@@ -47,15 +48,17 @@ class Router:
 
         Returns how many that was.
         """
-        distinct = list(dict.fromkeys(self._models))
-        loaded = {
-            model: self._graph("model", model) for model in distinct[: self._runtime.capacity]
-        }
-        cue = self._manifest.cue.weights
-        shared = {cue: self._graph("cue", cue)}
+        fronts = [(a.front.graph, a.front.weights) for a in self._models if a.front]
+        models = [(self.manifest.graphs["model"], answerer.model) for answerer in self._models]
+        distinct = list(dict.fromkeys(fronts + models))
+        loaded = {pair[1]: self._graph(*pair) for pair in distinct[: self._runtime.capacity]}
+        cue = {self.manifest.cue.weights: self._cue()}
         if len(loaded) == len(distinct):
-            self._loaded = loaded | shared
-            self._sample_seconds = self.trunk.seconds + min(g.seconds for g in loaded.values())
+            self._loaded = loaded | cue
+            self._sample_seconds = self.trunk.seconds + sum(
+                min((loaded[weights].seconds for _, weights in part), default=0)
+                for part in (fronts, models)
+            )
         return len(loaded)
 
     def seconds(self, samples: Samples) -> float:
@@ -66,10 +69,7 @@ class Router:
     def predict(self, x: np.ndarray, context: np.ndarray | None = None) -> Prediction:
         """Route by `context`, or by the cue head where there is none."""
         features = self.trunk(x)
-
-        def answer(model: str, rows: np.ndarray | slice) -> np.ndarray:
-            return self.run(model, features[rows])
-
+        answer = partial(self.run, x, features)
         if context is None:
             probabilities, domain = self.by_cue(features, answer)
         else:
@@ -78,8 +78,14 @@ class Router:
             raise BadInputError("x holds values so large that the model overflows.")
         return Prediction(self.classes[probabilities.argmax(-1)], probabilities, domain)
 
-    def run(self, model: str, features: np.ndarray) -> np.ndarray:
-        return self._graph("model", model)(features)
+    def run(
+        self, x: np.ndarray, features: np.ndarray, answerer: Answerer, rows: np.ndarray | slice
+    ) -> np.ndarray:
+        """`features` are the trunk's of `x`, which a domain with a front stage cannot use."""
+        model, front = self._graph(self.manifest.graphs["model"], answerer.model), answerer.front
+        if front is None:
+            return model(features[rows])
+        return model(self.trunk(self._graph(front.graph, front.weights)(x[rows])))
 
     def by_context(self, context: np.ndarray, answer: Answer) -> tuple[np.ndarray, np.ndarray]:
         chosen = self._stretches.find(context)
@@ -92,17 +98,18 @@ class Router:
         return probabilities, self._centres[chosen]
 
     def by_cue(self, features: np.ndarray, answer: Answer) -> tuple[np.ndarray, np.ndarray]:
-        logits = self._graph("cue", self._manifest.cue.weights)(features)[:, : len(self._slots)]
+        logits = self._cue()(features)[:, : len(self._slots)]
         likeliest = (-logits).argsort(1)[:, :CANDIDATES]
         top = logits[np.arange(len(logits))[:, None], likeliest]
         weights = np.exp(top - top[:, :1])
         weights[weights < LEAST_WEIGHT] = 0
         return self._blend(self._slots[likeliest], weights, answer)
 
-    def _graph(self, part: str, weights: str) -> Graph:
-        return self._loaded.get(weights) or self._runtime.graph(
-            self._manifest.graphs[part], weights
-        )
+    def _cue(self) -> Graph:
+        return self._graph(self.manifest.graphs["cue"], self.manifest.cue.weights)
+
+    def _graph(self, graph: str, weights: str) -> Graph:
+        return self._loaded.get(weights) or self._runtime.graph(graph, weights)
 
     def _blend(
         self, chosen: np.ndarray, weights: np.ndarray, answer: Answer

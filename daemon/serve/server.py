@@ -25,6 +25,7 @@ from cueline.daemon.serve.follower import Follower
 from cueline.daemon.serve.intake import Intake
 from cueline.daemon.serve.metrics import SHARED_FOLDER, Metrics
 from cueline.daemon.serve.routes import Routes
+from cueline.daemon.serve.site import Pages, Site
 from cueline.daemon.settings import Settings
 from cueline.store.errors import CuelineError
 from cueline.store.store import Store
@@ -42,9 +43,9 @@ OpenStore = Callable[[], Store]
 class Server:
     """Takes its port when created, so that a clash shows before any other work starts."""
 
-    def __init__(self, open_store: OpenStore, settings: Settings, token: str) -> None:
+    def __init__(self, open_store: OpenStore, settings: Settings, token: str, site: Site) -> None:
         serve = settings.serve
-        self._arguments = (open_store, settings, token)
+        self._arguments = (open_store, settings, token, site)
         self._others = serve.workers - 1
         if self._others:
             self._counts = tempfile.TemporaryDirectory(prefix="cueline-metrics-")
@@ -57,7 +58,7 @@ class Server:
 
     def serve(self) -> None:
         with self._socket, in_background(*[self._keep] * self._others):
-            self._worker.serve(self._socket, self.url)
+            self._worker.serve(self._socket, f"{self.url}; the dashboard is at {self.address}/")
 
     def stop(self) -> None:
         self._worker.stop()
@@ -79,16 +80,18 @@ class Server:
 
 
 class _Worker:
-    def __init__(self, open_store: OpenStore, settings: Settings, token: str) -> None:
+    def __init__(self, open_store: OpenStore, settings: Settings, token: str, site: Site) -> None:
         store = open_store()
         self._follower = Follower(store, settings.serve.cache)
         self._intake = Intake(store, self._follower.live.spec, settings)
         self.metrics = metrics = Metrics(store, self._follower)
         self._routes = Routes(settings, self._follower, self._intake, metrics)
+        access = Access(token, settings.serve.host)
+        self._pages = Pages(site, access)
         config = uvicorn.Config(
             App(
-                self._routes.all(),
-                Access(token, settings.serve.host),
+                self._routes.all() + self._pages.all(),
+                access,
                 Bodies(settings.serve.max_body_bytes),
                 metrics,
             ),
@@ -104,7 +107,7 @@ class _Worker:
         )
         self._uvicorn = uvicorn.Server(config)
 
-    def serve(self, listening: socket.socket, url: str | None = None) -> None:
+    def serve(self, listening: socket.socket, where: str | None = None) -> None:
         # Uvicorn raises the signal again once it has stopped; unhandled, that would skip clean-up.
         for stop_signal in (signal.SIGTERM, signal.SIGINT):
             signal.signal(stop_signal, lambda *_: self.stop())
@@ -112,21 +115,24 @@ class _Worker:
         gc.freeze()  # Else each full collection walks every module, for tens of milliseconds.
         self._follower.catch_up()
         with in_background(self._follower.follow, self._intake.flush_until):
-            if url:
-                log.info("Serving version %d at %s", self._follower.live.version, url)
+            if where:
+                log.info("Serving version %d at %s", self._follower.live.version, where)
             try:
                 self._uvicorn.run([listening])
             finally:
                 self._routes.inference.lanes.close()
+                self._pages.lane.close()
 
     def stop(self) -> None:
         self._uvicorn.should_exit = True
 
 
-def _work(listening: socket.socket, open_store: OpenStore, settings: Settings, token: str) -> None:
+def _work(
+    listening: socket.socket, open_store: OpenStore, settings: Settings, token: str, site: Site
+) -> None:
     become_child(niceness=0)
     logs.configure(settings.log_format == "json")
-    _Worker(open_store, settings, token).serve(listening)
+    _Worker(open_store, settings, token, site).serve(listening)
 
 
 def listen(host: str, port: int) -> socket.socket:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cueline.daemon.settings import DataSettings
 from cueline.daemon.stream import validate
@@ -93,6 +94,19 @@ def decode_rows(objects: Sequence[Any], spec: Spec, data: DataSettings) -> Sampl
         raise BadInputError("there are no rows.")
     table = records.from_objects(objects, list(range(1, len(objects) + 1)))
     return tables.read_table(table, Rules.of(spec, data), labelled=False).samples
+
+
+def decode_arrays(
+    x: ArrayLike, context: ArrayLike | None, spec: Spec, data: DataSettings
+) -> Samples:
+    """As an .npz file of the two would be read."""
+    try:
+        given = {"x": np.asarray(x)} | ({} if context is None else {"context": np.asarray(context)})
+    except ValueError:
+        raise BadInputError("the rows of x, or of context, differ in length.") from None
+    if "context" in given and given["context"].dtype == object:  # Such as datetimes.
+        given["context"] = given["context"].astype(str)
+    return arrays.checked(given, Rules.of(spec, data), labelled=False).samples
 
 
 def decode_contexts(texts: Sequence[str], spec: Spec, data: DataSettings) -> np.ndarray:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from cueline.daemon.measure.similarity import evenly
 from cueline.daemon.stream.axis import Axis
 from cueline.store.manifest import Domain, Manifest, Spec
 from cueline.store.records import Entries, Hold, HoldKind, Queue
@@ -27,6 +28,10 @@ class Approach:
     start: Domain
     gap: float
 
+    def crosses_a_hole(self, spec: Spec) -> bool:
+        """Whether more is missing than when the context steps from one domain to the next."""
+        return self.gap > 1.1 * spec.domain_width
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -44,10 +49,6 @@ class Plan:
     @property
     def passed_over(self) -> Entries:
         return self.span[np.delete(np.arange(len(self.span)), self.drawn)]
-
-    def crosses_a_hole(self, spec: Spec) -> bool:
-        """Whether more is missing than when the context steps from one domain to the next."""
-        return self.approach.gap > 1.1 * spec.domain_width
 
     def first(self, count: int) -> "Plan":
         """The same plan, cut short after `count` samples of its window."""
@@ -112,7 +113,8 @@ def next_queue(frontier: Manifest, queues: Sequence[Queue], in_hand: float | Non
 
 def worth_retrying(frontier: Manifest, holds: Sequence[Hold]) -> list[Hold]:
     """The holds that the frontier has come nearer to since they were tried."""
-    return [h for h in holds if h.gap is not None and approach(frontier, h).gap < h.gap]
+    rounding = 1e-6 * frontier.spec.domain_width
+    return [h for h in holds if h.gap and approach(frontier, h).gap < h.gap - rounding]
 
 
 def leeway(frontier: Manifest, plan: Plan, holds: Sequence[Hold]) -> float:
@@ -125,7 +127,7 @@ def leeway(frontier: Manifest, plan: Plan, holds: Sequence[Hold]) -> float:
     unlike = (approach(frontier, hold) for hold in holds if hold.kind is HoldKind.UNLIKE)
     if any(held.start == start and 0 < held.gap <= gap for held in unlike):
         return _BEYOND_A_JUMP
-    if plan.crosses_a_hole(frontier.spec):
+    if plan.approach.crosses_a_hole(frontier.spec):
         return ACROSS_A_HOLE
     return _ACROSS_A_STEP if gap > frontier.spec.domain_width / 2 else 1.0
 
@@ -142,7 +144,7 @@ def plan(frontier: Manifest, queue: Queue, queued: Entries, window: int, backlog
     else:
         sides = np.sign(axis.offset(queued.context, start.centre + (start.low + start.high) / 2))
         rows = _advance(gaps, sides, window, axis.width / _STEPS_PER_DOMAIN if deep else None)
-    drawn = _evenly(len(rows), window) if deep else np.arange(len(rows))
+    drawn = evenly(len(rows), window) if deep else np.arange(len(rows))
     return Plan(queue.domain, Approach(start, float(gaps[rows].min())), queued[rows], drawn)
 
 
@@ -179,7 +181,3 @@ def _advance(gaps: np.ndarray, sides: np.ndarray, window: int, stride: float | N
 def _steps(count: int, window: int) -> int:
     """Equal windows, so that no scrap is left at the end of a domain."""
     return max(1, round(count / window))
-
-
-def _evenly(count: int, most: int) -> np.ndarray:
-    return np.linspace(0, count - 1, min(count, most)).round().astype(int)

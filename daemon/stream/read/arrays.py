@@ -20,14 +20,17 @@ _ZIP, _HDF5 = b"PK\x03\x04", b"\x89HDF"
 
 
 def read_arrays(path: Path, rules: Rules, labelled: bool) -> Reading:
-    masked = labelled and rules.segment
     required = ("x", "y") if labelled else ("x",)
-    arrays = load(path, required, ("context", "omits") if masked else ("context",))
+    optional = ("context", "omits") if labelled and rules.segment else ("context",)
+    return checked(load(path, required, optional), rules, labelled)
+
+
+def checked(arrays: Arrays, rules: Rules, labelled: bool) -> Reading:
     x = validate.inputs(arrays["x"], rules.shape or validate.source_shape(arrays["x"]))
     context, kind = None, None
     if "context" in arrays and not rules.ignores_context:
         context, kind = _contexts(arrays["context"], len(x), rules)
-    if masked:
+    if labelled and rules.segment:
         omits = _omits(arrays["omits"], len(x)) if "omits" in arrays else None
         return Reading(Samples(x, context, _masks(arrays["y"], x), omits), kind)
     y = validate.labels(arrays["y"], len(x)) if labelled else None

@@ -29,6 +29,13 @@ def pattern(x: np.ndarray, reference: np.ndarray) -> np.ndarray:
     return unit(small - small.mean(1, keepdims=True))
 
 
+def outlines(images: np.ndarray) -> np.ndarray:
+    """Where each image has its edges, whatever its light, and whether they are dark or bright."""
+    grey = images.mean(-1, keepdims=True, dtype=np.float32)
+    cells = thumbnails(np.hypot(*np.gradient(grey, axis=(1, 2))))
+    return unit(cells - cells.mean(1, keepdims=True))
+
+
 def nearest(view: np.ndarray, count: int) -> np.ndarray:
     """For each row, the `count` other rows with the largest dot product."""
     found = np.empty((len(view), count), np.intp)
@@ -49,3 +56,17 @@ def thumbnails(images: np.ndarray, cells_across: int = _SKETCH_SIDE) -> np.ndarr
     for row, column in np.ndindex(down, across):
         cells += images[:, row:height:down, column:width:across]
     return cells.reshape(len(images), -1)
+
+
+def principal(rows: np.ndarray, count: int) -> np.ndarray:
+    """The rows along their `count` main axes, which keeps most of each distance."""
+    if rows.shape[1] <= count:
+        return rows
+    from sklearn.utils.extmath import randomized_svd  # Slow to import.
+
+    return rows @ randomized_svd(rows - rows.mean(0), count, random_state=0)[2].T
+
+
+def evenly(count: int, most: int) -> np.ndarray:
+    """At most `most` of `count` rows, evenly spread, with the first and the last."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)

@@ -1,10 +1,20 @@
 """Small pieces of text for people."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
+from itertools import groupby
+from typing import Any
 
 from cueline.daemon.stream.axis import spell
 from cueline.daemon.text import printable
+
+MEASURES = ("P", "DG", "DA", "CF", "f_F", "f_C", "f_K")
+METRICS = {"accuracy": "Accuracy", "mIoU": "mIoU"}
+ROUTED = {
+    "context": "routed by context",
+    "cue": "routed by the cue head",
+    "newest": "newest domain model alone",
+}
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -39,3 +49,26 @@ def span(low: float, high: float, times: Sequence[str] | None = None) -> str:
 
 def local(time: str) -> str:
     return datetime.fromisoformat(time).astimezone().strftime("%Y-%m-%d %H:%M:%S")
+
+
+def signed(change: float | None) -> str:
+    """In percentage points."""
+    return "-" if change is None else f"{round(100 * change, 1) + 0.0:+.1f}"
+
+
+def figure(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def runs(numbers: Sequence[int]) -> str:
+    """Rising numbers, as in "2 to 5, 9"."""
+    groups = ([n for _, n in run] for _, run in groupby(enumerate(numbers), lambda p: p[1] - p[0]))
+    return ", ".join(span(run[0], run[-1]) for run in groups) or "none"
+
+
+def pairs(values: Mapping[str, Any]) -> str:
+    return ", ".join(
+        f"{k} ({pairs(v)})" if isinstance(v, dict) else f"{k} {v}" for k, v in values.items()
+    )

@@ -1,6 +1,7 @@
 """Scoring a version on the probes. It runs the graphs that serve, so it is what a request gets."""
 
 import math
+from collections import defaultdict
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from cueline.daemon.measure.scores import Tally, judged
 from cueline.daemon.serve.router import Router
 from cueline.daemon.serve.runtime import Runtime
 from cueline.daemon.stream.axis import Axis
-from cueline.store.manifest import Manifest, Spec
+from cueline.store.manifest import Answerer, Manifest, Spec
 from cueline.store.records import Samples, Scores, State
 from cueline.store.store import Store
 
@@ -33,13 +34,18 @@ def count(tally: Tally, samples: Samples, probabilities: np.ndarray, spec: Spec)
     tally.add(judged(samples.y, predicted, samples.omits), predicted, Axis.of(spec).domain(context))
 
 
+def stored_probes(store: Store) -> Samples | None:
+    ids = store.ledger.entries(State.PROBE).id
+    return store.ledger.load(ids) if len(ids) else None
+
+
 class Probes:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, probes: Samples | None) -> None:
+        self.count = len(probes or ())
         self._runtime = Runtime(store.blobs, models=4, threads=0)
-        ids = store.ledger.entries(State.PROBE).id
-        self._probes = store.ledger.load(ids) if len(ids) else None
+        self._probes = probes
         # Only one model differs from the parent's, so the trunk's and others' outputs are kept.
-        self._kept: dict[tuple[str, int], np.ndarray] = {}
+        self._kept: dict[tuple[str | Answerer, int], np.ndarray] = {}
         self._last: tuple[Manifest, float | None, Scores] | None = None
 
     def scores(self, manifest: Manifest, newest: float | None) -> Scores:
@@ -50,35 +56,36 @@ class Probes:
     def _scores(self, manifest: Manifest, newest: float | None) -> Scores:
         if self._probes is None:
             return {}
-        in_use, spec = manifest.serving_blobs(), manifest.spec
+        spec, domains = manifest.spec, manifest.domains
+        in_use = {manifest.trunk, *(domain.answerer for domain in domains.values())}
         self._kept = {key: values for key, values in self._kept.items() if key[0] in in_use}
-        model = manifest.domains[min(manifest.domains) if newest is None else newest].model
-        tallies: dict[str, Tally] = {}
+        alone = domains[min(domains) if newest is None else newest].answerer
+        router = Router(0, manifest, self._runtime)
+        tallies: dict[str, Tally] = defaultdict(lambda: new_tally(spec))
         for rows in strides(self._probes, spec):
             some = self._probes[rows]
-            for routing, answers in self._answers(manifest, model, some, rows.start).items():
-                count(tallies.setdefault(routing, new_tally(spec)), some, answers, spec)
+            for routing, answers in self._answers(router, alone, some, rows.start).items():
+                count(tallies[routing], some, answers, spec)
         return {
             routing: {domain: tally.score(domain) for domain in tally.domains}
             for routing, tally in tallies.items()
         }
 
     def _answers(
-        self, manifest: Manifest, newest: str, probes: Samples, part: int
+        self, router: Router, newest: Answerer, probes: Samples, part: int
     ) -> dict[str, np.ndarray]:
         assert probes.context is not None
-        router, kept = Router(0, manifest, self._runtime), self._kept
-        size = len(probes) * math.prod(manifest.spec.output_shape)
-        if (features := kept.get((manifest.trunk, part))) is None:
+        kept, size = self._kept, len(probes) * math.prod(router.spec.output_shape)
+        if (features := kept.get((router.manifest.trunk, part))) is None:
             features = router.trunk(probes.x)
             if self._has_room(features.size):
-                kept[manifest.trunk, part] = features
+                kept[router.manifest.trunk, part] = features
 
-        def answer(model: str, rows: np.ndarray | slice) -> np.ndarray:
+        def answer(model: Answerer, rows: np.ndarray | slice) -> np.ndarray:
             if (model, part) not in kept:
                 if not self._has_room(size):
-                    return router.run(model, features[rows])
-                kept[model, part] = router.run(model, features)
+                    return router.run(probes.x, features, model, rows)
+                kept[model, part] = router.run(probes.x, features, model, slice(None))
             return kept[model, part][rows]
 
         return {

@@ -1,0 +1,105 @@
+"""The Python API: `cueline.open(...)`. It calls what the commands and the dashboard call."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cueline.daemon.ops import reports, rollback
+from cueline.daemon.ops.project import Project
+from cueline.daemon.ops.rollback import Move
+from cueline.daemon.ops.selection import Moment, Selection
+from cueline.daemon.serve.router import Prediction, Router
+from cueline.daemon.serve.runtime import Runtime
+from cueline.daemon.stream import files
+
+if TYPE_CHECKING:
+    import keras
+
+Report = dict[str, Any]
+"""What the command of the same name prints with `--json`."""
+
+
+@dataclass(frozen=True)
+class Answers(Prediction):
+    """A row for each sample."""
+
+    version: np.ndarray
+
+
+def open(path: str | Path = ".") -> "Cueline":
+    """The project in this folder, or with this config file. Its daemon may be running."""
+    path = Path(path)
+    return Cueline(Project.open(path / "config.yaml" if path.is_dir() else path))
+
+
+class Cueline:
+    """An open project. Each call sees the store as it is then, and fails with a `CuelineError`."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._runtime = Runtime(project.store.blobs, project.settings.serve.cache, threads=0)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._project.store.db.engine.dispose()
+
+    def status(self) -> Report:
+        return reports.status(self._project)
+
+    def history(
+        self,
+        *,
+        domain: float | None = None,
+        verdict: str | None = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
+        at: Moment | None = None,
+    ) -> list[Report]:
+        """Oldest first. With `at`, only the version that was live then."""
+        return reports.history(self._project, Selection(domain, verdict, since, until, at))
+
+    def show(self, version: int | None = None) -> Report:
+        return reports.show(self._project, self._project.version(version))
+
+    def metrics(self) -> Report:
+        return reports.metrics(self._project)
+
+    def diff(self, a: int, b: int) -> Report:
+        from cueline.daemon.ops.diff import diff
+
+        return diff(self._project, self._project.version(a), self._project.version(b))
+
+    def predict(
+        self, x: ArrayLike, context: ArrayLike | None = None, *, version: int | None = None
+    ) -> Answers:
+        """`context` has a number or time for each row, or one for all. Else the cue routes."""
+        project, version = self._project, self._project.version(version)
+        router = Router(version, project.store.versions.whole_manifest(version), self._runtime)
+        samples = files.decode_arrays(x, context, router.spec, project.settings.data)
+        prediction = router.predict(samples.x, samples.context)
+        return Answers(**vars(prediction), version=np.full(len(samples), version))
+
+    def load_model(self, version: int | None = None, *, by_context: bool = False) -> "keras.Model":
+        """From `x`, or from `[x, context]`, to the probabilities that `predict` gives."""
+        store = self._project.store
+        manifest = store.versions.whole_manifest(self._project.version(version))
+        from cueline.daemon.learn.portable import routed_model
+
+        return routed_model(store.blobs, manifest, by_context)
+
+    def rollback(
+        self, version: int | None = None, *, domain: float | None = None, reason: str = ""
+    ) -> Move:
+        """To `version`, or to what was live before. With `domain`, only that domain's model."""
+        target = None if version is None else self._project.version(version)
+        if domain is None:
+            return rollback.rollback(self._project, target, reason)
+        return rollback.rollback_domain(self._project, target, domain, reason)

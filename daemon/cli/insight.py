@@ -1,0 +1,69 @@
+"""Commands that look deeper: at two versions, at the domains, and at a shift."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from cueline.daemon.cli import insight_views as views
+from cueline.daemon.cli.shared import DATA, config_file, emit, json_option, open_project
+from cueline.daemon.cli.starting import as_settings, reading_options
+
+
+@click.command(epilog="Example: cueline report week.html")
+@click.argument("output", metavar="OUT.html", type=click.Path(dir_okay=False, path_type=Path))
+@json_option
+def report(output: Path, as_json: bool) -> None:
+    """Write the dashboard's charts as one HTML file that needs nothing else."""
+    from cueline.daemon.web.report import write_report
+
+    written = write_report(open_project(), output)
+    emit(as_json, written, "Wrote {output}, with version {live} live.".format_map)
+
+
+@click.command(epilog="Example: cueline diff 12 15")
+@click.argument("a", type=int)
+@click.argument("b", type=int)
+@json_option
+def diff(a: int, b: int, as_json: bool) -> None:
+    """Show which domains differ from version A to B, and what that does to their answers."""
+    from cueline.daemon.ops.diff import diff
+
+    emit(as_json, diff(open_project(), a, b), views.diff)
+
+
+@click.command("map", epilog="Example: cueline map --version 12")
+@click.option("--version", type=int, help="Use this version, not the live one.")
+@json_option
+def domain_map(version: int | None, as_json: bool) -> None:
+    """Show how far apart the domains, and any held samples, lie on a t-SNE map."""
+    from cueline.daemon.ops.maps import domain_map
+
+    emit(as_json, domain_map(open_project(), version), views.distances)
+
+
+@click.command(epilog="Example: cueline analyze evening.npz")
+@click.argument("file", type=DATA)
+@click.option("--source", type=DATA, help="Compare with this source, and need no project.")
+@reading_options
+@json_option
+def analyze(file: Path, source: Path | None, as_json: bool, **given: Any) -> None:
+    """Tell how the unlabelled samples in FILE have shifted from the source, and what to use.
+
+    With --source it runs before `init`, and takes that command's options for reading files.
+    """
+    from cueline.daemon import config
+    from cueline.daemon.ops import analyze
+
+    if source:
+        written = config.read(config_file()) if config_file().is_file() else {}
+        layers = (written, config.environment(), as_settings(given))
+        found = analyze.analyze_before_init(source, file, config.validated(config_file(), *layers))
+    elif option := next((name for name, value in given.items() if value is not None), None):
+        raise click.UsageError(f"--{option.replace('_', '-')} goes with --source.")
+    else:
+        found = analyze.analyze(open_project(), file)
+    emit(as_json, found, views.analysis)
+
+
+COMMANDS = (report, diff, domain_map, analyze)

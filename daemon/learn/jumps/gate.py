@@ -1,0 +1,36 @@
+"""The label-free checks on a bridge. Its parent, which fails on the far side, can be no judge."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from cueline.daemon.learn import gate, screen
+from cueline.daemon.learn.seen import Seen
+from cueline.daemon.settings import GateSettings
+
+_ALLOWANCE = 1.25
+"""Beyond a jump the scenes differ too, so they get a little more room than a step does."""
+_LEAST_NEAR_AGREEMENT = 0.85
+
+
+def strangeness(far: Seen, known: Seen) -> float:
+    return float(np.mean(screen.strangeness(far, screen.Landmarks.of(known), screen.CLEAR)))
+
+
+def objections(readings: Mapping[str, float], settings: GateSettings) -> list[str]:
+    """`agreement` and `retention` are those of near samples, translated to the far side."""
+    if readings["finite"] < 1 or not settings.enabled:
+        return gate.objections(readings, settings)
+    found = []
+    after, limit = readings["strangeness"], _ALLOWANCE * settings.tolerance
+    if not after <= limit:
+        found.append(
+            f"The held samples still lie near no known class (strangeness {after:.2f}, from "
+            f"{readings['strangeness_before']:.2f}; the limit is {limit:.2f}). More than their "
+            "light has changed, and a translator cannot turn or move things. Use `cueline teach`."
+        )
+    if scrambled := gate.objections(readings, settings):
+        found += ["The translation scrambles classes.", *scrambled]
+    if (near := readings.get("near_agreement", 1)) < _LEAST_NEAR_AGREEMENT:
+        found.append(f"It keeps only {near:.0%} of its answers from before the jump.")
+    return found

@@ -1,0 +1,38 @@
+"""SSUP, sample supplementation (Schutera 2023, section 3.1).
+
+Labelled images are translated to the far side, and the model trains on them with their labels.
+"""
+
+import numpy as np
+
+from cueline.daemon.learn.bench import Bench
+from cueline.daemon.learn.examples import Examples
+from cueline.daemon.learn.jumps.method import Crossed, Gap
+from cueline.daemon.learn.memory import Memory
+
+_WINDOWS = 10
+_REAL_IF_SHARED = 1 / 3
+_OWN_LABELS = 0.5
+"""The weight of the far samples themselves at the end, where that of all others is 1."""
+
+
+def ssup(bench: Bench, gap: Gap, known: np.ndarray) -> Crossed:
+    settings, student, rng = bench.bridging, bench.student, gap.rng
+    count = settings.generated or _WINDOWS * bench.window
+    chosen = gap.near[gap.near.drawn(count, rng)]
+    examples = Examples.of(gap.translator.to_far(chosen.x, rng), chosen.labels, omits=chosen.omits)
+    real = _REAL_IF_SHARED * gap.is_shared if settings.real_ratio is None else settings.real_ratio
+    if real:
+        examples = examples.join(gap.near.weighing(real)).weighing(1)
+    rate, noisy = gap.pace * bench.settings.coss.learning_rate, bench.settings.noise
+    student.fit(examples, settings.steps, rate, rng, noisy)
+
+    def refine() -> None:
+        own = student.task.pseudo_label(
+            student.observe(gap.far), Memory.none(), bench.settings.coss
+        )
+        if own.weights.any():
+            both = examples.join(own.weighing(_OWN_LABELS))
+            student.fit(both, settings.steps // 2 + 1, rate / 2, rng, noisy)
+
+    return Crossed(None, gap.translator.to_far(known, rng), refine)

@@ -1,0 +1,40 @@
+"""Recording a version that took long to make, while the daemon may have gone on."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from cueline.daemon.ops.drafts import Drafter
+from cueline.daemon.ops.project import Project
+from cueline.store.errors import ConflictError
+from cueline.store.manifest import Manifest
+from cueline.store.records import Account, Live
+
+
+class Beside:
+    """Make it when the work begins."""
+
+    def __init__(self, project: Project) -> None:
+        self._project, self._versions = project, project.store.versions
+        self._began, self._live = time.monotonic(), self._versions.live()
+        self.frontier = self._versions.frontier(self._live.version)
+
+    @contextmanager
+    def recording(
+        self, applied_to: Callable[[Manifest], Manifest], account: Account
+    ) -> Iterator[tuple[int, Live]]:
+        """A transaction in which the version has been added, with its number and the live move."""
+        versions, drafter = self._versions, Drafter(self._project)
+        draft = drafter.draft(applied_to(self.frontier), account, self._began)
+        with self._project.store.transaction(patient=True):
+            if (now := versions.live()) != self._live:
+                # The daemon now waits, so that this cannot lose the race again.
+                self._require_only_increments()
+                manifest = applied_to(versions.frontier(now.version))
+                draft = drafter.draft(manifest, account, self._began)
+            yield versions.add(draft, now.version), now
+
+    def _require_only_increments(self) -> None:
+        for move in self._versions.moves().values():
+            if move.id > self._live.id and move.action != "increment":
+                raise ConflictError(f"A {move.action} by {move.actor} came in between. Try again.")

@@ -1,0 +1,44 @@
+"""A few stored samples at a time, to look at or to compare versions on."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from cueline.daemon.measure.similarity import evenly
+from cueline.store.errors import DamagedError
+from cueline.store.manifest import Domain
+from cueline.store.records import BRIDGES, Samples
+from cueline.store.store import Store
+
+
+def remembered(store: Store, domain: Domain, own_only: bool = False) -> np.ndarray:
+    """The ids in its memory whose inputs are still stored."""
+    memory = store.blobs.get_arrays(domain.memory)
+    ids = memory["id"][(memory["domain"] == domain.centre) | (not own_only)]
+    return ids[store.retention.unexpired(ids)]
+
+
+def of_domain(store: Store, domain: Domain, most: int) -> Samples | None:
+    with suppress(DamagedError):
+        return _some(store, remembered(store, domain, own_only=True), most)
+    return None
+
+
+def of_bridge(store: Store, number: int) -> dict[str, np.ndarray] | None:
+    """Each side's images before and after translation, by name."""
+    if (version := store.versions.get(number)).method not in BRIDGES or version.domain is None:
+        return None
+    domain = store.versions.whole_manifest(number).domains[version.domain]
+    arrays = store.blobs.get_arrays(domain.state["gallery"])
+    return {name: arrays[name] for name in ("near", "near to far", "far", "far to near")}
+
+
+def of_hold(store: Store, hold: int, most: int) -> Samples | None:
+    """The oldest, as those show what began it."""
+    with suppress(DamagedError):
+        return _some(store, store.ledger.held_in(hold, 20 * most).id, most)
+    return None
+
+
+def _some(store: Store, ids: np.ndarray, most: int) -> Samples | None:
+    return store.ledger.load(ids[evenly(len(ids), most)]) if len(ids) else None

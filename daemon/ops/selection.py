@@ -1,0 +1,71 @@
+"""Narrowing the history down, by domain, verdict and time."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime, time
+
+from cueline.daemon.ops.domains import named_domain, trained_by
+from cueline.daemon.ops.project import Project
+from cueline.store.errors import CuelineError, NotFoundError
+from cueline.store.records import Version
+
+VERDICTS = ("passed", "refused")
+Moment = str | datetime
+"""Without a zone, it is this machine's time, as `history` prints it."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    domain: float | None = None
+    verdict: str | None = None
+    since: Moment | None = None
+    until: Moment | None = None
+    at: Moment | None = None
+    """Only the version that was live then."""
+
+    def apply(self, project: Project, versions: Mapping[int, Version]) -> list[int]:
+        if self.verdict not in (None, *VERDICTS):
+            raise CuelineError(f"A verdict is passed or refused, not {self.verdict!r}.")
+        first = -math.inf if self.since is None else _period(project, self.since)[0]
+        end = math.inf if self.until is None else _period(project, self.until)[1]
+        domain = None if self.domain is None else named_domain(project, self.domain)
+        live = None if self.at is None else _live_at(project, self.at)
+        return [
+            version.id
+            for version in versions.values()
+            if first <= version.created_at < end
+            and self.verdict in (None, version.verdict)
+            and live in (None, version.id)
+            and (domain is None or domain in trained_by(project.store, version))
+        ]
+
+
+def _live_at(project: Project, moment: Moment) -> int:
+    end = _period(project, moment)[1]
+    moves = [move for move in project.store.versions.moves().values() if move.at < end]
+    if not moves:
+        raise NotFoundError(f"No version was live at {moment}: the store was made later.")
+    return moves[-1].version
+
+
+def _period(project: Project, moment: Moment) -> tuple[float, float]:
+    """From when to when: a date is the whole day, and a time its whole second, as none is printed
+    more finely."""
+    if isinstance(moment, datetime):
+        return moment.timestamp(), moment.timestamp() + (1e-6 if moment.microsecond else 1)
+    from tzlocal import get_localzone
+
+    from cueline.daemon.stream.read import times
+
+    order = project.settings.data.date_order or times.date_order([text := moment.strip()])
+    try:
+        parsed = times.parse(text, order, get_localzone())
+        if isinstance(parsed, time):
+            parsed = datetime.combine(datetime.now(), parsed)
+        if ":" in text or parsed.time() != time.min:
+            return _period(project, parsed)
+        return parsed.timestamp(), datetime.combine(parsed, time.max, parsed.tzinfo).timestamp()
+    except (ValueError, OverflowError) as error:
+        cause = "is not a time" if "the row" in str(error) else str(error).partition(". ")[0]
+        raise CuelineError(f"{text!r:.80} {cause}. Write it as 2024-01-31 18:30.") from None

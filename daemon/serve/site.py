@@ -1,0 +1,75 @@
+"""Serving pages for people. They are made in other processes, so that no prediction waits."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from urllib.parse import parse_qsl
+
+from starlette.exceptions import HTTPException
+
+from cueline.daemon.serve.access import Access
+from cueline.daemon.serve.lanes import Lane, processes
+from cueline.daemon.serve.messages import Request, Response, Route
+
+_MOST_FORM_BYTES = 2**16
+_PATIENCE_SECONDS = 30
+_HEADERS = {
+    # No script runs and no page may frame it, whatever a file name or a reason holds.
+    b"content-security-policy": b"default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
+    b"form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
+    b"x-content-type-options": b"nosniff",
+    b"cache-control": b"no-store",
+}
+
+
+@dataclass(frozen=True)
+class Visit:
+    path: str
+    fields: dict[str, str]
+    """The query, or a form's fields without the token."""
+    posted: bool
+    has_token: bool
+
+
+@dataclass(frozen=True)
+class Page:
+    html: str
+    status: int = 200
+    location: str | None = None
+
+
+@dataclass(frozen=True)
+class Site:
+    paths: tuple[str, ...]
+    forms: tuple[str, ...]
+    answer: Callable[[Visit], Page]
+    """It must be picklable."""
+
+
+class Pages:
+    def __init__(self, site: Site, access: Access) -> None:
+        self._site = site
+        self._access = access
+        self.lane = Lane(partial(processes, 2), 2, _PATIENCE_SECONDS)
+
+    def all(self) -> list[Route]:
+        return [self._route("GET", path) for path in self._site.paths] + [
+            self._route("POST", path) for path in self._site.forms
+        ]
+
+    def _route(self, method: str, path: str) -> Route:
+        async def page(request: Request) -> Response:
+            visit = self._visit(path, request, posted=method == "POST")
+            made = await self.lane.run(self._site.answer, visit)
+            headers = _HEADERS | ({b"location": made.location.encode()} if made.location else {})
+            body = made.html.encode(errors="replace")
+            return Response(body, b"text/html; charset=utf-8", made.status, list(headers.items()))
+
+        return Route(method, path, page, page=True)
+
+    def _visit(self, path: str, request: Request, posted: bool) -> Visit:
+        if len(text := request.body if posted else request.query) > _MOST_FORM_BYTES:
+            raise HTTPException(413, f"A form may have {_MOST_FORM_BYTES:,} bytes at most.")
+        fields = dict(parse_qsl(text.decode(errors="replace")))
+        typed = self._access.is_token(fields.pop("token", "").strip().encode()) and posted
+        return Visit(path, fields, posted, typed or self._access.has_token(request.headers, True))

@@ -1,0 +1,80 @@
+"""Each page of the dashboard, from its query to its HTML."""
+
+from collections.abc import Callable, Mapping
+
+from sqlalchemy.exc import DBAPIError
+
+from cueline.daemon.ops import reports
+from cueline.daemon.ops.diff import diff
+from cueline.daemon.ops.measures import ROUTINGS
+from cueline.daemon.ops.project import Project
+from cueline.daemon.ops.selection import Selection
+from cueline.daemon.serve.site import Page, Visit
+from cueline.daemon.web import changes, sections
+from cueline.daemon.web.fields import choice, number, whole
+from cueline.daemon.web.render import render
+from cueline.store.database import explain
+from cueline.store.errors import CuelineError, NotFoundError
+
+_ROWS = 50
+Fields = Mapping[str, str]
+
+
+def answer(project: Project, visit: Visit) -> Page:
+    try:
+        if visit.path == "/change":
+            return changes.answer(project, visit)
+        return Page(_PAGES[visit.path](project, visit.fields))
+    except CuelineError as error:
+        status, message = 404 if isinstance(error, NotFoundError) else 400, str(error)
+    except DBAPIError as error:
+        status, message = 503, explain(error)
+    return Page(render(project, "error", message=message), status)
+
+
+def _now(project: Project, _fields: Fields) -> str:
+    return render(project, "now", now=sections.now(project, reports.metrics(project)))
+
+
+def _history(project: Project, fields: Fields) -> str:
+    metrics, routing = reports.metrics(project), choice(fields, "routing", ROUTINGS)
+    selection = Selection(number(fields, "domain"), fields.get("verdict"), at=fields.get("at"))
+    rows = reports.selected(project, metrics["versions"], selection)[::-1]
+    skip = max(whole(fields, "skip", 0), 0)
+    kept = {name: fields[name] for name in ("domain", "verdict", "at") if name in fields}
+    return render(
+        project,
+        "history",
+        history=sections.history(project, metrics, [routing]),
+        routing=routing,
+        rows=rows[skip : skip + _ROWS],
+        filters=kept,
+        newer=max(skip - _ROWS, 0) if skip else None,
+        older=skip + _ROWS if skip + _ROWS < len(rows) else None,
+    )
+
+
+def _version(project: Project, fields: Fields) -> str:
+    version = reports.show(project, whole(fields, "n", project.version(None)))
+    bridge = sections.bridge(project, version)
+    return render(project, "version", v=version, live=project.version(None), bridge=bridge)
+
+
+def _compare(project: Project, fields: Fields) -> str:
+    b = whole(fields, "b", project.version(None))
+    a = whole(fields, "a", project.store.versions.get(b).parent or b)
+    return render(project, "compare", diff=diff(project, a, b))
+
+
+def _map(project: Project, fields: Fields) -> str:
+    version = whole(fields, "n", project.version(None))
+    return render(project, "map", map=sections.domain_map(project, version), version=version)
+
+
+_PAGES: dict[str, Callable[[Project, Fields], str]] = {
+    "/": _now,
+    "/history": _history,
+    "/version": _version,
+    "/compare": _compare,
+    "/map": _map,
+}

@@ -1,0 +1,33 @@
+"""Samples as small images that a page carries within itself."""
+
+import base64
+import io
+
+import numpy as np
+from PIL import Image
+
+from cueline.daemon.measure.similarity import evenly
+
+_SIDE = 128
+_BAR_HEIGHT, _MOST_BARS = 24, 48
+
+
+def of(samples: np.ndarray, most: int) -> list[str]:
+    """Data URLs. A feature vector is drawn as bars, on a scale that all share."""
+    samples = samples[evenly(len(samples), most)]
+    return [_url(image) for image in (samples if samples.ndim == 4 else _bars(samples))]
+
+
+def _url(pixels: np.ndarray) -> str:
+    image = Image.fromarray(pixels[..., :3] if pixels.shape[-1] >= 3 else pixels[..., 0])
+    image.thumbnail((_SIDE, _SIDE))
+    image.save(file := io.BytesIO(), "PNG")
+    return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
+
+
+def _bars(vectors: np.ndarray) -> np.ndarray:
+    values = np.arcsinh(vectors[:, evenly(vectors.shape[1], _MOST_BARS)].astype(float))
+    heights = (values - values.min()) / (np.ptp(values) or 1)
+    filled = heights[:, None, :] >= np.linspace(1, 0, _BAR_HEIGHT)[:, None]
+    wide = filled.repeat(max(1, _BAR_HEIGHT // values.shape[1]), axis=2)
+    return np.where(wide, 90, 235).astype(np.uint8)[..., None]

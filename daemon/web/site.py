@@ -1,0 +1,21 @@
+"""The dashboard's addresses. The server imports only this; the pages load where they are made."""
+
+from functools import lru_cache, partial
+from pathlib import Path
+
+from cueline.daemon.ops.project import Project
+from cueline.daemon.serve.site import Page, Site, Visit
+from cueline.daemon.settings import Settings
+
+PATHS = ("/", "/history", "/version", "/compare", "/map", "/change")
+_project = lru_cache(1)(Project)
+
+
+def dashboard(project: Project) -> Site:
+    return Site(PATHS, ("/change",), partial(_answer, project.folder, project.settings))
+
+
+def _answer(folder: Path, settings: Settings, visit: Visit) -> Page:
+    from cueline.daemon.web.pages import answer
+
+    return answer(_project(folder, settings), visit)
