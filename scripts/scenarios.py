@@ -201,6 +201,18 @@ def lights(data: Path, rng: np.random.Generator, ink: float = 0.25) -> Scenario:
     return _jumping(data, rng, sudden, bridged=True)
 
 
+def lights_then_turn(data: Path, rng: np.random.Generator) -> Scenario:
+    """`rotate` to 60°, with the lights coming on at 22°, so that COSS is needed on both sides."""
+
+    def drift(images: np.ndarray, contexts: np.ndarray) -> np.ndarray:
+        turned = turn(images, contexts)
+        return np.where(contexts[:, None, None] < 22, turned, glare(turned, rng))
+
+    source, rest, test = split(data, rng)
+    stream, tests = along(take(rest, slice(33_000)), 0, 60, drift), {"60°": at(test, 60, drift)}
+    return Scenario(source, [stream], tests, bridged=True)
+
+
 def shuffled(data: Path, rng: np.random.Generator) -> Scenario:
     ordered = rotate(data, rng)
     parts = np.array_split(np.arange(50_000), 18)
@@ -356,6 +368,7 @@ SCENARIOS: dict[str, Callable[[Path, np.random.Generator], Scenario]] = {
     "jump": jump,
     "jump-bridged": partial(jump, bridged=True),
     "lights": lights,
+    "lights-then-turn": lights_then_turn,
     "lights-dark-ink": partial(lights, ink=-0.25),
     "shuffled": shuffled,
     "week": week,

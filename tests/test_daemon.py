@@ -4,10 +4,12 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
+import pytest
 from support import (
     COMMAND,
     accuracy,
@@ -126,3 +128,15 @@ def test_the_demo_adapts_to_turned_digits(tmp_path):
     at_90 = json.loads(done.stdout)["context"]["domains"][-1]
     assert at_90["frozen"] < 0.3
     assert at_90["accuracy"] >= 0.85
+
+
+@pytest.mark.skipif(sys.platform != "linux" or os.cpu_count() < 2, reason="needs cores to share")
+def test_training_leaves_a_core_free_only_while_requests_come(fresh):
+    def cores():
+        return len(worker_of(process).cpu_affinity())
+
+    every = len(os.sched_getaffinity(0))
+    with running(fresh, "run") as (process, client):
+        wait_for(lambda: worker_of(process))
+        wait_for(lambda: client.post("infer", json=ONE) and cores() == max(every - 1, 1))
+        wait_for(lambda: cores() == every)

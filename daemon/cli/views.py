@@ -134,7 +134,7 @@ def show(version: Report) -> str:
             place(d["centre"]),
             span(d["centre"] + d["low"], d["centre"] + d["high"]),
             "source" if d["grown_from"] is None else place(d["grown_from"]),
-            d["model"][:12],
+            d["model"][:12] + " behind a translator" * bool(d["front"]),
         )
         for d in version["domains"]
     ]

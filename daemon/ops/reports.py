@@ -153,7 +153,9 @@ def show(project: Project, number: int) -> Report:
         "classes": manifest.spec.classes,
         "scores": dict(zip(("domains", *ROUTINGS), scores, strict=True)),
         "cue": manifest.cue.weights,
-        "domains": [asdict(domain) for domain in manifest.domains.values()],
+        "domains": [
+            asdict(d) | {"front": d.front and d.front.weights} for d in manifest.domains.values()
+        ],
         "went_live": [_move(m) for m in store.versions.moves().values() if m.version == number],
     }
 

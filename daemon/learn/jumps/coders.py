@@ -11,11 +11,12 @@ from typing import Self
 import keras
 import numpy as np
 from keras import KerasTensor, layers, ops
+from scipy import ndimage
 
 _FILTERS = 24
 _MOST_SIDE = 64
 """Regions are judged on a copy of at most this size."""
-_CLEAR_SKEW = 0.4
+_OPPOSED = -0.3
 
 
 @dataclass(frozen=True)
@@ -25,16 +26,17 @@ class Look:
     level: np.ndarray
     detail: np.ndarray
     coarse: np.ndarray
-    skew: float
-    """Positive if the detail is bright on a dark ground."""
+    polarity: float
+    """1 if all have bright strokes on a dark ground, and -1 if all have the reverse."""
 
     @classmethod
     def of(cls, images: np.ndarray) -> Self:
         x = images.astype(np.float32)
         coarse = ops.convert_to_numpy(blurred(x))
         detail, axes = x - coarse, (0, 1, 2)
-        skew = float(np.mean(detail**3) / (np.mean(detail**2) + 1e-6) ** 1.5)
-        return cls(x.mean(axes, float), detail.std(axes) + 0.5, coarse.std(axes) + 0.5, skew)
+        strokes = x - ndimage.uniform_filter(x, (1, 5, 5, 1))
+        polarity = float(np.sign((strokes**3).sum((1, 2, 3))).mean())
+        return cls(x.mean(axes, float), detail.std(axes) + 0.5, coarse.std(axes) + 0.5, polarity)
 
     @property
     def spread(self) -> np.ndarray:
@@ -49,8 +51,8 @@ class Coders:
         self._last_of_encoders = [_convolution(), _convolution()]
         self._first_of_generators = [_convolution(stride=2), _convolution(stride=2)]
         # Training could not get from bright strokes to dark ones without losing them on the way.
-        flipped = near.skew * far.skew < 0 and min(abs(near.skew), abs(far.skew)) > _CLEAR_SKEW
-        scale = (-1 if flipped else 1) * near.spread * far.detail / near.detail
+        sign = -1 if near.polarity * far.polarity < _OPPOSED else 1
+        scale = sign * near.spread * far.detail / near.detail
         kept = np.minimum(near.coarse / far.coarse * far.detail / near.detail, 1).mean()
         self.encoders = [
             self._encoder(near.level, near.spread, 1.0),

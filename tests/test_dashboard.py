@@ -1,0 +1,136 @@
+"""The dashboard over HTTP and in a real browser, and the report."""
+
+import re
+
+import numpy as np
+import pytest
+from browser import chromium, resize
+from selenium.webdriver.common.by import By
+from stores import lengthen
+from support import adapt, ask, orbit, refusal, running, save
+
+from cueline.daemon.web import charts
+from cueline.daemon.web.site import PATHS
+
+MARKUP = '<script>alert(1)</script>"><img src=x>'
+
+
+@pytest.fixture
+def eventful(adapted):
+    """With a rollback, a hold, and a last version that was taught wrong labels."""
+    last = ask(adapted, "rollback", "--reason", MARKUP)["live"]
+    adapt(adapted, {"x": np.ones((50, 3)), "context": np.full(50, 30)})
+    wrong = orbit(180, 180, 200) | {"context": np.full(200, 60)}
+    ask(adapted, "teach", save(adapted.folder / "wrong.npz", wrong))
+    return adapted, last
+
+
+@pytest.fixture
+def site(adapted):
+    with running(adapted, "serve") as (_, client):
+        client.base_url = client.base_url.join("/")
+        yield client
+
+
+def test_an_operator_sees_the_fault_and_rolls_it_back(eventful):
+    project, good = eventful
+    with running(project, "run") as (_, client), chromium() as browser:
+        root = str(client.base_url.join("/"))
+        for width in (1280, 360):
+            resize(browser, width)
+            for path in PATHS:
+                browser.get(root + path[1:])
+                assert browser.find_element(By.TAG_NAME, "main").text
+                assert browser.execute_script("return document.body.scrollWidth") <= width, path
+        browser.get(root)
+        assert browser.find_element(By.TAG_NAME, "h1").text == "Something is wrong"
+        assert MARKUP in browser.find_element(By.CLASS_NAME, "events").text
+        assert browser.find_element(By.CSS_SELECTOR, ".hold img").get_property("naturalWidth")
+        assert browser.get_log("browser") == []
+        browser.find_element(By.LINK_TEXT, f"roll back to {good}").click()
+        for name, text in {"reason": "bad labels", "by": "Ada", "token": project.token()}.items():
+            browser.find_element(By.NAME, name).send_keys(text)
+        browser.find_element(By.TAG_NAME, "button").click()
+        assert browser.find_element(By.CSS_SELECTOR, ".facts strong").text == str(good)
+    since = ask(project, "status")["live_since"]
+    assert (since["by"], since["reason"]) == ("Ada on the dashboard", "bad labels")
+
+
+def test_a_change_needs_the_token_a_reason_and_this_origin(adapted, site):
+    live, form = ask(adapted, "status")["live"], {"action": "rollback", "version": 2, "reason": "r"}
+    signed = form | {"token": adapted.token()}
+    assert site.get("change", params=signed).status_code == 200
+    assert site.post("change", data=form).status_code == 403
+    assert site.post("change", data=form | {"token": "wröng"}).status_code == 403
+    assert site.post("change", data=signed | {"reason": " "}).status_code == 400
+    assert site.post("change", data=signed, headers={"Origin": "http://a.test"}).status_code == 403
+    assert ask(adapted, "status")["live"] == live
+    assert site.post("change", data=form, auth=("ada", adapted.token())).status_code == 303
+    assert site.post("change", data=signed | {"action": "pause"}).status_code == 303
+    status = ask(adapted, "status")
+    assert (status["live"], status["paused"]) == (2, True)
+
+    promotion = signed | {"action": "promote", "version": live}
+    assert site.post("change", data=promotion).status_code == 303
+    promotion |= {"version": 3}
+    unseen = site.post("change", data=promotion)
+    assert unseen.status_code == 409 and ask(adapted, "status")["live"] == live
+    shown = re.search(r'name="shown" value="(.*?)"', unseen.text)[1]
+    assert site.post("change", data=promotion | {"shown": shown}).status_code == 303
+
+    # Another site's name, pointed at this machine, must not be able to read the pages.
+    rebound = site.get("", headers={"Host": "a.test"})
+    assert (rebound.status_code, rebound.headers["www-authenticate"][:5]) == (401, "Basic")
+    assert site.get("", headers={"Host": "a.test"}, auth=("", adapted.token())).is_success
+
+
+def test_odd_queries_get_a_page_that_says_why(site):
+    for query, status in {
+        "version?n=999": 404,
+        "version?n=1e30": 404,
+        "version?n=x": 400,
+        "compare?a=1.5": 400,
+        "history?domain=31": 404,
+        "history?domain=nan": 400,
+        f"history?at={MARKUP}": 400,
+        "history?routing=best": 400,
+        "history?skip=9999&verdict=refused": 200,
+        "change?action=rollback&version=-1": 404,
+        "change?action=erase": 400,
+    }.items():
+        page = site.get(query)
+        assert (page.status_code, "<script" in page.text) == (status, False), query
+        assert "default-src 'none'" in page.headers["content-security-policy"]
+
+
+def test_pages_do_not_grow_with_the_history(adapted, site):
+    lengthen(adapted.folder, 700)
+    pages = [site.get(path).raise_for_status().text for path in ("", "history")]
+    assert max(map(len, pages)) < 120_000
+    assert pages[1].count("<tr><td><a") == 50 and "skip=50" in pages[1]
+
+
+def test_a_long_line_keeps_its_one_dip():
+    scores = [{"context": [0.1 if n == 777 else 0.9]} for n in range(1, 3001)]
+    line = [{"version": n, "domain": 0, "scores": s} for n, s in enumerate(scores, 1)]
+    path = charts.scores([0], line, "context").lines[0].path
+    assert ",90.0" in path and path.count(",") < 400
+
+
+def test_the_report_stands_alone_and_keeps_text_as_text(eventful):
+    project, _ = eventful
+    ask(project, "report", file := project.folder / "report.html")
+    page = file.read_text()
+    assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="(.*?)"', page))
+    assert "<script" not in page and "&lt;script&gt;" in page and "<form" not in page
+    for title in ("Frontier", "Lineage", "Gate readings", "by version and domain", "t-SNE", "cost"):
+        assert title in page
+    assert "must end in .html" in refusal(project, "report", project.folder / "config.yaml")
+
+
+def test_without_probes_in_the_new_domains_the_readings_come_first(fresh):
+    ask(fresh, "report", file := fresh.folder / "report.html")
+    assert "Gate readings" not in file.read_text()
+    adapt(fresh, orbit(-16, -60, 300))
+    ask(fresh, "report", file)
+    assert 0 < file.read_text().index("Gate readings") < file.read_text().index("of each domain")
