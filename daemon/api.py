@@ -57,7 +57,7 @@ class Cueline:
     def history(
         self,
         *,
-        domain: float | None = None,
+        domain: float | str | None = None,
         verdict: str | None = None,
         since: Moment | None = None,
         until: Moment | None = None,
@@ -96,7 +96,7 @@ class Cueline:
         return routed_model(store.blobs, manifest, by_context)
 
     def rollback(
-        self, version: int | None = None, *, domain: float | None = None, reason: str = ""
+        self, version: int | None = None, *, domain: float | str | None = None, reason: str = ""
     ) -> Move:
         """To `version`, or to what was live before. With `domain`, only that domain's model."""
         target = None if version is None else self._project.version(version)

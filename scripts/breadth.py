@@ -67,6 +67,7 @@ def commands(folder: Path) -> Rows:
         for command in (
             *("status", "history", "show 9", "metrics", "events", "held list", "pause", "resume"),
             *("predict one.npz -o out.npz", "predict many.npz -o out.npz", "evaluate many.npz"),
+            *(f"diff 9 {versions}", "map", "report out.html", "analyze many.npz"),
             *("rollback", f"promote {versions}", "held release"),
         ):
             yield (
@@ -82,6 +83,9 @@ def commands(folder: Path) -> Rows:
                 f"{1e3 * took:.2f} ms, {mebibytes(pid):.0f} MiB",
             )
             yield f"/metrics; {size}", f"{1e3 * seconds(partial(client, '/metrics'), 5):.1f} ms"
+            client("/")  # The first visit starts a process.
+            for page in ("/", "/history", "/version", "/compare?a=9"):
+                yield f"page {page}; {size}", f"{seconds(partial(client, page), 3):.2f} s"
         yield f"an increment; {size}", adapt(store, turning(600, -5, -14))
         for command in ("teach some.npz", "rollback --domain 10", f"export {versions} out.keras"):
             yield (

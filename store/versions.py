@@ -153,6 +153,15 @@ class Versions:
         if (live := self.live()).id != expected.id:
             raise ConflictError(f"Version {live.version} went live in the meantime. Try again.")
 
+    def require_only_increments(self, since: int) -> None:
+        """Raise if anyone but the daemon has moved the live pointer after that move."""
+        others = sa.and_(
+            live_history.c.id > min(max(since, 0), _LARGEST_ID),
+            live_history.c.action != "increment",
+        )
+        for move in self._db.rows(_LATEST_MOVE.where(others)):
+            raise ConflictError(f"A {move.action} by {move.actor} came in between. Try again.")
+
     def move_live(
         self, version: int, previous: int | None, action: str, actor: str, reason: str = ""
     ) -> None:

@@ -72,7 +72,7 @@ def test_in_a_project_it_uses_the_source_and_period_and_stores_nothing(fresh):
     spans = {key: [(s["low"], s["high"]) for s in found[key]] for key in ("gaps", "forthcoming")}
     assert spans == {"gaps": [(20, 40)], "forthcoming": [(50, 310)]}
     assert found["progression"] == "forthcoming" and 360 % found["domain_width"] == 0
-    assert "Still to come  50 to 310" in cli(fresh, "analyze", file).stdout
+    assert "Not seen yet  50 to 310" in cli(fresh, "analyze", file).stdout
     assert ask(fresh, "events") == before
     assert "at least 10" in refusal(fresh, "analyze", save(file, orbit(0, 0, 3)))
 

@@ -78,6 +78,9 @@ def test_a_change_needs_the_token_a_reason_and_this_origin(adapted, site):
     shown = re.search(r'name="shown" value="(.*?)"', unseen.text)[1]
     assert site.post("change", data=promotion | {"shown": shown}).status_code == 303
 
+    stale = signed | {"version": 1, "seen": 1}
+    assert "came in between" in site.post("change", data=stale).text
+
     # Another site's name, pointed at this machine, must not be able to read the pages.
     rebound = site.get("", headers={"Host": "a.test"})
     assert (rebound.status_code, rebound.headers["www-authenticate"][:5]) == (401, "Basic")
@@ -87,11 +90,11 @@ def test_a_change_needs_the_token_a_reason_and_this_origin(adapted, site):
 def test_odd_queries_get_a_page_that_says_why(site):
     for query, status in {
         "version?n=999": 404,
-        "version?n=1e30": 404,
+        f"version?n={10**30}": 404,
         "version?n=x": 400,
         "compare?a=1.5": 400,
         "history?domain=31": 404,
-        "history?domain=nan": 400,
+        "history?domain=nan": 404,
         f"history?at={MARKUP}": 400,
         "history?routing=best": 400,
         "history?skip=9999&verdict=refused": 200,
@@ -134,3 +137,12 @@ def test_without_probes_in_the_new_domains_the_readings_come_first(fresh):
     adapt(fresh, orbit(-16, -60, 300))
     ask(fresh, "report", file)
     assert 0 < file.read_text().index("Gate readings") < file.read_text().index("of each domain")
+
+
+def test_a_drift_that_was_not_followed_is_not_called_well(adapted):
+    swapped = orbit(220, 220, 60) | {"context": np.full(60, 120)}
+    adapt(adapted, orbit(100, 110, 200))
+    ask(adapted, "probe", save(adapted.folder / "swapped.npz", swapped))
+    assert ask(adapted, "status")["probes"]["weakest"]["domain"] == 120
+    ask(adapted, "report", file := adapted.folder / "report.html")
+    assert "Something is wrong" in file.read_text() and "Domain 120 scores" in file.read_text()

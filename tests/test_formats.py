@@ -9,11 +9,13 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from support import accuracy, adapt, ask, orbit, predict, refusal, reopen
 
+import cueline
 from cueline import migrations
 from cueline.daemon.ops.project import Project
 from cueline.store.tables import metadata
 
-RELEASED = sorted((Path(__file__).parent / "formats").iterdir())
+FORMATS = Path(__file__).parent / "formats"
+RELEASED = sorted(FORMATS.glob("*.tar.xz"))
 
 
 @pytest.fixture(params=RELEASED, ids=lambda path: path.name)
@@ -33,6 +35,7 @@ def test_it_is_whole_and_has_the_declared_tables(old):
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
 
 
+@pytest.mark.parametrize("old", sorted(FORMATS.rglob("*.tar.xz")), indirect=True)
 @pytest.mark.parametrize(("routing", "options"), [("context", []), ("cue", ["--cue-only"])])
 def test_it_predicts_what_it_did(old, routing, options):
     expected = np.load(old.folder / "expected.npz")
@@ -42,8 +45,17 @@ def test_it_predicts_what_it_did(old, routing, options):
     assert np.allclose(found["probabilities"], expected[f"{routing}_probabilities"], atol=1e-5)
 
 
+@pytest.mark.parametrize("old", sorted(FORMATS.glob("bridged/*")), indirect=True)
+def test_its_front_stage_still_loads_in_keras(old):
+    expected = np.load(old.folder / "expected.npz")
+    model = cueline.open(old.folder).load_model()
+    found = model.predict_on_batch(expected["x"].astype(np.float32))
+    assert np.allclose(found, expected["cue_probabilities"], atol=1e-4)
+
+
 def test_it_keeps_its_history_and_carries_on(old):
     assert [version["method"] for version in ask(old, "history")][:2] == ["source", "coss"]
+    assert ask(old, "report", old.folder / "report.html") and ask(old, "diff", 1, 2)
     assert sum(hold["samples"] for hold in ask(old, "held", "list")) == 60
     adapt(old, orbit(30, 90, 600))
     assert accuracy(old, orbit(85, 85, 200, seed=2)) > 0.95

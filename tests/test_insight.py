@@ -10,6 +10,7 @@ from support import accuracy, adapt, ask, cli, drain, drop, orbit, refusal, save
 
 from cueline.daemon.measure import efficiency, maps, thesis
 from cueline.daemon.ops.drafts import Drafter
+from cueline.daemon.ops.init import init
 from cueline.store.errors import ConflictError
 from cueline.store.records import Account
 
@@ -119,6 +120,8 @@ def test_late_probes_score_past_versions_and_those_to_come(adapted):
         assert new is None or new == accuracy(adapted, late, "--version", version["version"])
     assert 2 in added["unscored"] and cli(adapted, "metrics", "--all").exit_code == 0
     assert ask(adapted, "probe", file)["new"] == 0
+    ask(adapted, "probe", save(file, orbit(30, 30, 9, seed=5)))
+    assert ask(adapted, "metrics")["versions"][1]["scores"] == report["versions"][1]["scores"]
     assert ask(adapted, "verify")["sound"]
 
 
@@ -134,3 +137,18 @@ def test_probes_need_a_context_once_the_stream_has_one(fresh):
     adapt(fresh, orbit(0, 10, 50))
     bare = {name: values for name, values in orbit(0, 0, 9).items() if name != "context"}
     assert "need a context" in refusal(fresh, "probe", save(fresh.folder / "bare.npz", bare))
+
+
+def test_domains_of_a_time_axis_go_by_the_store_s_clock(tmp_path):
+    def timed(samples):
+        minutes = (samples["context"] * 60).astype("timedelta64[m]")
+        return samples | {"context": np.datetime64("2024-06-01T02:00") + minutes}
+
+    options = {"stream": {"domain_width": 24}, "data": {"time_zone": "Europe/Berlin"}}
+    project = init(tmp_path / "p", save(tmp_path / "s.npz", timed(orbit(0, 0, 300))), None, options)
+    adapt(project, timed(orbit(0, 30, 300)))
+    assert "2024-06-01T02:00, 2024-06-02T02:00" in cli(project, "status").stdout
+    assert "(domain 2024-06-02T02:00," in cli(project, "events").stdout
+    second = ask(project, "status")["domains"][1]
+    assert numbers(project, "--domain", "2024-06-02 09:00") == numbers(project, "--domain", second)
+    assert ask(project, "rollback", "--domain", "2024-06-02T02:00")

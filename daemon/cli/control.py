@@ -17,10 +17,10 @@ holds_argument = click.argument("ids", metavar="[HOLD]...", type=int, nargs=-1)
 
 @click.command(epilog='Example: cueline rollback 12 --reason "lens was dirty"')
 @click.argument("version", type=int, required=False)
-@click.option("--domain", type=float, help="Take back only this domain's model.")
+@click.option("--domain", metavar="D", help="Take back only this domain's model.")
 @reason_option
 @json_option
-def rollback(version: int | None, domain: float | None, reason: str, as_json: bool) -> None:
+def rollback(version: int | None, domain: str | None, reason: str, as_json: bool) -> None:
     """Go back to VERSION, or to what was live before.
 
     The samples behind the abandoned versions, and the backlog, are held until you release them.

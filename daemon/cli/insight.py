@@ -6,8 +6,16 @@ from typing import Any
 import click
 
 from cueline.daemon.cli import insight_views as views
-from cueline.daemon.cli.shared import DATA, config_file, emit, json_option, open_project
+from cueline.daemon.cli.shared import (
+    DATA,
+    config_file,
+    emit,
+    json_option,
+    open_project,
+    show_contexts_of,
+)
 from cueline.daemon.cli.starting import as_settings, reading_options
+from cueline.daemon.stream.axis import Axis
 
 
 @click.command(epilog="Example: cueline report week.html")
@@ -58,12 +66,19 @@ def analyze(file: Path, source: Path | None, as_json: bool, **given: Any) -> Non
     if source:
         written = config.read(config_file()) if config_file().is_file() else {}
         layers = (written, config.environment(), as_settings(given))
-        found = analyze.analyze_before_init(source, file, config.validated(config_file(), *layers))
+        settings = config.validated(config_file(), *layers)
+        baseline = analyze.baseline_in(source, settings)
+        show_contexts_of(Axis.of(baseline.spec))
     elif option := next((name for name, value in given.items() if value is not None), None):
         raise click.UsageError(f"--{option.replace('_', '-')} goes with --source.")
+    elif not config_file().exists():
+        raise click.UsageError(
+            f"There is no {config_file()}. Give --source, or name a project with -c."
+        )
     else:
-        found = analyze.analyze(open_project(), file)
-    emit(as_json, found, views.analysis)
+        project = open_project()
+        baseline, settings = analyze.baseline_of(project), project.settings
+    emit(as_json, analyze.analyze(baseline, file, settings), views.analysis)
 
 
 COMMANDS = (report, diff, domain_map, analyze)

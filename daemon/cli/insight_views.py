@@ -2,12 +2,15 @@
 
 from cueline.daemon.ops.reports import Report
 from cueline.daemon.ops.wording import figure, percent, place, places, runs, signed, span, table
+from cueline.daemon.stream.axis import spell
+from cueline.store.database import batches
 
 _SHIFTS = {
     "none": "none: these samples look like the source",
     "continuous": "continuous: small steps lead from the source to all of these samples",
     "discrete": "discrete: a jump parts some of these samples from all that comes before",
 }
+_ROWS = 15
 _BAR = 40
 """Characters for a novelty of 1."""
 
@@ -60,17 +63,18 @@ def analysis(report: Report) -> str:
         ("Progression", report["progression"]),
         ("Covered", _spans(report["covered"])),
         ("Gaps", _spans(report["gaps"])),
-        ("Still to come", _spans(report["forthcoming"])),
+        ("Not seen yet", _spans(report["forthcoming"])),
         ("Method", f"{report['method']}. {report['advice']}"),
-        ("Domain width", place(report["domain_width"])),
+        ("Domain width", spell(report["domain_width"])),
     ]
     if report["garbage"]:
         facts.append(("Left out", f"{percent(report['garbage'])} % are blank, noisy or stuck"))
-    rows = [
-        (_spans([s]), f"{s['distance']:.2f}", "#" * min(round(_BAR * s["distance"]), _BAR))
-        for s in report["stretches"][:: -(-len(report["stretches"]) // 15)]
-    ]
-    return f"{table((), facts)}\n\n{table(('context', 'from the source', ''), rows)}"
+    stretches, rows = report["stretches"], []
+    for part in batches(stretches, -(-len(stretches) // _ROWS)):
+        distance = round(max(stretch["distance"] for stretch in part), 2) + 0.0
+        bar = "#" * min(round(_BAR * distance), _BAR)
+        rows.append((span(part[0]["low"], part[-1]["high"]), f"{distance:.2f}", bar))
+    return f"{table((), facts)}\n\n{table(('context', 'from the source, at most', ''), rows)}"
 
 
 def _step(before: float | None, after: float | None) -> tuple[str, str, str]:
@@ -79,11 +83,11 @@ def _step(before: float | None, after: float | None) -> tuple[str, str, str]:
 
 
 def _spans(spans: list[Report]) -> str:
-    def worded(low: float | None, high: float | None, times: list[str] | None) -> str:
+    def worded(low: float | None, high: float | None) -> str:
         if low is not None and high is not None:
-            return span(low, high, times)
+            return span(low, high)
         end = (high if low is None else low) or 0.0
-        return f"{'below' if low is None else 'beyond'} {span(end, end, times and times * 2)}"
+        return f"{'below' if low is None else 'beyond'} {span(end, end)}"
 
     more = f" and {len(spans) - 8} more" * (len(spans) > 8)
-    return ", ".join(worded(s["low"], s["high"], s["times"]) for s in spans[:8]) + more or "none"
+    return ", ".join(worded(each["low"], each["high"]) for each in spans[:8]) + more or "none"

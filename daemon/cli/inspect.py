@@ -1,5 +1,6 @@
 """Commands that only read the store."""
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -28,7 +29,7 @@ def status(as_json: bool) -> None:
 
 
 @click.command(epilog='Example: cueline history --at "2024-01-31 18:30"')
-@click.option("--domain", type=float, help="Only versions that trained this domain.")
+@click.option("--domain", metavar="D", help="Only versions that trained this domain.")
 @click.option("--verdict", type=click.Choice(VERDICTS), help="Only versions with this verdict.")
 @click.option("--since", metavar="TIME", help="Only versions made then or later.")
 @click.option("--until", metavar="TIME", help="Only versions made then or earlier.")
@@ -67,6 +68,8 @@ def metrics(routing: str, every_version: bool, csv: str | None, as_json: bool) -
         raise click.UsageError("With --json, give --csv a file.")
     if csv and csv != "-" and not csv.lower().endswith(".csv"):
         raise click.UsageError("The file for --csv must end in .csv.")
+    if csv and not Path(csv).parent.is_dir():
+        raise click.ClickException(f"There is no folder {Path(csv).parent}.")
     report = reports.metrics(open_project())
     if csv:
         with click.open_file(csv, "w", "utf-8") as stream:

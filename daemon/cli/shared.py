@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,7 +12,9 @@ import orjson
 
 from cueline.daemon import logs
 from cueline.daemon.ops.project import Project
+from cueline.daemon.ops.wording import AXIS
 from cueline.daemon.progress import Progress
+from cueline.daemon.stream.axis import Axis
 
 T = TypeVar("T")
 
@@ -31,7 +34,12 @@ def open_project() -> Project:
     project = Project.open(config_file())
     click.get_current_context().call_on_close(project.store.db.engine.dispose)
     logs.configure(project.settings.log_format == "json")
+    show_contexts_of(project.axis)
     return project
+
+
+def show_contexts_of(axis: Axis) -> None:
+    click.get_current_context().call_on_close(partial(AXIS.reset, AXIS.set(axis)))
 
 
 def emit(as_json: bool, result: T, for_people: Callable[[T], str]) -> None:

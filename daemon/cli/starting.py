@@ -8,11 +8,20 @@ from typing import Any, get_args
 
 import click
 
-from cueline.daemon.cli.shared import DATA, FILE, emit, interactive, json_option, progress_bar
+from cueline.daemon.cli.shared import (
+    DATA,
+    FILE,
+    emit,
+    interactive,
+    json_option,
+    progress_bar,
+    show_contexts_of,
+)
 from cueline.daemon.ops import reports
 from cueline.daemon.ops.project import Project
-from cueline.daemon.ops.wording import percent, place, places
+from cueline.daemon.ops.wording import percent, places
 from cueline.daemon.settings import MethodName, PixelRange, Settings, TaskName
+from cueline.daemon.stream.axis import spell
 from cueline.daemon.text import printable
 
 _POSITIVE = click.FloatRange(0, min_open=True)
@@ -90,6 +99,7 @@ def init(
     ask = _ask_width if interactive() else None
     with progress_bar() as progress:
         project = init(folder, source, probes, as_settings(given), ask, progress, model)
+    show_contexts_of(project.axis)
     version: reports.Report = reports.show(project, 1) | {"domain_width": project.spec.domain_width}
     emit(as_json, version, lambda version: _initialised(folder, project, version))
     score = version["measures"]["context"]["P"]
@@ -141,7 +151,7 @@ def _initialised(folder: Path, project: Project, version: reports.Report) -> str
         lines.append(f"Its {project.spec.metric} on the source's probes is {percent(score)} %.")
     domains = places([domain["centre"] for domain in version["domains"]])
     lines += [
-        f"Domains are {place(version['domain_width'])} wide; it covers {domains}.",
+        f"Domains are {spell(version['domain_width'])} wide; it covers {domains}.",
         f"Next: cd {shlex.quote(str(folder))} && cueline run, then put files in inbox/.",
     ]
     return "\n".join(lines)

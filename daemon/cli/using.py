@@ -111,7 +111,7 @@ def _probed(report: Report) -> str:
         f"Added {report['new']:,} probes in domains {places(report['domains'])}, and scored "
         f"{report['scored']:,} versions on them. See `cueline metrics`."
     )
-    gone = f"\nVersions {runs(report['unscored'])} have no weights left, and so no scores there."
+    gone = f"\nVersions {runs(report['unscored'])} have no weights left, and keep their scores."
     return text + gone * bool(report["unscored"])
 
 

@@ -8,6 +8,7 @@ from cueline.daemon.ops.wording import (
     MEASURES,
     METRICS,
     ROUTED,
+    counted,
     figure,
     local,
     pairs,
@@ -28,6 +29,7 @@ def status(report: Report) -> str:
     rows = [
         ("Live version", f"{report['live']} of {report['versions']}; {_move(since)}"),
         ("Domains", places(report["domains"])),
+        ("Probes", _probes(report["probes"])),
         ("Daemon", _daemon(daemon)),
         ("Next run", _next_run(report)),
         (
@@ -58,7 +60,7 @@ def held(holds: list[Report]) -> str:
             h["kind"],
             f"{h['samples']:,}",
             place(h["domain"]),
-            span(h["context_low"], h["context_high"], h["times"]),
+            span(h["context_low"], h["context_high"]),
             local(h["since"]),
             h["reason"],
         )
@@ -120,7 +122,7 @@ def show(version: Report) -> str:
             else place(version["started_from"]),
         ),
         ("Samples", f"{version['samples']:,} ({version['passed_over']:,} passed over)"),
-        ("Context", "-" if low is None else span(low, high, version["times"])),
+        ("Context", "-" if low is None else span(low, high)),
         ("Verdict", " ".join([f"{version['verdict']}.", *version["reasons"]])),
         ("Label-free", ", ".join(f"{k} {v:.3g}" for k, v in version["label_free"].items()) or "-"),
         ("Created", f"{local(version['created_at'])}, in {version['seconds']:.1f} s"),
@@ -175,7 +177,9 @@ def metrics(report: Report, routing: str, every_version: bool) -> str:
             for v in unprobed
         ]
         header = ("version", "domain", *(f"{name}*" for name in _READINGS))
-        parts.append(f"Domains without probes\n{table(header, rows)}\n{_LABEL_FREE}")
+        parts.append(
+            f"Versions without a score on their domain\n{table(header, rows)}\n{_LABEL_FREE}"
+        )
     if costs := report["efficiencies"]:
         header = ("efficiency", "", "live", "source", "limit", "in")
         keys = ("efficiency", "effort", "source", "limit")
@@ -242,6 +246,17 @@ def _number(version: Report) -> str:
     return f"{version['version']} ({', '.join(notes)})" if notes else str(version["version"])
 
 
+def _probes(probes: Report | None) -> str:
+    if probes is None:
+        return "none in these domains, so the score is not known; see `cueline probe`"
+    weakest, domains = probes["weakest"], counted(probes["domains"], "domain")
+    return (
+        f"{probes['metric']} {percent(probes['score'])} % over {domains} "
+        f"(version 1: {percent(probes['frozen'])} %); the lowest is {percent(weakest['score'])} %, "
+        f"in domain {place(weakest['domain'])}"
+    )
+
+
 def _storage(storage: Report) -> str:
     parts = [f"{amount(storage['bytes'])}, growing by {amount(storage['bytes_a_day'])} a day"]
     if storage["budget_gib"]:
@@ -277,10 +292,8 @@ def _held_summary(holds: list[Report]) -> list[tuple[str, str]]:
     for reason, count in counts.items():
         alike = [hold for hold in holds if hold["reason"] == reason]
         low, high = min(h["context_low"] for h in alike), max(h["context_high"] for h in alike)
-        times = sorted(time for hold in alike for time in hold["times"] or ())
-        where = span(low, high, times[:1] + times[-1:])
         retried = " They are tried again as the gap fills." * any(h["retried"] for h in alike)
-        rows.append(("Held", f"{count:,} samples at context {where}. {reason}{retried}"))
+        rows.append(("Held", f"{count:,} samples at context {span(low, high)}. {reason}{retried}"))
     if any(hold["bridgeable"] for hold in holds):
         rows.append(
             ("", "If the light or the camera changed, `cueline bridge` can cross the jump.")

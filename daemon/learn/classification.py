@@ -21,6 +21,7 @@ _NEIGHBOURS_SAY = 0.8
 
 class Classification:
     least_anchor = 0.0
+    labels_outlast_drift = False
     pace = 1.0
     least_steps = 500
 

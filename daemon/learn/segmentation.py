@@ -39,6 +39,7 @@ class Segmentation:
     pace = 0.4
     least_steps = 1_500
     # A mask fits its own image however far the stream has drifted, so it never misleads.
+    labels_outlast_drift = True
     least_anchor = 2.0
 
     def __init__(self, classes: int) -> None:

@@ -19,7 +19,7 @@ from cueline.daemon.learn.trainer import Trainer, batch_size
 from cueline.daemon.progress import Progress
 from cueline.daemon.settings import LearnSettings
 from cueline.daemon.stream.axis import Axis
-from cueline.daemon.stream.plan import window_size
+from cueline.daemon.stream.plan import spans, window_size
 from cueline.store.blobs import Blobs
 from cueline.store.manifest import Cue, Domain, Manifest, Spec
 from cueline.store.records import Samples
@@ -42,8 +42,11 @@ def first_version(
     """`ids` are the source's rows in the ledger; none if it is not kept. The cue is untrained."""
     keras.utils.set_random_seed(settings.seed)
     rng, window = np.random.default_rng(settings.seed), window_size(spec, settings.window)
-    networks = adopted or _trained(spec, source, settings, rng, progress)
-    _require_method_fits(networks, settings)
+    networks = adopted or _untrained(spec, source, settings)
+    if settings.method != "coss":
+        require_encoder(networks)
+    if source and not adopted:
+        _train(networks, spec, source, settings, rng, progress)
     student, state = Student(networks, spec), {}
     if source and settings.method == "iada-sdm":
         some = source.x[rng.permutation(len(source))[: _MODELLED_WINDOWS * window]]
@@ -67,21 +70,21 @@ def first_version(
     )
 
 
-def _require_method_fits(networks: Networks, settings: LearnSettings) -> None:
-    if settings.method != "coss":
-        require_encoder(networks)
+def _untrained(spec: Spec, source: Samples | None, settings: LearnSettings) -> Networks:
+    assert source is not None
+    return default_networks(spec, source.x, settings.frozen_trunk)
 
 
-def _trained(
+def _train(
+    networks: Networks,
     spec: Spec,
-    source: Samples | None,
+    source: Samples,
     settings: LearnSettings,
     rng: np.random.Generator,
     progress: Progress,
-) -> Networks:
-    assert source is not None and source.y is not None
-    networks, task = default_networks(spec, source.x, settings.frozen_trunk), task_of(spec)
-    _require_method_fits(networks, settings)
+) -> None:
+    assert source.y is not None
+    task = task_of(spec)
     model = chain(networks.trunk, networks.encoder, networks.head)
     trainer = Trainer(model, task, task.batch(batch_size(spec)))
     if settings.opening_epochs:
@@ -95,7 +98,6 @@ def _trained(
 
     examples = Examples.of(source.x, source.y, omits=source.omits)
     trainer.fit(examples, steps, _RATE, rng, settings.noise, advance)
-    return networks
 
 
 def _domains(
@@ -109,8 +111,7 @@ def _domains(
     axis, task, kept = Axis.of(spec), task_of(spec), len(ids)
     homes = axis.domain(source.context)
     shuffled = Memory.labelled(ids, task.kind(source.y[:kept]), homes[:kept])[rng.permutation(kept)]
-    for centre in np.unique(homes).tolist():
-        offsets = axis.offset(source.context[homes == centre], centre)
-        nearest_last = np.argsort(-np.abs(axis.offset(shuffled.domain, centre)), kind="stable")
+    for span in spans(axis, source.context):
+        nearest_last = np.argsort(-np.abs(axis.offset(shuffled.domain, span.domain)), kind="stable")
         memory = shuffled[nearest_last].trimmed(window, task.kinds)
-        yield centre, float(offsets.min()), float(offsets.max()), memory[np.argsort(memory.id)]
+        yield span.domain, span.low, span.high, memory[np.argsort(memory.id)]

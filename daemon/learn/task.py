@@ -17,6 +17,8 @@ class Task(Protocol):
     """Memory, weights and the drift test go by kind of sample: its class, if it has just one."""
     least_anchor: float
     """The least weight of true labels in a batch, where the stream's is 1."""
+    labels_outlast_drift: bool
+    """Whether an old sample stays a true example after new labels have come."""
     pace: float
     """The share of the usual learning rates that the default network bears in an increment."""
     least_steps: int

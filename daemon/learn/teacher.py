@@ -11,10 +11,10 @@ from cueline.daemon.learn.widen import Widening, wake
 from cueline.daemon.progress import Progress
 from cueline.daemon.settings import Settings
 from cueline.daemon.stream.axis import Axis, spell
-from cueline.daemon.stream.plan import approach, extended
+from cueline.daemon.stream.plan import approach, extended, spans
 from cueline.store.errors import CuelineError
 from cueline.store.manifest import Domain, Manifest, Spec
-from cueline.store.records import Queue, Samples
+from cueline.store.records import Samples
 from cueline.store.store import Store
 
 _EPOCHS = 20
@@ -38,10 +38,7 @@ class Teacher:
         """Train each domain that has samples, from the frontier outwards. Returns their names."""
         assert samples.context is not None and samples.y is not None
         axis = Axis.of(self._manifest.spec)
-        homes, queues = axis.domain(samples.context), []
-        for centre in np.unique(homes).tolist():
-            offsets = axis.offset(samples.context[homes == centre], centre)
-            queues.append(Queue(centre, len(offsets), float(offsets.min()), float(offsets.max())))
+        homes, queues = axis.domain(samples.context), spans(axis, samples.context)
         for done, queue in enumerate(sorted(queues, key=lambda q: approach(self._manifest, q).gap)):
             progress(f"Teaching domain {spell(queue.domain)}", done, len(queues))
             own = samples[homes == queue.domain]
@@ -82,7 +79,7 @@ class Teacher:
             Memory.labelled(ids, kinds, place.centre)
         )
         kept = ~np.isin(old_ids, ids)
-        if not student.task.least_anchor:
+        if not student.task.labels_outlast_drift:
             kept &= ~np.isin(student.task.kind(anchor.labels), kinds)
         anchors = [(ids, taught), *([(old_ids[kept], anchor[kept])] if kept.any() else [])]
         place = replace(place, labelled=bench.labelled.save(*anchors))
@@ -102,7 +99,7 @@ class Teacher:
     ) -> list[Examples]:
         """What the model knew, weighted so that a class without new labels keeps its share."""
         bench, task = self._bench, self._bench.student.task
-        if task.least_anchor and len(anchor):
+        if task.labels_outlast_drift and len(anchor):
             return [anchor]
         if not len(memory):
             return []

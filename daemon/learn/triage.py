@@ -45,7 +45,7 @@ def triage(
     # A few odd samples that show no drift are only odd.
     if not familiar and drift.drift_score(window[:count], replay) > _SOME_DRIFT:
         findings.append(SetAside(np.arange(len(window)) < count, HoldKind.UNLIKE, _UNLIKE))
-    doubts = [finding.reason for finding in findings if finding.rows[:count].mean() > 0.5]
+    doubts = [_doubt(each.reason) for each in findings if each.rows[:count].mean() > 0.5]
     readings = {"strangeness": float(strange[:count].mean())}
     return _first_unreleased(findings, released) or Usable(count, doubts, readings)
 
@@ -55,7 +55,7 @@ def grounded(usable: Usable, released: np.ndarray, has_ground: bool) -> SetAside
     if has_ground:
         return usable
     everything = SetAside(np.ones(len(released), bool), HoldKind.GROUNDLESS, _NO_GROUND)
-    doubted = replace(usable, doubts=[*usable.doubts, _NO_GROUND])
+    doubted = replace(usable, doubts=[*usable.doubts, _doubt(_NO_GROUND)])
     return _first_unreleased([everything], released) or doubted
 
 
@@ -64,6 +64,10 @@ def has_drifted(score: float, new: int, known: int, under_way: bool) -> bool:
     more of many samples than of few, as many also reveal differences too small to matter."""
     samples = max(new * known / (new + known), 1)
     return score > (_SOME_DRIFT if under_way else np.clip(np.log2(samples) - 3.5, 2, 6))
+
+
+def _doubt(reason: str) -> str:
+    return reason.replace("They", "Its samples", 1)
 
 
 def _first_unreleased(findings: list[SetAside], released: np.ndarray) -> SetAside | None:

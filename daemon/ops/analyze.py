@@ -33,18 +33,14 @@ class Baseline:
     """Those of the whole source, of which `x` may be a part."""
 
 
-def analyze(project: Project, file: Path) -> dict[str, Any]:
-    return _analysis(_baseline(project), file, project.settings)
-
-
-def analyze_before_init(source: Path, file: Path, settings: Settings) -> dict[str, Any]:
+def baseline_in(source: Path, settings: Settings) -> Baseline:
     problem = from_source(source, None, settings, ask=lambda: 1.0)
     assert problem.source is not None and problem.source.context is not None
     x = problem.source.x[_some(len(problem.source), problem.spec, _MOST_SOURCE)]
-    return _analysis(Baseline(problem.spec, x, problem.source.context), file, settings)
+    return Baseline(problem.spec, x, problem.source.context)
 
 
-def _baseline(project: Project) -> Baseline:
+def baseline_of(project: Project) -> Baseline:
     """Without a source, the probes stand in; without those, what the model has remembered."""
     store, spec = project.store, project.spec
     for state in (State.SOURCE, State.PROBE):
@@ -62,7 +58,7 @@ def _baseline(project: Project) -> Baseline:
     return Baseline(spec, known.x, known.context)
 
 
-def _analysis(baseline: Baseline, file: Path, settings: Settings) -> dict[str, Any]:
+def analyze(baseline: Baseline, file: Path, settings: Settings) -> dict[str, Any]:
     spec, axis = baseline.spec, Axis.of(baseline.spec)
     if len(baseline.x) < shift.LEAST_SAMPLES:
         raise BadInputError(f"The source needs at least {shift.LEAST_SAMPLES} samples.")
@@ -85,11 +81,12 @@ def _analysis(baseline: Baseline, file: Path, settings: Settings) -> dict[str, A
     kind = "discrete" if jumps else "continuous" if shifted else "none"
     spans = coverage.coverage(axis, baseline.contexts, context)
     spans |= {"jumps": jumps, "stretches": sorted(stretches, key=lambda stretch: stretch["low"])}
+    extent = spec.period or float(np.ptp(np.concatenate([baseline.contexts, context])))
     is_open = spans["forthcoming"] if spec.period else kind == "continuous"
     return {
         "shift": kind,
         "progression": "forthcoming" if is_open else "self-contained",
-        **recommend(Findings(kind, spec, stretches, ways, is_light)),
+        **recommend(Findings(kind, spec, extent, stretches, ways, is_light)),
         "samples": len(samples),
         "garbage": garbage,
         **{

@@ -16,6 +16,8 @@ _MOST_DOMAINS = 24
 class Findings:
     shift: str
     spec: Spec
+    extent: float
+    """The period, or the range of all contexts."""
     stretches: list[dict[str, Any]]
     jumps: list[float]
     """How far each lies from the source."""
@@ -49,14 +51,15 @@ def _method(findings: Findings) -> tuple[str, str]:
 
 
 def _width(findings: Findings) -> float:
-    """About as much context as it takes to show a shift. A jump is not left in a source domain."""
+    """About half the context that it takes to show a shift, or the way to the first jump."""
     period, stretches = findings.spec.period, findings.stretches
-    reach = max(stretch["from_source"] for stretch in stretches)
-    if not reach:
+    if not findings.extent:
         return findings.spec.domain_width
     shifted = (s["from_source"] for s in stretches if s["shifted"])
-    width = min([reach, *(way / 2 for way in shifted if findings.shift == "continuous")])
-    width = max(min([width, *findings.jumps]), reach / _MOST_DOMAINS)
+    width = min(
+        [findings.extent / 4, *(way / 2 for way in shifted if findings.shift == "continuous")]
+    )
+    width = max(min([width, *findings.jumps]), findings.extent / _MOST_DOMAINS)
     if period:
         counts = np.array([1, 2, 3, 4, 6, 8, 12, 18, 24, 36, 48, 72, 120, 180, 360])
         exact = counts[np.round(period / counts, 2) == period / counts]

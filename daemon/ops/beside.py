@@ -6,7 +6,6 @@ from contextlib import contextmanager
 
 from cueline.daemon.ops.drafts import Drafter
 from cueline.daemon.ops.project import Project
-from cueline.store.errors import ConflictError
 from cueline.store.manifest import Manifest
 from cueline.store.records import Account, Live
 
@@ -29,12 +28,7 @@ class Beside:
         with self._project.store.transaction(patient=True):
             if (now := versions.live()) != self._live:
                 # The daemon now waits, so that this cannot lose the race again.
-                self._require_only_increments()
+                versions.require_only_increments(self._live.id)
                 manifest = applied_to(versions.frontier(now.version))
                 draft = drafter.draft(manifest, account, self._began)
             yield versions.add(draft, now.version), now
-
-    def _require_only_increments(self) -> None:
-        for move in self._versions.moves().values():
-            if move.id > self._live.id and move.action != "increment":
-                raise ConflictError(f"A {move.action} by {move.actor} came in between. Try again.")

@@ -13,7 +13,6 @@ from cueline.daemon.ops.project import Project, operator
 from cueline.daemon.ops.webhook import announced
 from cueline.daemon.progress import Progress, silent
 from cueline.daemon.stream import crossing as crossings
-from cueline.daemon.stream.axis import spell
 from cueline.daemon.stream.crossing import LEAST_SAMPLES, Crossing, is_bridgeable
 from cueline.daemon.stream.plan import approach, window_size
 from cueline.store.errors import ConflictError, CuelineError
@@ -77,7 +76,8 @@ def cross(
     account = _account(method, crossing, readings, reasons)
     with work.recording(bridger.applied_to, account) as (version, live):
         require_allowed()
-        name = f"Version {version}, a bridge to domain {spell(crossing.place.centre)} by {method},"
+        where = project.axis.name(crossing.place.centre)
+        name = f"Version {version}, a bridge to domain {where} by {method},"
         retried = 0 if reasons else _go_live(project, crossing, version, live, by)
         outcome = f"was refused. {' '.join(reasons)}" if reasons else "is live."
         store.events.add("refused" if reasons else "bridged", f"{name} {outcome}", version)

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from cueline.daemon.stream.axis import spell
+from cueline.daemon.ops.wording import counted, percent, place
 
 Report = dict[str, Any]
 _SLIP, _EVIDENCE = 0.05, 3
 """The least loss on a domain's probes that is reported: as a share, and in standard errors."""
+_LAG = 0.2
 _MOST_SLIPS = 3
 _DEEP = 20
 """Windows of backlog."""
@@ -19,20 +20,15 @@ _DEEP = 20
 class Finding:
     level: Literal["trouble", "attention"]
     text: str
+    domain: float | None = None
     go_back_to: int | None = None
 
 
 def findings(status: Report, metrics: Report) -> list[Finding]:
-    return [*_failures(status), *_slips(status, metrics), *_waiting(status)]
-
-
-def gain(metrics: Report) -> Report | None:
-    """The live version's mean score over the probed domains it has reached, and version 1's."""
-    reached = [domain["frozen"] for domain in metrics["domains"] if domain["P"] is not None]
-    if not reached:
-        return None
-    live = metrics["measures"]["context"]["f_C"]
-    return {"live": live, "frozen": sum(reached) / len(reached), "domains": len(reached)}
+    slips = _slips(status, metrics)
+    named = {finding.domain for finding in slips}
+    lags = [finding for finding in _lags(status, metrics) if finding.domain not in named]
+    return [*_failures(status), *slips, *lags[:_MOST_SLIPS], *_waiting(status)]
 
 
 def ancestry(versions: list[Report], start: int) -> list[Report]:
@@ -58,11 +54,10 @@ def _slips(status: Report, metrics: Report) -> list[Finding]:
     for column, domain in enumerate(metrics["domains"]):
         scores = {v["version"]: v["scores"]["context"][column] or 0 for v in usable}
         now = live["scores"]["context"][column]
-        if scores and now is not None and domain["domain"] in status["domains"]:
-            loss, middle = max(scores.values()) - now, (max(scores.values()) + now) / 2
-            chance = math.sqrt(middle * (1 - middle) / domain["probes"])
-            if loss >= max(_SLIP, _EVIDENCE * chance):
-                slips.append((loss, _slip(domain["domain"], now, scores)))
+        if not scores or now is None or domain["domain"] not in status["domains"]:
+            continue
+        if _is_below(now, best := max(scores.values()), _SLIP, domain["probes"]):
+            slips.append((best - now, _slip(domain["domain"], now, scores)))
     return [finding for _, finding in sorted(slips, key=lambda slip: -slip[0])[:_MOST_SLIPS]]
 
 
@@ -71,10 +66,32 @@ def _slip(domain: float, now: float, scores: Mapping[int, float]) -> Finding:
     best = max(scores.values())
     last_good = max(v for v, score in scores.items() if best - score <= (best - now) / 4)
     text = (
-        f"Domain {spell(domain)} scores {100 * now:.1f} % on its probes, but scored "
-        f"{100 * scores[last_good]:.1f} % under version {last_good}."
+        f"Domain {place(domain)} scores {percent(now)} % on its probes, but scored "
+        f"{percent(scores[last_good])} % under version {last_good}."
     )
-    return Finding("trouble" if best - now >= 2 * _SLIP else "attention", text, last_good)
+    return Finding("trouble" if best - now >= 2 * _SLIP else "attention", text, domain, last_good)
+
+
+def _lags(status: Report, metrics: Report) -> Iterator[Finding]:
+    """Reached domains that score far below the source, the worst first: drift was not followed."""
+    scores = metrics["versions"][metrics["live"] - 1]["scores"]["context"]
+    reached = (
+        (now, domain)
+        for now, domain in zip(scores, metrics["domains"], strict=True)
+        if now is not None and domain["DG"] is not None and domain["domain"] in status["domains"]
+    )
+    for now, domain in sorted(reached, key=lambda pair: pair[0]):
+        if _is_below(now, source := domain["frozen"] + domain["DG"], _LAG, domain["probes"]):
+            text = (
+                f"Domain {place(domain['domain'])} scores {percent(now)} % on its probes, where "
+                f"the source scores {percent(source)} %. A few labels and `cueline teach` can help."
+            )
+            yield Finding("trouble" if now < source / 2 else "attention", text, domain["domain"])
+
+
+def _is_below(score: float, other: float, least: float, probes: int) -> bool:
+    middle = (score + other) / 2
+    return other - score >= max(least, _EVIDENCE * math.sqrt(middle * (1 - middle) / probes))
 
 
 def _waiting(status: Report) -> Iterator[Finding]:
@@ -83,8 +100,8 @@ def _waiting(status: Report) -> Iterator[Finding]:
     if status["paused"]:
         yield Finding("attention", "Adaptation is paused.")
     if held := sum(hold["samples"] for hold in status["held"]):
-        yield Finding("attention", f"{held:,} samples are held, and not learnt from.")
+        yield Finding("attention", f"{counted(held, 'sample')} held, and not learnt from.")
     if status["rejected"]:
-        yield Finding("attention", f"{status['rejected']:,} files were rejected; see rejected/.")
+        yield Finding("attention", f"The inbox rejected {counted(status['rejected'], 'file')}.")
     if status["backlog"] > _DEEP * status["window"]:
         yield Finding("attention", f"{status['backlog']:,} samples wait to be learnt from.")

@@ -12,7 +12,6 @@ from cueline.daemon.ops.drafts import Drafter
 from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.upkeep import Upkeep
 from cueline.daemon.stream import plan as planning
-from cueline.daemon.stream.axis import spell
 from cueline.daemon.stream.inbox import Inbox
 from cueline.daemon.stream.ingest import lacks_room, refuses_samples
 from cueline.daemon.stream.outcomes import Candidate, Recent, SetAside, Steady
@@ -152,7 +151,8 @@ class Increments:
         with store.transaction():
             self._require_unmoved(turn)
             version = store.versions.add(draft, turn.live.version)
-            name = f"Version {version} (domain {spell(plan.domain)}, {len(plan.drawn):,} samples)"
+            where = self._project.axis.name(plan.domain)
+            name = f"Version {version} (domain {where}, {len(plan.drawn):,} samples)"
             if reasons:
                 gap = plan.approach.gap
                 store.holds.add(plan.span.id, HoldKind.REFUSED, plan.domain, _REFUSED, gap, version)
@@ -179,7 +179,9 @@ class Increments:
             store.ledger.mark(plan.span.id, State.STEADY, version=turn.live.version)
             if steady.proven:
                 store.versions.add_sighting(turn.live.version, place, answering.centre)
-                store.events.add_once("steady", f"No drift in domain {spell(plan.domain)}.")
+                store.events.add_once(
+                    "steady", f"No drift in domain {self._project.axis.name(plan.domain)}."
+                )
 
     def _set_aside(self, turn: _Turn, plan: Plan, finding: SetAside) -> None:
         ids = plan.window.id[finding.rows]
@@ -187,7 +189,9 @@ class Increments:
         with self._store.transaction():
             self._require_unmoved(turn)
             self._store.holds.add(ids, finding.kind, plan.domain, finding.reason, gap)
-            message = f"Held samples in domain {spell(plan.domain)}. {finding.reason}"
+            message = (
+                f"Held samples in domain {self._project.axis.name(plan.domain)}. {finding.reason}"
+            )
             self._store.events.add_once("held", message)
 
     def _require_unmoved(self, turn: _Turn) -> None:

@@ -9,7 +9,6 @@ from cueline.daemon.measure import maps
 from cueline.daemon.measure.similarity import evenly
 from cueline.daemon.ops import glimpses
 from cueline.daemon.ops.project import Project
-from cueline.daemon.stream.axis import spell
 
 _MOST_DOMAINS, _MOST_HOLDS = 8, 2
 _EACH = 60
@@ -24,7 +23,7 @@ def domain_map(project: Project, version: int | None = None) -> dict[str, Any]:
     own.sort(key=lambda domain: abs(float(project.axis.offset(domain.centre, origin))))
     holds = sorted(store.holds.all(), key=lambda hold: -hold.count)[:_MOST_HOLDS]
     found = {
-        f"domain {spell(own[row].centre)}": glimpses.of_domain(store, own[row], _EACH)
+        f"domain {project.axis.name(own[row].centre)}": glimpses.of_domain(store, own[row], _EACH)
         for row in evenly(len(own), _MOST_DOMAINS)
     } | {f"hold {hold.id}": glimpses.of_hold(store, hold.id, _EACH) for hold in holds}
     groups = mapped({name: samples.x for name, samples in found.items() if samples})

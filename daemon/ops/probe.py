@@ -10,7 +10,6 @@ from cueline.daemon.ops.problem import read_probes
 from cueline.daemon.ops.project import Project, operator
 from cueline.daemon.ops.scoring import Probes, stored_probes
 from cueline.daemon.progress import Progress, silent
-from cueline.daemon.stream.axis import spell
 from cueline.daemon.stream.ingest import ingest, needs_context, stored_ids
 from cueline.daemon.text import printable
 from cueline.store.errors import ConflictError, DamagedError, NotFoundError
@@ -39,8 +38,9 @@ def add_probes(project: Project, file: Path, progress: Progress = silent) -> dic
             _score_rest(store, probes, scores, progress)
             ingest(store, samples, project.axis, State.PROBE, f"probes {name}")
             for version, found in scores.items():
-                store.versions.rescore(version, found or _without(store, version, domains))
-            where = ", ".join(map(spell, domains))
+                if found:
+                    store.versions.rescore(version, found)
+            where = ", ".join(map(project.axis.name, domains))
             store.events.add(
                 "probes", f"{operator()} added {len(new):,} probes in domains {where}."
             )
@@ -63,11 +63,3 @@ def _score_rest(
         with suppress(NotFoundError, DamagedError):
             manifest = store.versions.whole_manifest(version)
             scores[version] = probes.scores(manifest, store.versions.get(version).domain)
-
-
-def _without(store: Store, version: int, domains: list[float]) -> Scores:
-    """Its old scores, less those of domains that now have other probes."""
-    return {
-        routing: {domain: score for domain, score in by_domain.items() if domain not in domains}
-        for routing, by_domain in store.versions.scores(version).items()
-    }

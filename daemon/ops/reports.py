@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
+from statistics import fmean
 from typing import Any
 
 from cueline.daemon.ops.efficiencies import efficiencies
@@ -11,11 +12,11 @@ from cueline.daemon.ops.measures import ROUTINGS, Measures
 from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.selection import Selection
 from cueline.daemon.stream.arrivals import waiting_files
+from cueline.daemon.stream.axis import Axis
 from cueline.daemon.stream.crossing import is_bridgeable
 from cueline.daemon.stream.ingest import lacks_room
 from cueline.daemon.stream.plan import window_size
 from cueline.store.errors import DamagedError
-from cueline.store.layout import SECONDS
 from cueline.store.manifest import Domain, Spec
 from cueline.store.records import Event, Live, State, Version
 
@@ -39,13 +40,15 @@ _PROGRESS = (
 def status(project: Project) -> Report:
     store = project.store
     live, counts = store.versions.live(), store.ledger.counts()
+    domains = [domain.centre for domain in _domains(project, live.version)]
     trainer, outcome = store.control.trainer(), store.events.last_of(_PROGRESS)
     return {
         "live": live.version,
         "live_since": _move(live),
         "previous": next(store.versions.earlier(live), None),
         "versions": store.versions.count(),
-        "domains": [domain.centre for domain in _domains(project, live.version)],
+        "domains": domains,
+        "probes": _probes(project, live.version, domains),
         "backlog": counts[State.QUEUED],
         "window": window_size(project.spec, project.settings.learn.window),
         "inbox": len(waiting_files(project.inbox)),
@@ -60,6 +63,21 @@ def status(project: Project) -> Report:
         if trainer and trainer.address and trainer.next_run
         else None,
         "last_outcome": outcome and event_report(outcome),
+    }
+
+
+def _probes(project: Project, version: int, domains: list[float]) -> Report | None:
+    """The version's mean score over the probed ones among the domains, beside version 1's."""
+    frozen, live = (project.store.versions.scores(v).get("context", {}) for v in (1, version))
+    if not (probed := [domain for domain in domains if domain in live]):
+        return None
+    weakest = min(probed, key=live.__getitem__)
+    return {
+        "metric": project.spec.metric,
+        "score": fmean(live[domain] for domain in probed),
+        "frozen": fmean(frozen[domain] for domain in probed),
+        "domains": len(probed),
+        "weakest": {"domain": weakest, "score": live[weakest]},
     }
 
 
@@ -241,9 +259,8 @@ def _domains(project: Project, version: int) -> list[Domain]:
 
 def times(spec: Spec, *contexts: float | None) -> list[str] | None:
     """The moments that contexts stand for, where the store counts times and has no period."""
-    if spec.period or spec.layout.context_kind != "times":
+    if not (unit := Axis.of(spec).unit):
         return None
-    unit = SECONDS[spec.layout.time_unit or "hours"]
     return [_time(round(context * unit)) for context in contexts if context is not None]
 
 

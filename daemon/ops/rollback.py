@@ -10,7 +10,7 @@ from cueline.daemon.ops.domains import named_domain, trained_by
 from cueline.daemon.ops.project import Project, operator
 from cueline.daemon.ops.webhook import announced
 from cueline.daemon.progress import Progress, silent
-from cueline.daemon.stream.axis import spell
+from cueline.daemon.stream.axis import Axis
 from cueline.store.errors import ConflictError, CuelineError, NotFoundError
 from cueline.store.lineage import embodied
 from cueline.store.manifest import Manifest
@@ -36,6 +36,8 @@ class Move:
 class Outlook:
     """What a rollback or promotion would do."""
 
+    move: int
+    """The live pointer's latest, to tell later whether another has come since."""
     live: int
     target: int
     going_back: list[float]
@@ -50,7 +52,8 @@ def outlook(project: Project, target: int | None, action: str) -> Outlook:
     _require_usable(store, version, live)
     if action == "rollback":
         _require_once_live(version.id, store.versions.moves())
-    return Outlook(live.version, version.id, _going_back(store, version, live), version.reasons)
+    going_back = _going_back(store, version, live)
+    return Outlook(live.id, live.version, version.id, going_back, version.reasons)
 
 
 def rollback(
@@ -71,14 +74,14 @@ def rollback(
 def rollback_domain(
     project: Project,
     target: int | None,
-    domain: float,
+    name: float | str,
     reason: str = "",
     progress: Progress = silent,
 ) -> Move:
     """Make a version that is the live one, with one domain as it was in `target`."""
     from cueline.daemon.ops.drafts import Drafter
 
-    store, domain = project.store, named_domain(project, domain)
+    store, domain = project.store, named_domain(project, name)
     target = _before_last_change(store, domain) if target is None else target
     manifest = _with_restored(store, store.versions.live(), target, domain)
     progress("Loading Keras", 0, 2)
@@ -142,6 +145,10 @@ def _move(
     return Move(target, live.version, held)
 
 
+def _name(store: Store, domain: float) -> str:
+    return Axis.of(store.versions.manifest(1).spec).name(domain)
+
+
 def _require_usable(store: Store, version: Version, live: Live) -> None:
     if version.id == live.version:
         raise CuelineError(f"Version {version.id} is already live.")
@@ -185,7 +192,7 @@ def _before_last_change(store: Store, domain: float) -> int:
     for number in sorted(embodied(versions, store.versions.live().version), reverse=True):
         if domain in trained_by(store, versions[number]):
             return versions[number].parent or 1
-    raise NotFoundError(f"The live version holds no increment on domain {spell(domain)}.")
+    raise NotFoundError(f"The live version holds no increment on domain {_name(store, domain)}.")
 
 
 def _with_restored(store: Store, live: Live, target: int, domain: float) -> Manifest:
@@ -194,7 +201,7 @@ def _with_restored(store: Store, live: Live, target: int, domain: float) -> Mani
     if domain not in old.domains:
         having = [v for v in store.versions.all() if domain in store.versions.manifest(v).domains]
         raise NotFoundError(
-            f"Version {target} has no model for domain {spell(domain)}. "
+            f"Version {target} has no model for domain {_name(store, domain)}. "
             f"Versions that have one: {', '.join(map(str, having)) or 'none'}."
         )
     if old.spec.classes != current.spec.classes:
@@ -204,7 +211,7 @@ def _with_restored(store: Store, live: Live, target: int, domain: float) -> Mani
         )
     restored = old.domains[domain]
     if domain in current.domains and current.domains[domain].answerer == restored.answerer:
-        raise CuelineError(f"Domain {spell(domain)} already has version {target}'s model.")
+        raise CuelineError(f"Domain {_name(store, domain)} already has version {target}'s model.")
     version = store.versions.get(target)
     if version.reasons and version.domain == domain:
         raise CuelineError(f"The gate refused version {target}. Use `cueline promote {target}`.")

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import datetime, time
+from datetime import date, datetime, time
 
 from cueline.daemon.ops.domains import named_domain, trained_by
 from cueline.daemon.ops.project import Project
@@ -11,13 +11,13 @@ from cueline.store.errors import CuelineError, NotFoundError
 from cueline.store.records import Version
 
 VERDICTS = ("passed", "refused")
-Moment = str | datetime
+Moment = str | date | datetime
 """Without a zone, it is this machine's time, as `history` prints it."""
 
 
 @dataclass(frozen=True)
 class Selection:
-    domain: float | None = None
+    domain: float | str | None = None
     verdict: str | None = None
     since: Moment | None = None
     until: Moment | None = None
@@ -58,7 +58,7 @@ def _period(project: Project, moment: Moment) -> tuple[float, float]:
 
     from cueline.daemon.stream.read import times
 
-    order = project.settings.data.date_order or times.date_order([text := moment.strip()])
+    order = project.settings.data.date_order or times.date_order([text := str(moment).strip()])
     try:
         parsed = times.parse(text, order, get_localzone())
         if isinstance(parsed, time):

@@ -4,7 +4,7 @@ import csv
 from collections.abc import Iterable, Sequence
 from typing import IO, Any
 
-from cueline.daemon.stream.axis import spell
+from cueline.daemon.ops.wording import place
 from cueline.daemon.text import printable
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
@@ -20,7 +20,7 @@ def metrics_rows(metrics: dict[str, Any], routing: str) -> list[list[object]]:
     """A header, and a row for each version."""
     versions = metrics["versions"]
     readings = sorted({name for version in versions for name in version["label_free"]})
-    domains = [f"{metrics['metric']} at {spell(domain)}" for domain in metrics["probed_domains"]]
+    domains = [f"{metrics['metric']} at {place(domain)}" for domain in metrics["probed_domains"]]
     rows = [
         [
             *(int(v[fact]) if fact == "live" else v[fact] for fact in _FACTS),

@@ -11,7 +11,6 @@ from cueline.daemon.ops.measures import probe_changes
 from cueline.daemon.ops.project import Project, operator
 from cueline.daemon.progress import Progress, silent
 from cueline.daemon.stream import files, labels
-from cueline.daemon.stream.axis import spell
 from cueline.daemon.stream.ingest import ingest, stored_ids
 from cueline.daemon.stream.read.problems import naming
 from cueline.daemon.stream.validate import BadInputError
@@ -51,7 +50,7 @@ def teach(project: Project, file: Path, progress: Progress = silent) -> dict[str
     with work.recording(teacher.applied_to, account) as (version, now):
         who = operator()
         store.versions.move_live(version, now.id, "teach", who, printable(file.name))
-        where = ", ".join(map(spell, domains))
+        where = ", ".join(map(project.axis.name, domains))
         store.events.add(
             "taught", f"{who} taught domains {where}; version {version} is live.", version
         )

@@ -1,13 +1,16 @@
 """Small pieces of text for people."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextvars import ContextVar
 from datetime import datetime
 from itertools import groupby
 from typing import Any
 
-from cueline.daemon.stream.axis import spell
+from cueline.daemon.stream.axis import Axis
 from cueline.daemon.text import printable
 
+AXIS: ContextVar[Axis] = ContextVar("axis", default=Axis(1))  # noqa: B039
+"""That of the project being shown, which says how its contexts are spelt."""
 MEASURES = ("P", "DG", "DA", "CF", "f_F", "f_C", "f_K")
 METRICS = {"accuracy": "Accuracy", "mIoU": "mIoU"}
 ROUTED = {
@@ -29,22 +32,27 @@ def percent(share: float | None) -> str:
 
 
 def place(context: float | None) -> str:
-    return "-" if context is None else spell(context)
+    return "-" if context is None else AXIS.get().name(context)
 
 
 def places(contexts: Sequence[float]) -> str:
-    names = list(map(spell, contexts))
+    names = list(map(place, contexts))
     if len(names) > 36:
         return f"{', '.join(names[:12])} … {', '.join(names[-12:])} ({len(names)} in all)"
     return ", ".join(names) or "none"
 
 
-def span(low: float, high: float, times: Sequence[str] | None = None) -> str:
-    """`times` are the moments that the two stand for, if they do."""
-    first, last = (
-        map(local, times) if times else (spell(round(end, 3) + 0.0) for end in (low, high))
-    )
+def span(low: float, high: float) -> str:
+    rounded = (end if AXIS.get().unit else round(end, 3) + 0.0 for end in (low, high))
+    return _from_to(*map(place, rounded))
+
+
+def _from_to(first: str, last: str) -> str:
     return first if first == last else f"{first} to {last}"
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'s' * (count != 1)}"
 
 
 def local(time: str) -> str:
@@ -65,7 +73,7 @@ def figure(value: float | None) -> str:
 def runs(numbers: Sequence[int]) -> str:
     """Rising numbers, as in "2 to 5, 9"."""
     groups = ([n for _, n in run] for _, run in groupby(enumerate(numbers), lambda p: p[1] - p[0]))
-    return ", ".join(span(run[0], run[-1]) for run in groups) or "none"
+    return ", ".join(_from_to(str(run[0]), str(run[-1])) for run in groups) or "none"
 
 
 def pairs(values: Mapping[str, Any]) -> str:

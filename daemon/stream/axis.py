@@ -1,12 +1,16 @@
 """The context axis: which domain a context lies in, and how far apart two contexts are."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Self
+from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cueline.store.layout import SECONDS
 from cueline.store.manifest import Spec
 
 _PLACES = 9  # Hides float error, so that 0.35 / 0.1 is 3.5 and domain 0.3 is spelt 0.3.
@@ -30,10 +34,26 @@ class Stretches:
 class Axis:
     width: float
     period: float | None = None
+    unit: int | None = None
+    """The seconds in one unit of context, if contexts are moments: times without a period."""
+    zone: str = "UTC"
 
     @classmethod
     def of(cls, spec: Spec) -> Self:
-        return cls(spec.domain_width, spec.period)
+        layout = spec.layout
+        if spec.period or layout.context_kind != "times":
+            return cls(spec.domain_width, spec.period)
+        unit = SECONDS[layout.time_unit or "hours"]
+        return cls(spec.domain_width, None, unit, layout.time_zone or "UTC")
+
+    def name(self, context: float) -> str:
+        """As people read it, and may type it. A moment is on the store's clock."""
+        with suppress(ValueError, OverflowError, OSError):  # No calendar goes that far.
+            if self.unit:
+                moment = datetime.fromtimestamp(round(context * self.unit), ZoneInfo(self.zone))
+                precision = "minutes" if self.width * self.unit >= 600 else "seconds"
+                return moment.replace(tzinfo=None).isoformat(timespec=precision)
+        return spell(context)
 
     def domain(self, context: ArrayLike) -> np.ndarray:
         """The centre of the domain that each context lies in."""

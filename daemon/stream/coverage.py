@@ -30,8 +30,9 @@ def coverage(axis: Axis, source: np.ndarray, others: np.ndarray) -> dict[str, li
     period, both = axis.period, np.concatenate([source, others])
     places = np.unique(both % period if period else both)
     steps = np.diff(places, append=places[0] + period if period else places[-1])
-    # Hourly readings have no gaps between their hours.
-    usual = np.median(steps[steps > 0]) if len(places) > 3 else 0
+    # Hourly readings have no gaps between their hours, nor a few samples between themselves.
+    spacings = np.diff(np.unique(others % period if period else others))
+    usual = np.quantile(spacings, 0.9, method="lower") if len(spacings) > 2 else 0
     least = max(_LEAST_GAP * (period or np.ptp(places)), _USUAL_STEPS * usual)
     ends = np.flatnonzero(steps > least)
     holes = [span(axis, places[end], places[end] + steps[end]) for end in ends]

@@ -7,7 +7,7 @@ import numpy as np
 
 from cueline.daemon.measure.similarity import evenly
 from cueline.daemon.stream.axis import Axis
-from cueline.daemon.stream.plan import Plan, approach
+from cueline.daemon.stream.plan import approach, extended
 from cueline.store.manifest import Domain, Manifest, Spec
 from cueline.store.records import Entries, Hold, HoldKind
 
@@ -59,8 +59,7 @@ def crossing(
     main = next(hold for hold in holds if 4 * hold.count >= max(h.count for h in holds))
     entries = Entries.join(*(held_in(hold.id) for hold in holds))
     entries = entries[np.argsort(entries.id)]
-    own = entries[Axis.of(frontier.spec).domain(entries.context) == main.domain]
-    way = approach(frontier, main)
-    place = Plan(main.domain, way, own, np.arange(len(own))).reached(frontier)
+    start = approach(frontier, main).start
+    place = extended(frontier, start, main)
     samples = entries[evenly(len(entries), max(_WINDOWS * window, LEAST_SAMPLES))]
-    return Crossing(holds, samples, way.start.centre, place, main.domain in frontier.domains)
+    return Crossing(holds, samples, start.centre, place, main.domain in frontier.domains)

@@ -57,12 +57,24 @@ class Plan:
 
     def reached(self, frontier: Manifest) -> Domain:
         """The plan's domain, with the starting model and a reach that takes in the span."""
-        offsets = Axis.of(frontier.spec).offset(self.span.context, self.domain)
-        span = Queue(self.domain, len(offsets), float(offsets.min()), float(offsets.max()))
+        span = span_of(Axis.of(frontier.spec), self.domain, self.span.context)
         return extended(frontier, self.approach.start, span)
 
 
-def extended(frontier: Manifest, start: Domain, span: Queue) -> Domain:
+def span_of(axis: Axis, domain: float, contexts: np.ndarray) -> Queue:
+    offsets = axis.offset(contexts, domain)
+    return Queue(domain, len(offsets), float(offsets.min()), float(offsets.max()))
+
+
+def spans(axis: Axis, contexts: np.ndarray) -> list[Queue]:
+    """One for each domain that the contexts lie in."""
+    homes = axis.domain(contexts)
+    return [
+        span_of(axis, centre, contexts[homes == centre]) for centre in np.unique(homes).tolist()
+    ]
+
+
+def extended(frontier: Manifest, start: Domain, span: Queue | Hold) -> Domain:
     """The span's domain, with `start`'s model and a reach that takes in the span."""
     if start.centre == span.domain:
         return start.reaching(span.low, span.high)

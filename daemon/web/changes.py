@@ -5,7 +5,6 @@ from dataclasses import asdict, replace
 from cueline.daemon.ops import held, rollback
 from cueline.daemon.ops.project import Project
 from cueline.daemon.serve.site import Page, Visit
-from cueline.daemon.stream.axis import spell
 from cueline.daemon.text import printable
 from cueline.daemon.web.fields import choice, whole
 from cueline.daemon.web.render import render
@@ -44,11 +43,13 @@ def _confirmation(project: Project, visit: Visit, action: str, problem: str = ""
 
 def _do(project: Project, visit: Visit, action: str, reason: str, by: str) -> None:
     def confirm(domains: list[float]) -> None:
-        if not set(map(spell, domains)) <= set(visit.fields.get("shown", "").split()):
+        if not set(map(project.axis.name, domains)) <= set(visit.fields.get("shown", "").split()):
             raise ConflictError("More domains would now go back than you were shown.")
 
     # Never "the one before": the daemon may have moved on since the page was made.
     target = whole(visit.fields, "version", 0)
+    if "seen" in visit.fields:
+        project.store.versions.require_only_increments(whole(visit.fields, "seen", 0))
     if action == "rollback":
         rollback.rollback(project, target, reason, by)
     elif action == "promote":

@@ -109,7 +109,13 @@ def readings(versions: list[Report], gate: GateSettings) -> Plot | None:
     refused = places[[version["verdict"] == "refused" for version in judged]]
     first, last = (local(version["created_at"]) for version in (judged[0], judged[-1]))
     marks = [(dots(refused, np.full(len(refused), 100)), "var(--bad)")]
-    return Plot(lines, x, y, marks, f"From {first} to {last}. A red dot is a refusal.")
+    return Plot(
+        lines,
+        x,
+        y,
+        marks,
+        f"From {first} to {last}. A red dot is a refusal. Values under 0 lie on 0.",
+    )
 
 
 def heat(metrics: Report, routing: str) -> Report | None:
@@ -137,12 +143,13 @@ def _percent_axis(least: float) -> tuple[Scale, Ticks]:
 
 
 def _path(x: np.ndarray, y: np.ndarray) -> str:
-    """A long line keeps the highest and lowest point of each stretch, so that no dip is lost."""
-    x, y = x[~np.isnan(y)], y[~np.isnan(y)]
-    if len(x) > _MOST_POINTS:
-        parts = np.array_split(np.arange(len(x)), _MOST_POINTS // 2)
+    """A long line keeps the highest and lowest point of each stretch, so that no dip is lost.
+    Where values are missing, it is broken."""
+    rows, breaks = np.flatnonzero(~np.isnan(y)), np.isnan(y).cumsum()
+    if len(rows) > _MOST_POINTS:
+        parts = np.array_split(rows, _MOST_POINTS // 2)
         ends = [part[end(y[part])] for part in parts for end in (np.argmin, np.argmax)]
-        rows = np.unique([0, *ends, len(x) - 1])
-        x, y = x[rows], y[rows]
-    points = [f"{left},{top}" for left, top in zip(x.tolist(), y.tolist(), strict=True)]
-    return f"M{points[0]}L{' '.join(points)}" if points else ""
+        rows = np.unique([rows[0], *ends, rows[-1]])
+    starts = np.diff(breaks[rows], prepend=-1) > 0
+    points = zip(starts, x[rows].tolist(), y[rows].tolist(), strict=True)
+    return "".join(f"M{left},{top}h0" if new else f"L{left},{top}" for new, left, top in points)

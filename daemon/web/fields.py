@@ -1,25 +1,15 @@
 """Reading a page's query or form."""
 
-import math
 from collections.abc import Mapping, Sequence
 
 from cueline.daemon.stream.validate import BadInputError
 
 
-def number(fields: Mapping[str, str], name: str) -> float | None:
-    try:
-        value = float(fields[name]) if name in fields else None
-    except ValueError:
-        value = math.nan
-    if value is not None and not math.isfinite(value):
-        raise BadInputError(f"{name} must be a number, not {fields[name]!r:.40}.")
-    return value
-
-
 def whole(fields: Mapping[str, str], name: str, default: int) -> int:
-    if (value := number(fields, name)) is not None and not value.is_integer():
-        raise BadInputError(f"{name} must be a whole number, not {value:g}.")
-    return default if value is None else int(value)
+    try:
+        return int(fields.get(name, default))
+    except ValueError:
+        raise BadInputError(f"{name} must be a whole number, not {fields[name]!r:.40}.") from None
 
 
 def choice(fields: Mapping[str, str], name: str, choices: Sequence[str]) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from cueline.daemon.ops import reports
 from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.reports import Report
-from cueline.daemon.ops.wording import local, place
+from cueline.daemon.ops.wording import place
 from cueline.daemon.web.charts import Scale, colour, dots, version_axis
 
 _LEAST_LENGTH = 0.8
@@ -36,8 +36,10 @@ def frontier(project: Project) -> Report:
         middle = float(scale((stretch["low"] + stretch["high"]) / 2))
         stretch |= {"start": round((middle - length / 2) % 100, 2), "length": min(length, 100)}
     ticks = [period * eighth / 8 for eighth in range(8)] if period else scale.ticks()
-    times = reports.times(project.spec, *ticks)
-    names = [local(time)[:10] for time in times] if times else map(place, np.round(ticks, 6))
+    names = list(map(place, np.round(ticks, 6)))
+    if project.axis.unit:  # Whole moments would overlap on a phone.
+        on_one_day = len({name[:10] for name in names}) < len(names)
+        names = [name[11:] if on_one_day else name[5:10] for name in names]
     marks = [(float(scale(tick)), name) for tick, name in zip(ticks, names, strict=True)]
     return {
         "period": period,

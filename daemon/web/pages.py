@@ -9,9 +9,10 @@ from cueline.daemon.ops.diff import diff
 from cueline.daemon.ops.measures import ROUTINGS
 from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.selection import Selection
+from cueline.daemon.ops.wording import AXIS
 from cueline.daemon.serve.site import Page, Visit
 from cueline.daemon.web import changes, sections
-from cueline.daemon.web.fields import choice, number, whole
+from cueline.daemon.web.fields import choice, whole
 from cueline.daemon.web.render import render
 from cueline.store.database import explain
 from cueline.store.errors import CuelineError, NotFoundError
@@ -22,6 +23,7 @@ Fields = Mapping[str, str]
 
 def answer(project: Project, visit: Visit) -> Page:
     try:
+        AXIS.set(project.axis)
         if visit.path == "/change":
             return changes.answer(project, visit)
         return Page(_PAGES[visit.path](project, visit.fields))
@@ -38,7 +40,7 @@ def _now(project: Project, _fields: Fields) -> str:
 
 def _history(project: Project, fields: Fields) -> str:
     metrics, routing = reports.metrics(project), choice(fields, "routing", ROUTINGS)
-    selection = Selection(number(fields, "domain"), fields.get("verdict"), at=fields.get("at"))
+    selection = Selection(fields.get("domain"), fields.get("verdict"), at=fields.get("at"))
     rows = reports.selected(project, metrics["versions"], selection)[::-1]
     skip = max(whole(fields, "skip", 0), 0)
     kept = {name: fields[name] for name in ("domain", "verdict", "at") if name in fields}

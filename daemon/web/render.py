@@ -1,12 +1,20 @@
 """The templates, which escape all that they are given."""
 
+import re
 from typing import Any
 
 import jinja2
+from markupsafe import Markup, escape
 
 from cueline.daemon.ops import wording
 from cueline.daemon.ops.measures import ROUTINGS
 from cueline.daemon.ops.project import Project
+
+
+def _with_code(text: str) -> Markup:
+    """Messages put commands between backticks."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))
+
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("cueline.daemon.web"),
@@ -18,7 +26,7 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.filters |= {
     name: getattr(wording, name)
     for name in ("percent", "signed", "place", "places", "local", "runs", "figure", "pairs")
-} | {"thousands": "{:,}".format}
+} | {"thousands": "{:,}".format, "code": _with_code}
 _TEMPLATES.globals |= {
     "span": wording.span,
     "ROUTINGS": ROUTINGS,

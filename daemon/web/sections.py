@@ -17,13 +17,9 @@ _ROUTINE = ("ingested", "steady", "increment", "held")
 def now(project: Project, metrics: Report) -> dict[str, Any]:
     status = reports.status(project)
     holds = sorted(status["held"], key=lambda hold: -hold["id"])[:_MOST_HOLDS]
-    line = health.ancestry(metrics["versions"], metrics["live"])
     return {
         "status": status,
         "findings": health.findings(status, metrics),
-        "live": line[-1],
-        "metric": metrics["metric"],
-        "gain": health.gain(metrics),
         "frontier": figures.frontier(project),
         "holds": [hold | {"pictures": _pictures(project, hold["id"])} for hold in holds],
         "events": _news(project),

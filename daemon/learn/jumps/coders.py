@@ -16,7 +16,7 @@ from scipy import ndimage
 _FILTERS = 24
 _MOST_SIDE = 64
 """Regions are judged on a copy of at most this size."""
-_OPPOSED = -0.3
+_CLEAR, _OPPOSED = 0.8, -0.15
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,8 @@ class Coders:
         self._last_of_encoders = [_convolution(), _convolution()]
         self._first_of_generators = [_convolution(stride=2), _convolution(stride=2)]
         # Training could not get from bright strokes to dark ones without losing them on the way.
-        sign = -1 if near.polarity * far.polarity < _OPPOSED else 1
+        is_clear = max(abs(near.polarity), abs(far.polarity)) > _CLEAR
+        sign = -1 if is_clear and near.polarity * far.polarity < _OPPOSED else 1
         scale = sign * near.spread * far.detail / near.detail
         kept = np.minimum(near.coarse / far.coarse * far.detail / near.detail, 1).mean()
         self.encoders = [
