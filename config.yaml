@@ -116,7 +116,7 @@ learn:
     learning_rate: 0.0002
 
 bridge:
-  # Let the daemon run `cueline bridge` by itself, when images are held behind a jump.
+  # Let `run` and `run --once` bridge by themselves, when images are held behind a jump.
   auto: false
   # ssup or shalfs. null: ssup, if the store has labelled samples.
   method: null
@@ -126,7 +126,7 @@ bridge:
   steps: 600
   # For ssup: how many samples are generated. null: ten windows.
   generated: null
-  # For ssup: real samples for each generated one. null: 1/3 if the domain had any, else 0.
+  # For ssup: real samples for each generated one. null: 1/3 if both sides may come.
   real_ratio: null
 
 gate:
@@ -174,7 +174,7 @@ webhook:
   topics: ["hold", "refusal", "failure", "rollback"]
 
 limits:
-  # What a deployment can afford. These only score the efficiencies. Labels given to teach.
+  # Labels given to teach. This and the other limits only score the efficiencies in metrics.
   labels: null
   # Samples kept for replay.
   samples: null

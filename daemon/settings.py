@@ -237,7 +237,7 @@ class LearnSettings(Section):
 
 class BridgeSettings(Section):
     auto: bool = False
-    """Let the daemon run `cueline bridge` by itself, when images are held behind a jump."""
+    """Let `run` and `run --once` bridge by themselves, when images are held behind a jump."""
     method: Literal["ssup", "shalfs"] | None = None
     """ssup or shalfs. null: ssup, if the store has labelled samples."""
     translator_steps: Count = 800
@@ -247,7 +247,7 @@ class BridgeSettings(Section):
     generated: Annotated[int, Field(ge=1, le=100_000)] | None = None
     """For ssup: how many samples are generated. null: ten windows."""
     real_ratio: Annotated[float, Field(ge=0)] | None = None
-    """For ssup: real samples for each generated one. null: 1/3 if the domain had any, else 0."""
+    """For ssup: real samples for each generated one. null: 1/3 if both sides may come."""
 
 
 class GateSettings(Section):
@@ -306,7 +306,7 @@ class ServeSettings(Section):
 
 class LimitSettings(Section):
     labels: Positive | None = None
-    """What a deployment can afford. These only score the efficiencies. Labels given to teach."""
+    """Labels given to teach. This and the other limits only score the efficiencies in metrics."""
     samples: Positive | None = None
     """Samples kept for replay."""
     model_mib: Positive | None = None

@@ -115,6 +115,8 @@ class Manifest:
     """The share of the usual learning rates that the networks bear; None until it is measured."""
     timings: dict[str, float] = field(default_factory=dict)
     """The seconds that a graph took for one sample, by its key."""
+    bridges: tuple[Domain, ...] = ()
+    """What the latest bridges made, newest first, for when a light goes off and comes on again."""
 
     @property
     def sources(self) -> list[Domain]:
@@ -131,8 +133,9 @@ class Manifest:
 
     def blobs(self) -> set[str]:
         keys = self.serving_blobs() | {self.networks}
-        for domain in self.domains.values():
-            keys.update(filter(None, (domain.memory, domain.labelled, *domain.state.values())))
+        for domain in (*self.domains.values(), *self.bridges):
+            own = (domain.model, domain.memory, domain.labelled, *domain.state.values())
+            keys.update(filter(None, (*own, *(domain.front or ()))))
         return keys
 
     def to_bytes(self) -> bytes:
@@ -148,7 +151,8 @@ class Manifest:
         spec["layout"] = Layout.from_json(spec.get("layout", {}))
         fields["spec"] = Spec(**spec)
         fields["cue"] = Cue(cue["weights"], tuple(cue["slots"]))
-        for entry in fields["domains"]:
+        for entry in (*fields["domains"], *fields.setdefault("bridges", ())):
             entry["front"] = entry.get("front") and Front(*entry["front"])
         fields["domains"] = {entry["centre"]: Domain(**entry) for entry in fields["domains"]}
+        fields["bridges"] = tuple(Domain(**entry) for entry in fields["bridges"])
         return cls(**fields)

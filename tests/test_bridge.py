@@ -94,6 +94,15 @@ def test_coss_carries_on_from_the_far_side(bridged):
     assert accuracy(bridged, turned) > accuracy(bridged, turned, "--version", 2) + 0.2
 
 
+def test_lights_that_go_off_and_on_again_need_no_second_bridge(bridged):
+    adapt(bridged)
+    adapt(bridged, lit(STREAM[1000:1300], 16, 24, bright=False))
+    assert accuracy(bridged, lit(TEST, 20, bright=False)) > 0.95
+    adapt(bridged, lit(STREAM[1300:1600], 16, 24))
+    assert accuracy(bridged, lit(TEST, 20)) > 0.9
+    assert ask(bridged, "status")["held"] == []
+
+
 def test_a_rollback_takes_it_back_and_holds_its_samples(bridged):
     ask(bridged, "rollback")
     assert accuracy(bridged, lit(TEST, 12)) < 0.5
@@ -139,6 +148,9 @@ def test_the_daemon_tries_a_turn_once_and_the_gate_says_why_not(template, tmp_pa
     assert "cannot turn or move things" in attempt["reasons"][0]
     assert sum(hold["samples"] for hold in ask(project, "held", "list")) == 600
     assert bridge.due(project, project.store.versions.manifest(1), max_wait=0) == []
+    assert "can cross the jump" not in cli(project, "status").stdout
+    ask(project, "promote", 2)
+    assert ask(project, "status")["backlog"] == 600
 
 
 def test_masks_cross_too(scenery, monkeypatch):
@@ -167,6 +179,8 @@ def test_masks_cross_too(scenery, monkeypatch):
     [
         ({}, None),
         ({"strangeness": 0.5}, "near no known class"),
+        ({"mix": 0}, None),
+        ({"mix": 0, "strangeness": 0.25}, "all but vanishes"),
         ({"agreement": 0.6}, "scrambles classes"),
         ({"retention": 0.1}, "scrambles classes"),
         ({"near_agreement": 0.7}, "from before the jump"),
@@ -175,7 +189,7 @@ def test_masks_cross_too(scenery, monkeypatch):
 )
 def test_each_reading_can_refuse_a_bridge(readings, objection):
     good = {"strangeness_before": 0.9, "strangeness": 0.1, "agreement": 1, "retention": 1}
-    found = gate.objections(good | {"finite": 1} | readings, GateSettings())
+    found = gate.objections(good | {"finite": 1, "mix": 1} | readings, GateSettings())
     assert objection in found[0] if objection else found == []
 
 
@@ -187,12 +201,23 @@ def test_tone_curves_match_histograms_and_can_be_undone():
     assert np.abs(curves.undone(curves.applied(dusk)) - dusk).max() < 1
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_first_guess_gives_figures_their_polarity_back(sign):
+    rng = np.random.default_rng(0)
+    figures = SOURCE.x[:100, ..., None] * rng.uniform(0.4, 0.6, (100, 1, 1, 3))
+    near = figures + rng.uniform(40, 80, (100, 1, 1, 3)) + np.linspace(-25, 25, 28)[:, None]
+    far = 128 + sign * (near - 100) * [0.3, 0.1, 0.1]
+    curves = Curves.between(near.astype(np.uint8), far.astype(np.uint8))
+    assert np.corrcoef(curves.applied(far)[..., 0].ravel(), near[..., 0].ravel())[0, 1] > 0.99
+    assert np.allclose(curves.undone(curves.applied(far)), far, atol=1e-3)
+
+
 def test_what_cannot_be_bridged_gets_a_reason(template, fresh, tmp_path):
     adapt(fresh, orbit(60, 60, 100))
     assert ask(fresh, "held", "list")[0]["bridgeable"] is False
     assert "translates images" in refusal(fresh, "bridge")
     project = copy(template, tmp_path / "few")
-    assert "No samples are held" in refusal(project, "bridge")
+    assert "No samples are held as unlike" in refusal(project, "bridge")
     assert "no hold 7" in refusal(project, "bridge", 7)
     adapt(project, lit(STREAM[:15], 10))
     assert "a bridge needs 20" in refusal(project, "bridge")

@@ -17,12 +17,14 @@ from cueline.store.records import BRIDGES
 @click.option(
     "--method",
     type=click.Choice(BRIDGES),
-    help="Train on translated labelled images, or put the translator in front of the model.",
+    help="ssup trains the model on translated labelled images; shalfs puts the translator in front "
+    "of it. [default: ssup, if the store has labelled samples]",
 )
 @json_option
 def bridge(ids: tuple[int, ...], method: str | None, as_json: bool) -> None:
     """Adapt across a jump in light or camera, to the images held behind it. It needs no labels.
 
+    It crosses to the holds with these numbers in `held list`, or else to the largest run of holds.
     It takes a few minutes, and the daemon may keep running. A refusal has exit code 1.
     """
     from cueline.daemon.ops.bridge import bridge
@@ -43,7 +45,9 @@ def _bridged(report: Report) -> str:
     )
     if report["reasons"]:
         refusal = f"The gate refused version {report['version']}, so the samples stay held."
-        return "\n".join([refusal, *report["reasons"]])
+        return "\n".join(
+            [refusal, *report["reasons"], "With a few labels, `cueline teach` can cross."]
+        )
     return "\n".join([f"Version {report['version']} is live. {what}", *aftermath(report)])
 
 

@@ -28,7 +28,12 @@ def diff(report: Report) -> str:
     if (classes := report["classes"])["a"] != classes["b"]:
         facts += [(f"Classes in {report[v]}", ", ".join(map(str, classes[v]))) for v in "ab"]
     rows = [
-        (place(d["domain"]), d["change"], *_step(d["a"], d["b"]), percent(d["answers_changed"]))
+        (
+            f"domain {place(d['domain'])}",
+            d["change"],
+            *_step(d["a"], d["b"]),
+            percent(d["answers_changed"]),
+        )
         for d in report["domains"]
         if d in differing or d["a"] != d["b"]
     ]
@@ -36,7 +41,7 @@ def diff(report: Report) -> str:
         (f"f_K, {routing}", "", *_step(both["a"]["f_K"], both["b"]["f_K"]), "")
         for routing, both in report["measures"].items()
     ]
-    header = ("domain", "model", f"version {a}", f"version {b}", "change", "answers changed*")
+    header = ("", "model", f"version {a}", f"version {b}", "change", "answers changed*")
     note = (
         "Scores are in % on the probes, routed by context.\n"
         "* The share of the domain's remembered samples that the two label differently."

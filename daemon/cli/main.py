@@ -64,4 +64,5 @@ def main(ctx: click.Context, config: Path) -> None:
 
 for module in (bridging, control, demo, ingest, insight, inspect, running, starting, upkeep, using):
     for command in module.COMMANDS:
+        command.short_help = str(command.help).partition("\n")[0]  # Else click cuts it short.
         main.add_command(command)

@@ -39,7 +39,8 @@ def verify(as_json: bool) -> None:
 def gc(dry_run: bool, as_json: bool, **rules: float | None) -> None:
     """Free space as the retention settings say. Rows and metrics always stay.
 
-    It never takes what the live version, the one before it, version 1 or a pinned one needs.
+    It never takes what the live version, its parent, the one that a bare rollback leads to,
+    version 1 or a pinned one needs.
     """
     from cueline.daemon.ops.gc import collect
 

@@ -59,7 +59,7 @@ def evaluate(file: Path, version: int | None, cue_only: bool, as_json: bool) -> 
 def teach(file: Path, as_json: bool) -> None:
     """Train the domains that the labelled samples in FILE cover, and make that version live.
 
-    It is the way out where samples are held, and it can add a class. The daemon may keep running.
+    It is a way out where samples are held, and it can add a class. The daemon may keep running.
     """
     from cueline.daemon.ops.teach import teach
 

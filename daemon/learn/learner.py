@@ -29,6 +29,7 @@ from cueline.store.records import Hold, HoldKind
 from cueline.store.store import Store
 
 _LEAST_PROOF = 20
+_SAME_ANSWERS = 0.95
 _CUE_PASSES = 4
 """For each new sample."""
 
@@ -66,15 +67,27 @@ class Learner:
     ) -> Steady | Candidate | None:
         """A jump may lead back to what another domain knows, as when a lens is cleaned."""
         cued = self._bench.cue.likeliest(frontier, self._bench.inputs[plan.window.id])
-        others = {d.answerer: d for d in (frontier.domains[cued], *frontier.sources[:1])}
-        others.pop(plan.approach.start.answerer, None)
+        known = (frontier.domains[cued], *frontier.sources[:1], *frontier.bridges)
+        others, own = {domain.answerer: domain for domain in known}, plan.approach.start
+        others.pop(own.answerer, None)
         for other in others.values():
             detour = replace(plan, approach=replace(plan.approach, start=other))
             nothing = Recent(plan.span[:0], under_way=False)
             outcome = self._attempt(frontier, detour, nothing, planning.ACROSS_A_HOLE, rng)
             if isinstance(outcome, Candidate) or (isinstance(outcome, Steady) and outcome.proven):
+                fitting = plan.first(len(outcome.plan.drawn))
+                # A model that answers both kinds of sample must not give way to one that knows one.
+                if own.centre == plan.domain and self._agree(own, other, fitting.window.id):
+                    return Steady(fitting, {}, proven=True)
                 return outcome
         return None
+
+    def _agree(self, one: Domain, other: Domain, ids: np.ndarray) -> bool:
+        labels = []
+        for domain in (one, other):
+            self._bench.load(domain)
+            labels.append(self._bench.look(domain, ids)[0].labels)
+        return bool(np.equal(*labels).mean() >= _SAME_ANSWERS)
 
     def _attempt(
         self,

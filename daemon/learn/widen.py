@@ -38,14 +38,16 @@ class Widening:
     def __call__(self, manifest: Manifest) -> Manifest:
         """The manifest with wider models, which predict what they did."""
         wider = {}
-        for model in {domain.model for domain in manifest.domains.values()}:
+        for model in {domain.model for domain in (*manifest.domains.values(), *manifest.bridges)}:
             self._old.load_model(self._blobs.get_weights(model))
             wider[model] = self._blobs.put_weights(self._new.model_weights())
         graphs = manifest.graphs | {"model": self._graph}
         manifest = replace(manifest, spec=self._spec, networks=self._networks, graphs=graphs)
-        return manifest.with_domains(
-            *(replace(domain, model=wider[domain.model]) for domain in manifest.domains.values())
+        bridges, domains = (
+            tuple(replace(domain, model=wider[domain.model]) for domain in part)
+            for part in (manifest.bridges, manifest.domains.values())
         )
+        return replace(manifest, bridges=bridges).with_domains(*domains)
 
 
 def wake(head: keras.Model, classes: Iterable[int]) -> None:

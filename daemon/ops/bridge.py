@@ -1,5 +1,6 @@
 """Crossing a jump to the samples that are held behind it."""
 
+import logging
 import time
 from collections.abc import Callable, Collection
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cueline.daemon.ops.beside import Beside
-from cueline.daemon.ops.held import chosen
+from cueline.daemon.ops.held import chosen, retry_unlike
 from cueline.daemon.ops.measures import probe_changes
 from cueline.daemon.ops.project import Project, operator
 from cueline.daemon.ops.webhook import announced
@@ -20,6 +21,7 @@ from cueline.store.manifest import Manifest
 from cueline.store.records import BRIDGES, Account, Hold, Live, State
 from cueline.store.store import Store
 
+log = logging.getLogger(__name__)
 _PAUSE_SECONDS = 86_400
 """After a refusal. Beyond a jump that cannot be crossed, each new domain brings a new hold."""
 
@@ -68,6 +70,9 @@ def cross(
     crossing = _crossing(project, work.frontier, holds)
     has_labels = bool(store.ledger.count(State.SOURCE) or store.ledger.count(State.TAUGHT))
     method = method or project.settings.bridge.method or ("ssup" if has_labels else "shalfs")
+    where = project.axis.name(crossing.place.centre)
+    store.events.add("bridging", began := f"{by} began a bridge to domain {where}.")
+    log.info("%s It takes a few minutes; stopping it changes nothing.", began)
     progress("Loading Keras", 0, 1)
     from cueline.daemon.learn.jumps.bridger import Bridger
 
@@ -76,7 +81,6 @@ def cross(
     account = _account(method, crossing, readings, reasons)
     with work.recording(bridger.applied_to, account) as (version, live):
         require_allowed()
-        where = project.axis.name(crossing.place.centre)
         name = f"Version {version}, a bridge to domain {where} by {method},"
         retried = 0 if reasons else _go_live(project, crossing, version, live, by)
         outcome = f"was refused. {' '.join(reasons)}" if reasons else "is live."
@@ -107,7 +111,8 @@ def _holds(project: Project, ids: Collection[int]) -> list[Hold]:
         )
     if not (holds := [hold for hold in holds if is_bridgeable(project.spec, hold)]):
         raise CuelineError(
-            "No samples are held behind a jump. New ones are screened by `cueline run` first."
+            "No samples are held as unlike. `cueline run` must screen new ones first, and those "
+            "behind a rollback need `cueline held release` before that."
         )
     return holds
 
@@ -146,8 +151,7 @@ def _go_live(project: Project, crossing: Crossing, version: int, live: Live, by:
     own = project.axis.domain(crossing.samples.context) == crossing.place.centre
     store.ledger.mark(ids[own], State.LEARNT, version=version, hold=None)
     store.versions.move_live(version, live.id, "bridge", by)
-    holds = [hold for hold in store.holds.all() if is_bridgeable(project.spec, hold)]
-    return sum(store.holds.requeue(hold.id) for hold in holds)
+    return retry_unlike(store)
 
 
 def _require_not_discarded(store: Store, crossing: Crossing) -> None:

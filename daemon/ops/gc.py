@@ -141,7 +141,8 @@ def _needed_chunks(store: Store, known: dict[str, set[int]]) -> set[int]:
     steady = store.ledger.last_steady(store.versions.live().version, _RECENT_STEADY)
     needed = retention.unconsumed_chunks() | retention.chunks_of(steady.id)
     for version in _protected(store) - retention.thinned():
-        for domain in store.versions.manifest(version).domains.values():
+        manifest = store.versions.manifest(version)
+        for domain in (*manifest.domains.values(), *manifest.bridges):
             for key in filter(None, (domain.memory, domain.labelled)):
                 if key not in known:
                     known[key] = retention.chunks_of(store.blobs.get_arrays(key)["id"])

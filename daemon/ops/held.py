@@ -5,6 +5,7 @@ from collections.abc import Collection
 from cueline.daemon.ops.project import Project, operator
 from cueline.store.errors import NotFoundError
 from cueline.store.records import Hold, HoldKind
+from cueline.store.store import Store
 
 
 def release(project: Project, ids: Collection[int] = ()) -> int:
@@ -29,6 +30,11 @@ def discard(project: Project, ids: Collection[int] = ()) -> int:
         if count := sum(store.holds.discard(hold.id) for hold in chosen(project, ids)):
             store.events.add("discarded", f"{operator()} discarded {count:,} held samples.")
     return count
+
+
+def retry_unlike(store: Store) -> int:
+    """Have them screened again, as a bridge has gone live. Returns how many samples that was."""
+    return sum(store.holds.requeue(h.id) for h in store.holds.all() if h.kind is HoldKind.UNLIKE)
 
 
 def set_paused(project: Project, paused: bool, reason: str = "", by: str | None = None) -> None:

@@ -152,7 +152,12 @@ class Increments:
             self._require_unmoved(turn)
             version = store.versions.add(draft, turn.live.version)
             where = self._project.axis.name(plan.domain)
-            name = f"Version {version} (domain {where}, {len(plan.drawn):,} samples)"
+            how = (
+                "a known model fits"
+                if draft.account.method == "steady"
+                else f"{len(plan.drawn):,} samples"
+            )
+            name = f"Version {version} (domain {where}, {how})"
             if reasons:
                 gap = plan.approach.gap
                 store.holds.add(plan.span.id, HoldKind.REFUSED, plan.domain, _REFUSED, gap, version)

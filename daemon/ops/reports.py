@@ -18,7 +18,7 @@ from cueline.daemon.stream.ingest import lacks_room
 from cueline.daemon.stream.plan import window_size
 from cueline.store.errors import DamagedError
 from cueline.store.manifest import Domain, Spec
-from cueline.store.records import Event, Live, State, Version
+from cueline.store.records import BRIDGES, Event, Live, State, Version
 
 Report = dict[str, Any]
 _DAY = 86_400
@@ -33,6 +33,7 @@ _PROGRESS = (
     "promote",
     "damaged",
     "taught",
+    "bridging",
     "bridged",
 )
 
@@ -95,6 +96,9 @@ def _storage(project: Project) -> Report:
 
 
 def held(project: Project) -> list[Report]:
+    holds = project.store.holds.all()
+    bridges = project.store.versions.of_methods(BRIDGES) if holds else []
+    refused_at = bridges[-1].created_at if bridges and bridges[-1].reasons else 0
     return [
         {
             "id": hold.id,
@@ -106,10 +110,10 @@ def held(project: Project) -> list[Report]:
             "times": times(project.spec, hold.domain + hold.low, hold.domain + hold.high),
             "reason": hold.reason,
             "retried": hold.gap is not None and hold.gap > 0,
-            "bridgeable": is_bridgeable(project.spec, hold),
+            "bridgeable": is_bridgeable(project.spec, hold) and hold.at > refused_at,
             "since": _time(hold.at),
         }
-        for hold in project.store.holds.all()
+        for hold in holds
     ]
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from cueline.daemon.ops.domains import named_domain, trained_by
+from cueline.daemon.ops.held import retry_unlike
 from cueline.daemon.ops.project import Project, operator
 from cueline.daemon.ops.webhook import announced
 from cueline.daemon.progress import Progress, silent
@@ -14,7 +15,7 @@ from cueline.daemon.stream.axis import Axis
 from cueline.store.errors import ConflictError, CuelineError, NotFoundError
 from cueline.store.lineage import embodied
 from cueline.store.manifest import Manifest
-from cueline.store.records import Account, Live, Version
+from cueline.store.records import BRIDGES, Account, Live, Version
 from cueline.store.store import Store
 
 _ATTEMPTS = 5
@@ -122,6 +123,8 @@ def promote(
     with store.transaction():
         store.versions.require_live(live)
         store.versions.whole_manifest(target)  # gc may have run while the operator was asked.
+        if version.method in BRIDGES:
+            retry_unlike(store)
         return _move(store, live, target, live.id, "promote", reason, by)
 
 
@@ -216,7 +219,8 @@ def _with_restored(store: Store, live: Live, target: int, domain: float) -> Mani
     if version.reasons and version.domain == domain:
         raise CuelineError(f"The gate refused version {target}. Use `cueline promote {target}`.")
     _require_sound(store, version, {restored.model, *(restored.front or ())})
-    manifest = current.with_domains(restored)
+    bridges = tuple(b for b in current.bridges if b.centre != domain or b in old.bridges)
+    manifest = replace(current, bridges=bridges).with_domains(restored)
     fits = set(old.cue.slots) <= manifest.domains.keys()
     return replace(manifest, cue=(old if fits else store.versions.manifest(1)).cue)
 

@@ -30,6 +30,7 @@ from cueline.store.store import Store
 _METHODS: dict[str, JumpMethod] = {"ssup": ssup, "shalfs": shalfs}
 _LEAST_NEAR = 20
 _SHOWN = 60
+_REMEMBERED = 3
 
 
 class Bridger:
@@ -62,13 +63,14 @@ class Bridger:
 
         # The landmarks keep the near side's labels, or a scrambled class would pass for itself.
         landmarks = replace(bench.student.observe(crossed.landmarks), site_labels=known.site_labels)
-        readings["strangeness"] = gate.strangeness(seen(gap.far), landmarks)
+        far = seen(gap.far)
+        readings |= {"strangeness": gate.strangeness(far, landmarks), "mix": gate.mix(far, known)}
         crossed.refine()
         there = gap.translator.to_far(known.x, self._rng)
         readings |= step_gate.compare(known, seen(there), 0)
         far = seen(gap.far)
         readings["finite"] = min(readings["finite"], np.isfinite(far.probabilities).mean().item())
-        if gap.is_shared and len(replay):
+        if self._crossing.is_shared and len(replay):
             same = seen(bench.inputs[memory.id]).labels == replay.labels
             readings["near_agreement"] = float(same.mean())
 
@@ -82,7 +84,8 @@ class Bridger:
     def applied_to(self, frontier: Manifest) -> Manifest:
         manifest = frontier.with_domains(self._domain)
         cue = self._bench.refit_cue(manifest, self._rng)
-        return replace(manifest, cue=cue, pace=self._frontier.pace)
+        bridges = (self._domain, *frontier.bridges)[:_REMEMBERED]
+        return replace(manifest, cue=cue, pace=self._frontier.pace, bridges=bridges)
 
     def _near(self, replay: Seen, memory: Memory) -> Examples:
         """The labelled samples, as far as they still resemble the memory; else also that."""
@@ -111,7 +114,8 @@ class Bridger:
         some = near.x[: bench.window]
         pace = self._frontier.pace or bench.bearable_pace(bench.student.observe(some), rng)
         self._frontier = replace(self._frontier, pace=pace)
-        return Gap(near, far, translator, self._crossing.is_shared, pace, rng)
+        may_go_back = self._crossing.is_shared or bool(self._frontier.spec.period)
+        return Gap(near, far, translator, may_go_back, pace, rng)
 
     def _memory(self, near: Memory, far: Seen) -> Memory:
         """A domain that has had both sides remembers both."""

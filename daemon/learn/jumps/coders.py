@@ -11,12 +11,10 @@ from typing import Self
 import keras
 import numpy as np
 from keras import KerasTensor, layers, ops
-from scipy import ndimage
 
 _FILTERS = 24
 _MOST_SIDE = 64
 """Regions are judged on a copy of at most this size."""
-_CLEAR, _OPPOSED = 0.8, -0.15
 
 
 @dataclass(frozen=True)
@@ -26,17 +24,13 @@ class Look:
     level: np.ndarray
     detail: np.ndarray
     coarse: np.ndarray
-    polarity: float
-    """1 if all have bright strokes on a dark ground, and -1 if all have the reverse."""
 
     @classmethod
     def of(cls, images: np.ndarray) -> Self:
         x = images.astype(np.float32)
         coarse = ops.convert_to_numpy(blurred(x))
         detail, axes = x - coarse, (0, 1, 2)
-        strokes = x - ndimage.uniform_filter(x, (1, 5, 5, 1))
-        polarity = float(np.sign((strokes**3).sum((1, 2, 3))).mean())
-        return cls(x.mean(axes, float), detail.std(axes) + 0.5, coarse.std(axes) + 0.5, polarity)
+        return cls(x.mean(axes, float), detail.std(axes) + 0.5, coarse.std(axes) + 0.5)
 
     @property
     def spread(self) -> np.ndarray:
@@ -50,10 +44,7 @@ class Coders:
         self._shape = shape
         self._last_of_encoders = [_convolution(), _convolution()]
         self._first_of_generators = [_convolution(stride=2), _convolution(stride=2)]
-        # Training could not get from bright strokes to dark ones without losing them on the way.
-        is_clear = max(abs(near.polarity), abs(far.polarity)) > _CLEAR
-        sign = -1 if is_clear and near.polarity * far.polarity < _OPPOSED else 1
-        scale = sign * near.spread * far.detail / near.detail
+        scale = near.spread * far.detail / near.detail
         kept = np.minimum(near.coarse / far.coarse * far.detail / near.detail, 1).mean()
         self.encoders = [
             self._encoder(near.level, near.spread, 1.0),

@@ -5,9 +5,11 @@ from typing import Self
 
 import numpy as np
 from keras import KerasTensor, layers
+from scipy import ndimage
 
 _KNOTS = np.linspace(0.002, 0.998, 16)
 _LEAST_SLOPE, _MOST_SLOPE = 0.25, 8
+_CLEAR, _OPPOSED = 0.85, -0.15
 
 
 @dataclass(frozen=True)
@@ -19,15 +21,21 @@ class Curves:
 
     @classmethod
     def between(cls, near: np.ndarray, far: np.ndarray) -> Self:
+        polarities = _polarity(near), _polarity(far)
+        # Training could not get from bright strokes to dark ones without losing them on the way.
+        flipped = max(map(abs, polarities)) > _CLEAR and np.prod(polarities) < _OPPOSED
         old, new = (np.quantile(x[:, ::2, ::2], _KNOTS, axis=(0, 1, 2)).T for x in (far, near))
-        if _is_figure_on_ground(new):
-            return cls(*np.broadcast_to([0.0, 255.0], (2, len(old), 2)))
+        # Where figures lie on a ground, matching would wipe out those on a darker one.
+        if abs(polarities[0]) > _CLEAR or _is_mostly_one_level(new):
+            ends = np.broadcast_to([0.0, 255.0], (len(old), 2))
+            return cls(ends, ends[:, ::-1] if flipped else ends)
+        new = -new[:, ::-1] if flipped else new
         old += np.arange(len(_KNOTS)) / 100  # Equal quantiles would make a step.
         # Neither flat nor upright, so that the curve can be undone.
         rises = np.clip(np.diff(new) / np.diff(old), _LEAST_SLOPE, _MOST_SLOPE) * np.diff(old)
         levels = np.cumsum(np.pad(rises, ((0, 0), (1, 0))), 1)
         levels += np.median(new - levels, axis=1, keepdims=True)
-        return cls(old, levels)
+        return cls(old, -levels if flipped else levels)
 
     def __call__(self, x: KerasTensor) -> KerasTensor:
         """As a sum of hinges, which any runtime can compute."""
@@ -48,12 +56,19 @@ class Curves:
 
 
 def _mapped(x: np.ndarray, old: np.ndarray, new: np.ndarray) -> np.ndarray:
-    planes = [np.interp(x[..., c], old[c], new[c]).astype(np.float32) for c in range(len(old))]
-    return np.stack(planes, -1)
+    order = np.argsort(old[0])
+    planes = [np.interp(x[..., c], old[c, order], new[c, order]) for c in range(len(old))]
+    return np.stack(planes, -1, dtype=np.float32)
 
 
-def _is_figure_on_ground(quantiles: np.ndarray) -> bool:
-    """If most pixels share one level, matching would wipe out all that lies on a darker ground."""
+def _polarity(images: np.ndarray) -> float:
+    """1 if all have bright strokes on a dark ground, and -1 if all have the reverse."""
+    x = images.astype(np.float32)
+    strokes = x - ndimage.uniform_filter(x, (1, 5, 5, 1))
+    return float(np.sign((strokes**3).sum((1, 2, 3))).mean())
+
+
+def _is_mostly_one_level(quantiles: np.ndarray) -> bool:
     half = quantiles.shape[1] // 2
     narrowest = (quantiles[:, half:] - quantiles[:, :half]).min(1)
     return bool((narrowest <= np.ptp(quantiles, axis=1) / 12).all())

@@ -11,10 +11,21 @@ from cueline.daemon.settings import GateSettings
 _ALLOWANCE = 1.25
 """Beyond a jump the scenes differ too, so they get a little more room than a step does."""
 _LEAST_NEAR_AGREEMENT = 0.85
+_LEAST_MIX, _LEAST_EXPECTED = 0.15, 5
 
 
 def strangeness(far: Seen, known: Seen) -> float:
     return float(np.mean(screen.strangeness(far, screen.Landmarks.of(known), screen.CLEAR)))
+
+
+def mix(far: Seen, near: Seen) -> float:
+    """Of the classes that are common on the near side, the least that one keeps of its share."""
+    before, after = (
+        np.bincount(side.labels.ravel(), minlength=side.probabilities.shape[-1]) / side.labels.size
+        for side in (near, far)
+    )
+    common = before >= max(before.max() / 5, _LEAST_EXPECTED / far.labels.size)
+    return float((after[common] / before[common]).min(initial=1))
 
 
 def objections(readings: Mapping[str, float], settings: GateSettings) -> list[str]:
@@ -26,9 +37,12 @@ def objections(readings: Mapping[str, float], settings: GateSettings) -> list[st
     if not after <= limit:
         found.append(
             f"The held samples still lie near no known class (strangeness {after:.2f}, from "
-            f"{readings['strangeness_before']:.2f}; the limit is {limit:.2f}). More than their "
-            "light has changed, and a translator cannot turn or move things. Use `cueline teach`."
+            f"{readings['strangeness_before']:.2f}; the limit is {limit:.2f}). Most likely more "
+            "than their light has changed: a translator cannot turn or move things."
         )
+    # A class may really be absent, but then the others look thoroughly familiar.
+    elif after > settings.tolerance / 2 and readings["mix"] < _LEAST_MIX:
+        found.append("The translation may scramble classes: a common one all but vanishes.")
     if scrambled := gate.objections(readings, settings):
         found += ["The translation scrambles classes.", *scrambled]
     if (near := readings.get("near_agreement", 1)) < _LEAST_NEAR_AGREEMENT:

@@ -20,8 +20,8 @@ class Gap:
     """Images as the starting model takes them. That model is loaded."""
     far: np.ndarray
     translator: Translator
-    is_shared: bool
-    """Whether the domain has had samples from the near side too."""
+    has_both: bool
+    """Whether the domain has had samples from the near side too, or may on another lap."""
     pace: float
     rng: np.random.Generator
 

@@ -11,7 +11,7 @@ from cueline.daemon.learn.jumps.method import Crossed, Gap
 from cueline.daemon.learn.memory import Memory
 
 _WINDOWS = 10
-_REAL_IF_SHARED = 1 / 3
+_REAL_IF_BOTH = 1 / 3
 _OWN_LABELS = 0.5
 """The weight of the far samples themselves at the end, where that of all others is 1."""
 
@@ -21,7 +21,7 @@ def ssup(bench: Bench, gap: Gap, known: np.ndarray) -> Crossed:
     count = settings.generated or _WINDOWS * bench.window
     chosen = gap.near[gap.near.drawn(count, rng)]
     examples = Examples.of(gap.translator.to_far(chosen.x, rng), chosen.labels, omits=chosen.omits)
-    real = _REAL_IF_SHARED * gap.is_shared if settings.real_ratio is None else settings.real_ratio
+    real = _REAL_IF_BOTH * gap.has_both if settings.real_ratio is None else settings.real_ratio
     if real:
         examples = examples.join(gap.near.weighing(real)).weighing(1)
     rate, noisy = gap.pace * bench.settings.coss.learning_rate, bench.settings.noise
