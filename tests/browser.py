@@ -17,6 +17,7 @@ _QUIET = (
     "disable-background-networking",
     "disable-component-update",
     "disable-sync",
+    "hide-scrollbars",
     "host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 )
 
