@@ -1,10 +1,13 @@
 """Reading and writing `config.yaml`."""
 
+import ast
+import inspect
 import json
 import os
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
-from functools import reduce
+from functools import cache, reduce
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -100,13 +103,24 @@ def render(settings: Settings) -> str:
 
 def _lines(section: Section, indent: str) -> Iterator[str]:
     plain = section.model_dump(mode="json")
-    for name, field in type(section).model_fields.items():
+    for name in type(section).model_fields:
         if isinstance(value := getattr(section, name), Section):
             yield f"\n{indent}{name}:"
             yield from _lines(value, indent + "  ")
         else:
             text = json.dumps(plain[name], ensure_ascii=False).removesuffix(".0")
-            yield f"{indent}# {field.description}\n{indent}{name}: {text}"
+            yield f"{indent}# {_docstrings(type(section))[name]}\n{indent}{name}: {text}"
+
+
+@cache
+def _docstrings(section: type[Section]) -> dict[str, str]:
+    """Those of its keys. Pydantic would parse them at every start, which takes 50 ms."""
+    (definition,) = ast.parse(inspect.getsource(section)).body
+    return {
+        ast.unparse(key.target): ast.literal_eval(text.value)
+        for key, text in pairwise(ast.iter_child_nodes(definition))
+        if isinstance(key, ast.AnnAssign) and isinstance(text, ast.Expr)
+    }
 
 
 def _merge(base: Tree, over: Tree) -> Tree:
@@ -126,7 +140,7 @@ def _explain(problem: Mapping[str, Any], path: Path) -> str:
     elif problem["type"] == "model_type":
         fix = f"It is a section, with the keys {', '.join(_section(keys).model_fields)}."
     elif problem["type"] == "string_pattern_mismatch":
-        fix = str(_section(keys[:-1]).model_fields[keys[-1]].description)
+        fix = _docstrings(_section(keys[:-1]))[keys[-1]]
     else:
         fix = problem["msg"].removeprefix("Value error, ").replace("Input", "It", 1) + "."
     # A URL may hold a password, and an unknown key may be one.

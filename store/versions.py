@@ -100,13 +100,14 @@ class Versions:
             self._db.rows(sa.select(metrics.c.version, sa.cast(metrics.c.scores, sa.Text)))
         )
         domains = [domain for domain, _ in orjson.loads(texts[1]).get(routings[0], ())]
-        table = np.empty((len(ids), len(routings), len(domains)))
-        for row, version in enumerate(ids if domains else ()):
+        cells: list[float | None] = []
+        for version in ids if domains else ():
             scores = orjson.loads(texts[version])
-            # A version that `gc` had thinned has no scores on the probes that came later.
-            by_domain = (dict(scores.get(routing, ())) for routing in routings)
-            table[row] = [list(map(known.get, domains)) for known in by_domain]
-        return np.array(domains), table
+            for routing in routings:
+                # A version that `gc` had thinned has no scores on the probes that came later.
+                cells += map(dict(scores.get(routing, ())).get, domains)
+        shape = len(ids), len(routings), len(domains)
+        return np.array(domains), np.array(cells, float).reshape(shape)
 
     def scores(self, version: int) -> Scores:
         (row,) = self._db.rows(sa.select(metrics.c.scores).filter_by(version=version))

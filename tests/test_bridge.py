@@ -153,7 +153,8 @@ def test_the_daemon_tries_a_turn_once_and_the_gate_says_why_not(template, tmp_pa
     assert ask(project, "status")["backlog"] == 600
 
 
-def test_masks_cross_too(scenery, monkeypatch):
+@pytest.mark.parametrize("method", ["ssup", "shalfs"])
+def test_masks_cross_too(scenery, monkeypatch, method):
     def swapped(count, seed):
         frames = scenes(0, 0, count, seed)
         return frames | {
@@ -165,11 +166,11 @@ def test_masks_cross_too(scenery, monkeypatch):
         return (predict(scenery, test)["label"] == test["y"]).mean()
 
     for key, value in BRIEF.items():
-        monkeypatch.setenv(f"CUELINE_BRIDGE__{key.upper()}", str(value))
+        monkeypatch.setenv(f"CUELINE_BRIDGE__{key.upper()}", str(value // 2))
     test = swapped(20, 2)
     adapt(scenery, swapped(60, 1))
     assert score() < 0.7
-    result = cli(scenery, "bridge", "--json")
+    result = cli(scenery, "bridge", "--method", method, "--json")
     assert (result.exit_code, json.loads(result.stdout)["reasons"]) == (0, [])
     assert score() > 0.9
 

@@ -4,7 +4,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
-from statistics import fmean
 from typing import Any
 
 from cueline.daemon.ops.efficiencies import efficiencies
@@ -75,8 +74,8 @@ def _probes(project: Project, version: int, domains: list[float]) -> Report | No
     weakest = min(probed, key=live.__getitem__)
     return {
         "metric": project.spec.metric,
-        "score": fmean(live[domain] for domain in probed),
-        "frozen": fmean(frozen[domain] for domain in probed),
+        "score": sum(map(live.__getitem__, probed)) / len(probed),
+        "frozen": sum(map(frozen.__getitem__, probed)) / len(probed),
         "domains": len(probed),
         "weakest": {"domain": weakest, "score": live[weakest]},
     }

@@ -39,11 +39,8 @@ class Bridger:
     ) -> None:
         keras.utils.set_random_seed(settings.learn.seed)
         self._rng = np.random.default_rng([settings.learn.seed, crossing.samples.id[0]])
-        self._bench, self._blobs, self._gate = (
-            Bench(store, frontier, settings),
-            store.blobs,
-            settings.gate,
-        )
+        self._bench = Bench(store, frontier, settings)
+        self._blobs, self._gate = store.blobs, settings.gate
         self._crossing, self._frontier, self._domain = crossing, frontier, crossing.place
 
     def cross(self, method: str, progress: Progress) -> tuple[dict[str, float], list[str]]:
@@ -74,9 +71,7 @@ class Bridger:
             same = seen(bench.inputs[memory.id]).labels == replay.labels
             readings["near_agreement"] = float(same.mean())
 
-        state = (start.state if crossed.front else {}) | {
-            "gallery": self._gallery(gap, known, there)
-        }
+        state = dict(start.state if crossed.front else {}, gallery=self._gallery(gap, known, there))
         place = replace(start, front=crossed.front)
         self._domain = bench.save(place, self._memory(memory, far), state)
         return readings, gate.objections(readings, self._gate)
