@@ -23,6 +23,7 @@ from unittest.mock import patch
 
 import click
 import numpy as np
+import psutil
 import scenarios
 from stores import lengthen
 from threadpoolctl import threadpool_limits
@@ -47,7 +48,8 @@ def report(what: str, peer: float, ours: float, unit: str, more_is_better: bool 
 def program(peers: Path, name: str) -> Path:
     if not (path := peers / name / "bin" / name).exists():
         run(peers, "uv", "venv", "--python", sys.executable, name)
-        run(peers, "uv", "pip", "install", "--python", peers / name, *REQUIREMENTS[name])
+        install = ["uv", "pip", "install", "--compile-bytecode"]  # Or the peer starts slowly.
+        run(peers, *install, "--python", peers / name, *REQUIREMENTS[name])
     return path
 
 
@@ -211,11 +213,13 @@ def served(data: Path, folder: Path, peers: Path) -> None:
     with serving(folder, "run", SCHEDULE__EVERY=1) as (url, _):
         while (before := project.store.versions.count()) < 4:
             time.sleep(0.2)
+        stolen = _stolen_seconds()
         busy = load(f"{url}/infer", bodies["context"], 1, duration=12)
+        stolen = _stolen_seconds() - stolen
         made = project.store.versions.count() - before
     click.echo(
         f"99th percentile: idle {idle.p99_ms:.2f} ms, over {made} increments {busy.p99_ms:.2f} ms, "
-        f"{busy.p99_ms / idle.p99_ms:.1f} times as long"
+        f"{busy.p99_ms / idle.p99_ms:.1f} times as long; the host took {stolen:.2f} s"
     )
     with serving(folder) as (url, _):
         swaps = [_rollback_seconds(project, Client(url), bodies["context"]) for _ in range(5)]
@@ -223,6 +227,11 @@ def served(data: Path, folder: Path, peers: Path) -> None:
     lengthen(folder, 5_000)
     start = seconds(lambda: run(folder, program(peers, "mlflow"), "--version"), 5)
     report("history --json", start, seconds(lambda: cueline(folder, "history", "--json"), 5), "s")
+
+
+def _stolen_seconds() -> float:
+    """How long a virtual machine's host has kept its cores from it. Such stalls swamp the tail."""
+    return getattr(psutil.cpu_times(), "steal", 0.0)
 
 
 def _rollback_seconds(project: Project, client: Client, body: bytes) -> float:
