@@ -152,3 +152,9 @@ def test_domains_of_a_time_axis_go_by_the_store_s_clock(tmp_path):
     second = ask(project, "status")["domains"][1]
     assert numbers(project, "--domain", "2024-06-02 09:00") == numbers(project, "--domain", second)
     assert ask(project, "rollback", "--domain", "2024-06-02T02:00")
+
+
+def test_time_filters_follow_the_configured_date_order(fresh, monkeypatch):
+    monkeypatch.setenv("CUELINE_DATA__DATE_ORDER", "day-first")
+    assert numbers(fresh, "--since", "01/02/2001") == [1]
+    assert numbers(fresh, "--until", "01/02/2001") == []

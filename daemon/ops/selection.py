@@ -58,7 +58,8 @@ def _period(project: Project, moment: Moment) -> tuple[float, float]:
 
     from cueline.daemon.stream.read import times
 
-    order = project.settings.data.date_order or times.date_order([text := str(moment).strip()])
+    text = str(moment).strip()
+    order = project.settings.data.date_order or times.date_order([text])
     try:
         parsed = times.parse(text, order, get_localzone())
         if isinstance(parsed, time):
