@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cueline.daemon.ops import reports, rollback
 from cueline.daemon.ops.project import Project
+from cueline.daemon.ops.reports import Report
 from cueline.daemon.ops.rollback import Move
 from cueline.daemon.ops.selection import Moment, Selection
 from cueline.daemon.serve.router import Prediction, Router
@@ -17,9 +18,6 @@ from cueline.daemon.stream import files
 
 if TYPE_CHECKING:
     import keras
-
-Report = dict[str, Any]
-"""What the command of the same name prints with `--json`."""
 
 
 @dataclass(frozen=True)

@@ -33,16 +33,17 @@ class Graph:
         self._run, shape = _tensorflow(graph, weights) if saved else _onnx(graph, weights, threads)
         self._batch = max(1, _MOST_VALUES // math.prod(shape))
         self.platform = "tensorflow_savedmodel" if saved else "onnx_onnxv1"
-        self._one = np.zeros((1, *shape), np.float32)
+        self._shape, one = shape, np.zeros((1, *shape), np.float32)
         for _ in range(2):  # The first run is slow; no request should pay.
             began = time.thread_time()
-            self(self._one)
+            self(one)
         self.seconds = math.inf if saved else time.thread_time() - began
         """What one sample takes. TensorFlow works on other threads, so its time is not known."""
 
     def best_seconds(self) -> float:
         """For one sample, by the clock."""
-        return min(timeit.repeat(lambda: self(self._one), number=1, repeat=10))
+        one = np.zeros((1, *self._shape), np.float32)
+        return min(timeit.repeat(lambda: self(one), number=1, repeat=10))
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         if len(x) <= self._batch:

@@ -15,6 +15,7 @@ from cueline.daemon.cli.shared import (
     show_contexts_of,
 )
 from cueline.daemon.cli.starting import as_settings, reading_options
+from cueline.daemon.cli.using import version_option
 from cueline.daemon.stream.axis import Axis
 
 
@@ -41,7 +42,7 @@ def diff(a: int, b: int, as_json: bool) -> None:
 
 
 @click.command("map", epilog="Example: cueline map --version 12")
-@click.option("--version", type=int, help="Use this version, not the live one.")
+@version_option
 @json_option
 def domain_map(version: int | None, as_json: bool) -> None:
     """Show how far apart the domains, and any held samples, lie on a t-SNE map."""

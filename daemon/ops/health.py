@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
+from cueline.daemon.ops.reports import Report
 from cueline.daemon.ops.wording import counted, percent, place
 
-Report = dict[str, Any]
 _SLIP, _EVIDENCE = 0.05, 3
 """The least loss on a domain's probes that is reported: as a share, and in standard errors."""
 _LAG = 0.2

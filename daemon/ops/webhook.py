@@ -2,11 +2,8 @@
 
 import html
 import time
-import urllib.error
-import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from http.client import HTTPException
 
 import orjson
 
@@ -22,16 +19,8 @@ _TOPICS = {
 }
 _MARK = "notified"
 """Beside the blobs, so that whichever machine trains goes on from the same event."""
-_TIMEOUT_SECONDS = 5
 _STALE_SECONDS = 86_400
 _MOST_PAUSE_SECONDS = 300
-
-
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """urllib would follow one with a GET, and take that for a delivery."""
-
-    def redirect_request(self, *_: object) -> None:
-        return None
 
 
 class Webhook:
@@ -60,20 +49,13 @@ class Webhook:
             self._sent, self._failures = event.id, 0
 
     def _post(self, url: str, event: Event, topic: str) -> str | None:
-        """What went wrong, in words that hold no part of the URL, which is often a secret."""
+        from cueline.daemon.ops.posting import post  # Else every command would import urllib.
+
         name = self._project.settings.name
         # Chat services show `text`, and would take <!everyone> in a reason for a command.
         text = html.escape(f"cueline {name}: {event.message}", quote=False)
         body = orjson.dumps(event_report(event) | {"model": name, "topic": topic, "text": text})
-        request = urllib.request.Request(url, body, {"Content-Type": "application/json"})
-        try:
-            urllib.request.build_opener(_NoRedirects).open(request, None, _TIMEOUT_SECONDS).close()
-        except urllib.error.HTTPError as error:
-            return f"it answered {error.code}"
-        except (OSError, HTTPException, ValueError) as error:
-            cause = getattr(error, "reason", error)
-            return getattr(cause, "strerror", None) or type(cause).__name__
-        return None
+        return post(url, body)
 
     def _note(self, failure: str) -> None:
         self._not_before = time.monotonic() + min(2**self._failures, _MOST_PAUSE_SECONDS)

@@ -1,0 +1,27 @@
+"""Posting JSON to another service."""
+
+import urllib.error
+import urllib.request
+from http.client import HTTPException
+
+_TIMEOUT_SECONDS = 5
+
+
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    """urllib would follow one with a GET, and take that for a delivery."""
+
+    def redirect_request(self, *_: object) -> None:
+        return None
+
+
+def post(url: str, body: bytes) -> str | None:
+    """What went wrong, in words that hold no part of the URL, which is often a secret."""
+    request = urllib.request.Request(url, body, {"Content-Type": "application/json"})
+    try:
+        urllib.request.build_opener(_NoRedirects).open(request, None, _TIMEOUT_SECONDS).close()
+    except urllib.error.HTTPError as error:
+        return f"it answered {error.code}"
+    except (OSError, HTTPException, ValueError) as error:
+        cause = getattr(error, "reason", error)
+        return getattr(cause, "strerror", None) or type(cause).__name__
+    return None
