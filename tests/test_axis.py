@@ -1,8 +1,11 @@
+from contextvars import copy_context
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cueline.daemon.ops import wording
 from cueline.daemon.stream.axis import Axis
 
 contexts = st.floats(-1e4, 1e4)
@@ -45,3 +48,23 @@ def test_nearest_agrees_with_a_full_search(axis, context, others):
 
 def test_a_gap_is_measured_across_the_wrap():
     assert Axis(2, 24).gap(np.array([23, 0.5, 12]), 0, 1).tolist() == [1, 0, 11]
+
+
+@pytest.mark.parametrize(
+    ("period", "stretches", "expected"),
+    [
+        (24, [(-0.979, 0.9), (21, 22.999)], "21 to 0.9"),
+        (24, [(-1, 1)], "23 to 1"),
+        (24, [(5, 7), (17, 19), (9, 10)], "5 to 19"),
+        (24, [(1, 3), (19, 21), (20, 20.5)], "19 to 3"),
+        (24, [(22, 24)], "22 to 24"),
+        (24, [(-1, 11), (11, 23)], "0 to 24"),
+        (None, [(-1, 1), (21, 23)], "-1 to 23"),
+    ],
+)
+def test_stretches_across_the_wrap_read_as_on_a_clock(period, stretches, expected):
+    def worded():
+        wording.AXIS.set(Axis(2, period))
+        return wording.around(stretches)
+
+    assert copy_context().run(worded) == expected

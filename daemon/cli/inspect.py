@@ -9,6 +9,7 @@ from cueline.daemon.cli import views
 from cueline.daemon.cli.shared import emit, json_option, open_project
 from cueline.daemon.ops import reports
 from cueline.daemon.ops.measures import ROUTINGS
+from cueline.daemon.ops.outputs import require_folder
 from cueline.daemon.ops.selection import VERDICTS, Selection
 from cueline.daemon.ops.spreadsheets import metrics_rows, write_rows
 
@@ -68,8 +69,8 @@ def metrics(routing: str, every_version: bool, csv: str | None, as_json: bool) -
         raise click.UsageError("With --json, give --csv a file.")
     if csv and csv != "-" and not csv.lower().endswith(".csv"):
         raise click.UsageError("The file for --csv must end in .csv.")
-    if csv and not Path(csv).parent.is_dir():
-        raise click.ClickException(f"There is no folder {Path(csv).parent}.")
+    if csv:
+        require_folder(Path(csv))
     report = reports.metrics(open_project())
     if csv:
         with click.open_file(csv, "w", "utf-8") as stream:

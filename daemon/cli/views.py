@@ -8,6 +8,7 @@ from cueline.daemon.ops.wording import (
     MEASURES,
     METRICS,
     ROUTED,
+    around,
     counted,
     figure,
     local,
@@ -291,9 +292,9 @@ def _held_summary(holds: list[Report]) -> list[tuple[str, str]]:
     rows = []
     for reason, count in counts.items():
         alike = [hold for hold in holds if hold["reason"] == reason]
-        low, high = min(h["context_low"] for h in alike), max(h["context_high"] for h in alike)
+        where = around((h["context_low"], h["context_high"]) for h in alike)
         retried = " They are tried again as the gap fills." * any(h["retried"] for h in alike)
-        rows.append(("Held", f"{count:,} samples at context {span(low, high)}. {reason}{retried}"))
+        rows.append(("Held", f"{count:,} samples at context {where}. {reason}{retried}"))
     if any(hold["bridgeable"] for hold in holds):
         rows.append(
             ("", "If the light or the camera changed, `cueline bridge` can cross the jump.")

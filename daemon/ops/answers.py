@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from cueline.daemon.ops.outputs import require_folder
 from cueline.daemon.ops.spreadsheets import write_rows
 from cueline.daemon.stream.read.rules import Reading
 from cueline.store.errors import CuelineError
@@ -15,8 +16,7 @@ from cueline.store.manifest import Spec
 def check_output(output: Path, file: Path) -> None:
     if output.suffix.lower() not in ("", ".npz", ".csv"):
         raise CuelineError(f"Predictions are written as .npz or .csv; {output.name} is neither.")
-    if not output.parent.is_dir():
-        raise CuelineError(f"There is no folder {output.parent} for --output.")
+    require_folder(output)
     if output.exists() and output.samefile(file):
         raise CuelineError(f"--output would overwrite {file}. Name another file.")
     if output.suffix.lower() == ".csv" and output.resolve().is_relative_to(file.resolve()):

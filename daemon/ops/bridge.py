@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cueline.daemon.ops.beside import Beside
-from cueline.daemon.ops.held import chosen, retry_unlike
+from cueline.daemon.ops.held import chosen, retry
 from cueline.daemon.ops.measures import probe_changes
 from cueline.daemon.ops.project import Project, operator
 from cueline.daemon.ops.webhook import announced
@@ -18,7 +18,7 @@ from cueline.daemon.stream.crossing import LEAST_SAMPLES, Crossing, is_bridgeabl
 from cueline.daemon.stream.plan import approach, window_size
 from cueline.store.errors import ConflictError, CuelineError
 from cueline.store.manifest import Manifest
-from cueline.store.records import BRIDGES, Account, Hold, Live, State
+from cueline.store.records import BRIDGES, Account, Hold, HoldKind, Live, State
 from cueline.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -151,7 +151,7 @@ def _go_live(project: Project, crossing: Crossing, version: int, live: Live, by:
     own = project.axis.domain(crossing.samples.context) == crossing.place.centre
     store.ledger.mark(ids[own], State.LEARNT, version=version, hold=None)
     store.versions.move_live(version, live.id, "bridge", by)
-    return retry_unlike(store)
+    return retry(store, HoldKind.UNLIKE)
 
 
 def _require_not_discarded(store: Store, crossing: Crossing) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cueline.daemon.graphs import needs_tensorflow
+from cueline.daemon.ops.outputs import require_folder
 from cueline.daemon.ops.project import Project
 from cueline.daemon.progress import Progress, silent
 from cueline.store.errors import CuelineError
@@ -24,8 +25,7 @@ def export(
     blobs, manifest = project.store.blobs, project.store.versions.whole_manifest(version)
     if output.suffix.lower() not in _ENDINGS:
         raise CuelineError(f"{output.name} must end in {', '.join(_ENDINGS)}: that is the format.")
-    if not output.parent.is_dir():
-        raise CuelineError(f"There is no folder {output.parent}.")
+    require_folder(output)
     if output.suffix.lower() == ".keras" and output.exists() and not _is_an_export(output):
         raise CuelineError(f"{output} is a model that cueline did not write. Name another file.")
     if output.suffix.lower() == ".onnx" and needs_tensorflow(blobs, manifest):

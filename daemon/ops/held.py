@@ -32,9 +32,13 @@ def discard(project: Project, ids: Collection[int] = ()) -> int:
     return count
 
 
-def retry_unlike(store: Store) -> int:
-    """Have them screened again, as a bridge has gone live. Returns how many samples that was."""
-    return sum(store.holds.requeue(h.id) for h in store.holds.all() if h.kind is HoldKind.UNLIKE)
+def retry(store: Store, *kinds: HoldKind, within: Collection[float] | None = None) -> int:
+    """Have some domains' holds, or all, screened by a new model. Returns how many samples."""
+    return sum(
+        store.holds.requeue(hold.id)
+        for hold in store.holds.all()
+        if hold.kind in kinds and (within is None or hold.domain in within)
+    )
 
 
 def set_paused(project: Project, paused: bool, reason: str = "", by: str | None = None) -> None:

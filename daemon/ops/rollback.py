@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from cueline.daemon.ops.domains import named_domain, trained_by
-from cueline.daemon.ops.held import retry_unlike
+from cueline.daemon.ops.held import retry
 from cueline.daemon.ops.project import Project, operator
 from cueline.daemon.ops.webhook import announced
 from cueline.daemon.progress import Progress, silent
@@ -15,7 +15,7 @@ from cueline.daemon.stream.axis import Axis
 from cueline.store.errors import ConflictError, CuelineError, NotFoundError
 from cueline.store.lineage import embodied
 from cueline.store.manifest import Manifest
-from cueline.store.records import BRIDGES, Account, Live, Version
+from cueline.store.records import BRIDGES, Account, HoldKind, Live, Version
 from cueline.store.store import Store
 
 _ATTEMPTS = 5
@@ -124,7 +124,7 @@ def promote(
         store.versions.require_live(live)
         store.versions.whole_manifest(target)  # gc may have run while the operator was asked.
         if version.method in BRIDGES:
-            retry_unlike(store)
+            retry(store, HoldKind.UNLIKE)
         return _move(store, live, target, live.id, "promote", reason, by)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from cueline.daemon.ops.beside import Beside
+from cueline.daemon.ops.held import retry
 from cueline.daemon.ops.measures import probe_changes
 from cueline.daemon.ops.project import Project, operator
 from cueline.daemon.progress import Progress, silent
@@ -17,9 +18,6 @@ from cueline.daemon.stream.validate import BadInputError
 from cueline.daemon.text import printable
 from cueline.store.manifest import VOID, Manifest, Spec
 from cueline.store.records import Account, HoldKind, Samples, State
-from cueline.store.store import Store
-
-_WORTH_ANOTHER_LOOK = (HoldKind.UNLIKE, HoldKind.GROUNDLESS)
 
 
 def teach(project: Project, file: Path, progress: Progress = silent) -> dict[str, Any]:
@@ -54,7 +52,7 @@ def teach(project: Project, file: Path, progress: Progress = silent) -> dict[str
         store.events.add(
             "taught", f"{who} taught domains {where}; version {version} is live.", version
         )
-        retried = _retry_holds(store, domains)
+        retried = retry(store, HoldKind.UNLIKE, HoldKind.GROUNDLESS, within=domains)
     return {
         "version": version,
         "samples": len(samples),
@@ -95,9 +93,3 @@ def _now(project: Project, frontier: Manifest, file: Path) -> float:
     if len(frontier.domains) == 1 and not ledger.streamed():
         return min(frontier.domains)
     raise BadInputError(f"{file.name}: there is no context, so no telling which domain to train.")
-
-
-def _retry_holds(store: Store, domains: list[float]) -> int:
-    """Samples that the old model could not be trusted with are screened again."""
-    holds = (h for h in store.holds.all() if h.domain in domains and h.kind in _WORTH_ANOTHER_LOOK)
-    return sum(store.holds.requeue(hold.id) for hold in holds)

@@ -43,8 +43,22 @@ def places(contexts: Sequence[float]) -> str:
 
 
 def span(low: float, high: float) -> str:
-    rounded = (end if AXIS.get().unit else round(end, 3) + 0.0 for end in (low, high))
-    return _from_to(*map(place, rounded))
+    axis = AXIS.get()
+    ends = [end if axis.unit else round(end, 3) for end in (low, high)]
+    if period := axis.period:  # As on a clock: 23 to 1.
+        whole = high - low >= period
+        ends = [0, period] if whole else [end if end == period else end % period for end in ends]
+    return _from_to(*(place(end + 0.0) for end in ends))
+
+
+def around(stretches: Iterable[tuple[float, float]]) -> str:
+    """The shortest span that takes them all in."""
+    lows, highs = map(sorted, zip(*stretches, strict=True))
+    spans = [(lows[0], highs[-1])]
+    if period := AXIS.get().period:
+        gaps = zip(highs, lows[1:], strict=False)
+        spans += [(after, before + period) for before, after in gaps if before < after]
+    return span(*min(spans, key=lambda ends: ends[1] - ends[0]))
 
 
 def _from_to(first: str, last: str) -> str:

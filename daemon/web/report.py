@@ -6,6 +6,7 @@ from typing import Any
 
 from cueline.daemon.ops import reports
 from cueline.daemon.ops.measures import ROUTINGS
+from cueline.daemon.ops.outputs import require_folder
 from cueline.daemon.ops.project import Project
 from cueline.daemon.web import sections
 from cueline.daemon.web.render import render
@@ -18,8 +19,7 @@ _MOST_ROWS, _MOST_BRIDGES = 200, 3
 def write_report(project: Project, output: Path) -> dict[str, Any]:
     if output.suffix.lower() not in (".html", ".htm"):
         raise CuelineError(f"A report is a web page, so {output.name} must end in .html.")
-    if not output.parent.is_dir():
-        raise CuelineError(f"There is no folder {output.parent}.")
+    require_folder(output)
     metrics = reports.metrics(project)
     bridges = [v for v in metrics["versions"] if v["method"] in BRIDGES][-_MOST_BRIDGES:]
     page = render(
