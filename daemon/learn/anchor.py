@@ -13,8 +13,8 @@ _AT_HOME = 0.5
 """The least weight of the source in its own domains. The stream's weight is 1."""
 
 
-def anchor(lesson: Lesson, task: Task, kinds: np.ndarray, most: int, restyle: bool) -> Examples:
-    """Source samples, weighted by each kind's say. `kinds` are the window's."""
+def anchor(lesson: Lesson, task: Task, most: int, restyle: bool) -> Examples:
+    """Source samples, weighted by each kind's say."""
     source = lesson.source()
     source = source[lesson.rng.permutation(len(source))[:most]]
     source = source.weighing(1)
@@ -26,18 +26,16 @@ def anchor(lesson: Lesson, task: Task, kinds: np.ndarray, most: int, restyle: bo
     least = max(task.least_anchor, unfilled, _AT_HOME * lesson.in_source)
     say, rivals = np.full(task.kinds, least), len(lesson.replay)
     if least < 1:
-        say = _resemblance(lesson, kinds, x[:rivals], truth[:rivals], task.kinds).clip(least, 1)
+        say = _resemblance(lesson, x[:rivals], truth[:rivals], task.kinds).clip(least, 1)
     return replace(source, weights=say[truth] * source.weights)
 
 
-def _resemblance(
-    lesson: Lesson, kinds: np.ndarray, x: np.ndarray, truth: np.ndarray, count: int
-) -> np.ndarray:
+def _resemblance(lesson: Lesson, x: np.ndarray, truth: np.ndarray, count: int) -> np.ndarray:
     """For each kind: 1 if its source samples are as near to the window as the replay, or less.
 
     A neighbour counts only if the kinds agree, so an upright 6 has no say among upside-down 9s.
     """
-    known = np.concatenate([x, lesson.replay.x])
+    kinds, known = lesson.window.kinds, np.concatenate([x, lesson.replay.x])
     window, known = sketch(lesson.window.x, known), sketch(known, known)
     nearest = (window @ known.T - np.square(known).sum(1) / 2).argmax(1)
     agrees = (nearest < len(x)) & (truth[np.minimum(nearest, len(x) - 1)] == kinds)

@@ -4,6 +4,7 @@ The model labels the next stretch of the drift and trains on its own labels. Don
 errors compound; docs/methods.md shows what each addition here buys.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -31,23 +32,26 @@ class Coss:
 
     def adapt(self, lesson: Lesson) -> Learnt:
         settings = self._settings
-        pool = self._task.pseudo_label(lesson.replay.join(lesson.window), lesson.memory, settings)
+        with ThreadPoolExecutor(1) as beside:
+            anchoring = beside.submit(self._anchor, lesson)
+            seen = lesson.replay.join(lesson.window)
+            pool = self._task.pseudo_label(seen, lesson.memory, settings)
         kinds = self._task.kind(pool.labels)
         # A scrap of a window gets a smaller say and smaller steps, or it would be learnt by heart.
         fullness = min(len(lesson.window) / self._window, 1) ** 0.5
         if (weights := pool.weights * self._weights(kinds, lesson, fullness)).any():
-            examples = replace(pool, weights=weights).weighing(1)
-            if settings.anchor and len(lesson.source()):
-                new = kinds[len(lesson.replay) :]
-                examples = examples.join(
-                    anchor(lesson, self._task, new, 4 * self._window, settings.restyle)
-                )
-            self._fit(
-                examples, settings.passes * len(lesson.window), max(fullness, _LEAST_PACE), lesson
-            )
+            examples = replace(pool, weights=weights).weighing(1).join(*anchoring.result())
+            # More than a window is pooled only where drift is slow, so there is no more to learn.
+            passes = settings.passes * min(len(lesson.window), self._window)
+            self._fit(examples, passes, max(fullness, _LEAST_PACE), lesson)
         if settings.source_epochs and len(source := lesson.source()):
             self._fit(source, settings.source_epochs * self._source_size, 1, lesson)
         return Learnt(kinds)
+
+    def _anchor(self, lesson: Lesson) -> list[Examples]:
+        if not (self._settings.anchor and len(lesson.source())):
+            return []
+        return [anchor(lesson, self._task, 4 * self._window, self._settings.restyle)]
 
     def _weights(self, kinds: np.ndarray, lesson: Lesson, fullness: float) -> np.ndarray:
         """The replay has the source's class mix, and the whole is drawn halfway back to it: a burst

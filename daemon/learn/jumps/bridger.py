@@ -92,7 +92,7 @@ class Bridger:
             parts.append(task.pseudo_label(replay, memory, bench.settings.coss).weighing(1))
             if len(source):
                 lesson = Lesson(False, replay, replay, memory, lambda: source, {}, self._rng)
-                parts.append(anchor(lesson, task, replay.kinds, len(source), restyle=True))
+                parts.append(anchor(lesson, task, len(source), restyle=True))
         if sum(map(len, parts)) < _LEAST_NEAR:
             raise CuelineError(
                 "The store has too few samples from before the jump to translate to. "
