@@ -13,9 +13,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from statistics import median
@@ -26,9 +25,9 @@ import numpy as np
 import psutil
 import scenarios
 from stores import lengthen
-from threadpoolctl import threadpool_limits
 from timing import Client, cueline, load, mebibytes, run, seconds, serving
 
+from cueline.daemon.ops.cores import plan_threads
 from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.rollback import rollback
 
@@ -68,44 +67,17 @@ def training(data: Path, folder: Path, _peers: Path) -> None:
     report("kumar stream", peer, seconds(lambda: cueline(folder, "run", "--once")), "s")
     ours = 100 * json.loads(cueline(folder, "evaluate", "test.npz", "--json"))["score"]
     click.echo(f"  accuracy: peer {float(run(*kumar, 'test', '.')):.1f}, cueline {ours:.1f}")
-    np.savez(again / "inbox" / "some", **scenarios.take(stream, slice(10_000)))
+    np.savez(again / "inbox" / "some", **scenarios.take(stream, slice(20_000)))
     overhead(Project.open(again / "config.yaml"))
 
 
 def overhead(project: Project) -> None:
     """An increment, less training and labelling, against saving and loading the same network."""
-    from cueline.daemon.learn import coss, networks, student
-    from cueline.daemon.ops.increments import Increments
-
-    spent: Counter[str] = Counter()
-
-    def counted(owner: object, name: str, counts: Callable[[], bool] = lambda: True) -> object:
-        original = getattr(owner, name)
-
-        def timed(*arguments: object, **options: object) -> object:
-            began, result = time.perf_counter(), original(*arguments, **options)
-            spent[name] += (time.perf_counter() - began) * counts()
-            return result
-
-        return patch.object(owner, name, timed)
-
-    times = []
-    threadpool_limits(1)  # As in the worker.
-    # Looking at samples labels them only before the model is trained; after, it is the gate's.
-    with (
-        counted(coss.Coss, "adapt"),
-        # The cue head trains beside the model; what it takes longer is spent waiting for it.
-        counted(Future, "result", lambda: "adapt" in spent),
-        counted(student.Student, "observe", lambda: "adapt" not in spent),
-        project.store.control.lease() as token,
-    ):
-        increments = Increments(project, token)
-        increments.take_in()
-        while project.store.ledger.backlog():
-            spent.clear()
-            whole = seconds(lambda: increments.step(0))
-            times += [whole - spent.total()] * ("adapt" in spent)
+    plan_threads(project)  # As in the worker.
     import keras
+
+    from cueline.daemon.learn import coss, networks, student, trainer
+    from cueline.daemon.ops.increments import Increments
 
     parts = networks.Networks.load(project.store.blobs, project.store.versions.manifest(1))
     model, file = networks.chain(parts.trunk, parts.encoder, parts.head), project.folder / "m.keras"
@@ -114,7 +86,38 @@ def overhead(project: Project) -> None:
         model.save(file)
         keras.saving.load_model(file).predict(np.zeros((1, 28, 28, 1)), verbose=0)
 
-    report("an increment's overhead", 1e3 * seconds(round_trip, 9), 1e3 * median(times), "ms")
+    calls: dict[str, list[tuple[float, float]]] = defaultdict(list)
+
+    def clocked(owner: object, name: str) -> object:
+        original = getattr(owner, name)
+
+        def timed(*arguments: object, **options: object) -> object:
+            began, result = time.perf_counter(), original(*arguments, **options)
+            calls[name].append((began, time.perf_counter()))
+            return result
+
+        return patch.object(owner, name, timed)
+
+    times, peer = [], []
+    with (
+        clocked(coss.Coss, "adapt"),
+        clocked(trainer.Trainer, "fit"),
+        clocked(student.Student, "observe"),
+        project.store.control.lease() as token,
+    ):
+        increments = Increments(project, token)
+        increments.take_in()
+        while project.store.ledger.backlog():
+            calls.clear()
+            whole = seconds(lambda: increments.step(0))
+            for began, ended in calls["adapt"]:
+                # The cue head trains beside the model, and may take longer.
+                training = max(ended, *(end for _, end in calls["fit"])) - began
+                # Looking at samples labels them only before training; after, it is the gate's.
+                labelling = sum(end - start for start, end in calls["observe"] if end < began)
+                times.append(whole - training - labelling)
+                peer.append(seconds(round_trip))
+    report("an increment's overhead", 1e3 * median(peer), 1e3 * median(times), "ms")
 
 
 def ten_domains(data: Path, folder: Path) -> dict[str, bytes]:

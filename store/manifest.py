@@ -1,6 +1,7 @@
 """What a version consists of: blob keys, and the facts needed to use them."""
 
 import json
+import math
 from dataclasses import asdict, dataclass, field, replace
 from typing import NamedTuple, Self
 
@@ -32,6 +33,10 @@ class Spec:
     @property
     def is_image(self) -> bool:
         return len(self.shape) == 3
+
+    @property
+    def is_small(self) -> bool:
+        return math.prod(self.shape) <= 4_096
 
     @property
     def metric(self) -> str:

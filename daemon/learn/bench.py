@@ -30,7 +30,7 @@ class Bench:
         spec = manifest.spec
         self._store = store
         self._blobs = store.blobs
-        self._just_saved: str | None = None
+        self._kept: tuple[Domain, Memory] | None = None
         self.settings, self.bridging = settings.learn, settings.bridge
         self.window = window_size(spec, settings.learn.window)
         self.student = Student(Networks.load(store.blobs, manifest), spec)
@@ -41,21 +41,25 @@ class Bench:
         self.cue = CueHead(self.student, spec, store, self.inputs, self.window)
 
     def load(self, domain: Domain) -> Memory:
-        if self._just_saved != domain.model:
-            self.student.networks.load_model(self._blobs.get_weights(domain.model))
-        self._just_saved = None  # Whoever loads may go on to train.
+        kept, self._kept = self._kept, None  # Whoever loads may go on to train.
+        if kept and (kept[0].model, kept[0].memory) == (domain.model, domain.memory):
+            return kept[1]
+        self.student.networks.load_model(self._blobs.get_weights(domain.model))
         return Memory.load(self._store, domain.memory)
 
     def save(self, place: Domain, memory: Memory, state: dict[str, str]) -> Domain:
         """`place`, with the loaded weights as its model."""
-        self._just_saved = self._blobs.put_weights(self.student.networks.model_weights())
-        return replace(
-            place,
-            model=self._just_saved,
-            memory=self.trimmed(memory).save(self._blobs),
-            state=state,
-            borrowed=False,
+        model = self._blobs.put_weights(self.student.networks.model_weights())
+        kept = self.trimmed(memory)
+        domain = replace(
+            place, model=model, memory=kept.save(self._blobs), state=state, borrowed=False
         )
+        self.keep(domain, kept)
+        return domain
+
+    def keep(self, domain: Domain, memory: Memory) -> None:
+        """The loaded weights are the domain's, so the next `load` of it may read nothing."""
+        self._kept = domain, memory
 
     def anchor(self, domain: Domain) -> Examples:
         """Its labelled samples, as its model takes them. No front stage changes the source's."""
@@ -72,6 +76,4 @@ class Bench:
 
     def refit_cue(self, manifest: Manifest, rng: np.random.Generator) -> Cue:
         """Bring an older cue head up to date with all of the manifest's domains."""
-        return self.cue.refitting(
-            manifest, manifest.domains, _CUE_REFIT_PASSES * self.window, rng
-        )()
+        return self.cue.refit(manifest, manifest.domains, _CUE_REFIT_PASSES * self.window, rng)

@@ -4,7 +4,7 @@ It has a fixed number of outputs and a fixed replay budget, so neither routing n
 costs more as domains are added.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 import numpy as np
@@ -46,15 +46,15 @@ class CueHead:
         slots = manifest.cue.slots
         return slots[infer(self._model, self._trunk(x)).mean(0)[: len(slots)].argmax()]
 
-    def refitting(
+    def refit(
         self,
         manifest: Manifest,
         newcomers: Iterable[float],
         passes: float,
         rng: np.random.Generator,
         unsaved: Mapping[float, Memory] | None = None,
-    ) -> Callable[[], Cue]:
-        """The job of training on every slot's domain, after giving each newcomer a slot.
+    ) -> Cue:
+        """Train on every slot's domain, after giving each newcomer a slot.
 
         It shares nothing with a domain's model, so it may run beside the training of one.
         `unsaved` memories count in place of the manifest's.
@@ -65,7 +65,7 @@ class CueHead:
             if domain not in slots and not manifest.domains[domain].borrowed:
                 _seat(domain, slots, weights, Axis.of(manifest.spec))
         if len(slots) == 1:
-            return lambda: manifest.cue
+            return manifest.cue
         own = {domain: _own(memory, domain) for domain, memory in (unsaved or {}).items()}
         each, drawn = self._budget // len(slots) + 8, []
         for slot, domain in enumerate(slots):
@@ -77,16 +77,12 @@ class CueHead:
             x = self._trunk(self._inputs[ids[:each]])
             drawn.append(Examples.of(x, np.full(len(x), slot)))
         least = _LEAST_STEPS if tuple(slots) == manifest.cue.slots else _NEWCOMER_STEPS
-
-        def refit() -> Cue:
-            self._network.set_weights(weights)
-            if len(examples := Examples.join(*drawn)):
-                steps = self._trainer.steps(passes, least)
-                # Noise would hide the faint signs that tell neighbouring domains apart.
-                self._trainer.fit(examples, steps, self._rate, rng, noisy=False)
-            return Cue(self._blobs.put_weights(self._network.get_weights()), tuple(slots))
-
-        return refit
+        self._network.set_weights(weights)
+        if len(examples := Examples.join(*drawn)):
+            steps = self._trainer.steps(passes, least)
+            # Noise would hide the faint signs that tell neighbouring domains apart.
+            self._trainer.fit(examples, steps, self._rate, rng, noisy=False)
+        return Cue(self._blobs.put_weights(self._network.get_weights()), tuple(slots))
 
     def _load_saved(self, key: str, domain: float) -> np.ndarray:
         return _own(Memory.load(self._store, key), domain)

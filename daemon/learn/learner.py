@@ -34,7 +34,7 @@ _CUE_PASSES = 4
 """For each new sample."""
 
 Preview = Callable[[Manifest, float], object]
-"""Is shown a candidate and its domain, on another thread, while the gate looks at it."""
+"""Is shown a candidate and its domain as each part is made, while other work goes on."""
 
 
 class Learner:
@@ -134,9 +134,10 @@ class Learner:
         )
         if lacks_reference(self._spec, lesson, drifted):
             manifest = with_reference(self._bench, frontier, place, lesson, ids)
-            manifest = replace(manifest, cue=self._refitting(manifest, plan, lesson, {})())
+            manifest = replace(manifest, cue=self._cue(manifest, plan, lesson, {}))
             return Candidate("reference", plan, manifest, {}, usable.doubts, entries)
         if checks.enabled and not drifted:
+            self._bench.keep(start, memory)
             return Steady(plan, readings, len(window) >= _LEAST_PROOF)
         has_ground = not checks.enabled or frontier.crowding <= checks.max_crowding
         if isinstance(usable := grounded(usable, released, has_ground), SetAside):
@@ -156,24 +157,27 @@ class Learner:
         place = replace(plan.reached(frontier), borrowed=False)
         # The cue head needs to know only which samples are kept, not their final labels.
         expected = bench.trimmed(lesson.memory.extended(ids, plan.domain, parent.kinds))
-        refit = self._refitting(frontier.with_domains(place), plan, lesson, {plan.domain: expected})
+        placed, unsaved = frontier.with_domains(place), {plan.domain: expected}
         with ThreadPoolExecutor(1) as beside:  # Networks this small leave cores idle.
-            cue = beside.submit(refit)
+            cue = beside.submit(self._cue, placed, plan, lesson, unsaved)
             learnt = self._method.adapt(replace(lesson, pace=pace))
+            frontier = replace(frontier, pace=pace, cue=cue.result())
             memory = lesson.memory.extended(ids, plan.domain, learnt.kinds)
-            domain = bench.save(place, memory, learnt.state)
-            manifest = replace(frontier, pace=pace, cue=cue.result()).with_domains(domain)
-            beside.submit(self._preview, manifest, plan.domain)
             # The window, and as much of the replay as the next increment will look at anyway.
             judged = np.isin(memory.id, np.append(bench.trimmed(memory).id, ids))
-            (candidate,) = bench.look(domain, memory.id[judged])
+            looking = beside.submit(bench.student.observe, parent.x[judged])
+            domain = bench.save(place, memory, learnt.state)
+            self._preview(manifest := frontier.with_domains(domain), plan.domain)
+        bench.look.keep(domain, memory.id[judged], candidate := looking.result())
         return manifest, gate.compare(parent[judged], candidate, len(candidate) - len(ids))
 
-    def _refitting(
+    def _cue(
         self, manifest: Manifest, plan: Plan, lesson: Lesson, unsaved: dict[float, Memory]
-    ) -> Callable[[], Cue]:
+    ) -> Cue:
         passes, (rng,) = _CUE_PASSES * len(lesson.window), lesson.rng.spawn(1)
-        return self._bench.cue.refitting(manifest, [plan.domain], passes, rng, unsaved)
+        cue = self._bench.cue.refit(manifest, [plan.domain], passes, rng, unsaved)
+        self._preview(replace(manifest, cue=cue), plan.domain)
+        return cue
 
     def _landmarks(self, start: Domain, replay: Seen, rng: np.random.Generator) -> Landmarks:
         if "generator" not in start.state or len(replay):

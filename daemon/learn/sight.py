@@ -31,5 +31,9 @@ class Sight:
             np.concatenate([part[0] for part in parts]),
             Seen.join(*(part[1] for part in parts)),
         )
-        self._last, order = (model, known, seen), np.argsort(known)
+        self.keep(domain, known, seen)
+        order = np.argsort(known)
         return [seen[order[np.searchsorted(known, group, sorter=order)]] for group in groups]
+
+    def keep(self, domain: Domain, ids: np.ndarray, seen: Seen) -> None:
+        self._last = domain.answerer, ids, seen

@@ -14,7 +14,8 @@ from cueline.store.manifest import Spec
 
 _WARM_UP_STEPS = 5
 _WEIGHT_DECAY = 0.1
-_INFERENCE_VALUES = 2**19
+_INFERENCE_VALUES = 2**17
+"""In one batch, so that what the layers make of it stays in the processor's cache."""
 
 
 class Stepper:
@@ -74,7 +75,7 @@ class Trainer:
 
 
 def batch_size(spec: Spec) -> int:
-    return 128 if window_size(spec, None) >= 400 and math.prod(spec.shape) <= 4_096 else 32
+    return 128 if window_size(spec, None) >= 400 and spec.is_small else 32
 
 
 def rates(steps: int, peak: float) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The frozen trunk. One with weights runs once for each input, however often that is used."""
 
+import threading
 from collections import OrderedDict
 from math import prod
 
@@ -22,6 +23,7 @@ class Trunk:
         self._runs_ahead = bool(network.weights)
         self._most = _MOST_BYTES // (4 * prod(network.output_shape[1:]))
         self._known: OrderedDict[int, np.ndarray] = OrderedDict()
+        self._lock = threading.Lock()  # The cue head trains beside a domain's model.
 
     def then(self, *parts: keras.Model) -> keras.Model:
         return chain(*parts) if self._runs_ahead else chain(self._network, *parts)
@@ -29,6 +31,10 @@ class Trunk:
     def __call__(self, x: np.ndarray) -> np.ndarray:
         if not self._runs_ahead:
             return x
+        with self._lock:
+            return self._features(x)
+
+    def _features(self, x: np.ndarray) -> np.ndarray:
         keys = [hash(row.tobytes()) for row in x]
         missing = {key: row for row, key in enumerate(keys) if key not in self._known}
         computed = infer(self._network, x[list(missing.values())])

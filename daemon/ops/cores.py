@@ -1,14 +1,24 @@
-"""Keeping training off one core while requests come. A lower priority is not enough: Linux lets a
-running thread finish its turn, which takes ten times as long as a request."""
+"""How training uses the cores."""
 
 import os
 import sys
 from contextlib import suppress
 from pathlib import Path
 
+from threadpoolctl import threadpool_limits
+
+from cueline.daemon.ops.project import Project
+
+_SMALL_WEIGHTS = 2**22
+"""In bytes."""
+
 
 def leave_a_core(pid: int, leave: bool) -> None:
-    """Confine every thread of a process to all of our cores but one, or give it all again."""
+    """Confine every thread of a process to all of our cores but one, or give it all again.
+
+    A lower priority is not enough for requests: Linux lets a running thread finish its turn, which
+    takes ten times as long as one of them.
+    """
     if sys.platform != "linux":
         return
     cores = sorted(os.sched_getaffinity(0))
@@ -17,8 +27,19 @@ def leave_a_core(pid: int, leave: bool) -> None:
             os.sched_setaffinity(int(thread.name), cores[leave:] or cores)
 
 
-def plan_for_all_cores() -> None:
-    """TensorFlow sizes its pools once, and might otherwise do so while a core is left free."""
+def plan_threads(project: Project) -> None:
+    """Call it before TensorFlow is imported, which sizes its pools once, and might otherwise do so
+    while a core is left free."""
+    threadpool_limits(1)  # NumPy's idle threads spin, on cores that TensorFlow needs.
     if sys.platform == "linux":
-        for pool in ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"):
-            os.environ.setdefault(pool, str(len(os.sched_getaffinity(os.getppid()))))
+        cores = len(os.sched_getaffinity(os.getppid()))
+        # Two cores do more with a small operation each than with half of the same one.
+        sharing = 1 if cores == 2 and _is_small(project) else cores
+        os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(sharing))
+        os.environ.setdefault("TF_NUM_INTEROP_THREADS", str(cores))
+
+
+def _is_small(project: Project) -> bool:
+    manifest = project.manifest_at_start
+    sizes = project.store.inventory.sizes([manifest.trunk, manifest.sources[0].model])
+    return manifest.spec.is_small and sum(sizes.values()) <= _SMALL_WEIGHTS

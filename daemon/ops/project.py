@@ -18,7 +18,7 @@ from cueline.daemon import config
 from cueline.daemon.settings import Settings
 from cueline.daemon.stream.axis import Axis
 from cueline.store.errors import DamagedError
-from cueline.store.manifest import Spec
+from cueline.store.manifest import Manifest, Spec
 from cueline.store.shelves import Bucket, Folder
 from cueline.store.store import Store
 
@@ -63,12 +63,16 @@ class Project:
             ) from None
 
     @cached_property
-    def spec(self) -> Spec:
+    def manifest_at_start(self) -> Manifest:
         """The live version's; or version 1's, so that a damaged one can be rolled back."""
         try:
-            return self.store.versions.manifest(self.store.versions.live().version).spec
+            return self.store.versions.manifest(self.store.versions.live().version)
         except DamagedError:
-            return self.store.versions.manifest(1).spec
+            return self.store.versions.manifest(1)
+
+    @property
+    def spec(self) -> Spec:
+        return self.manifest_at_start.spec
 
     @property
     def axis(self) -> Axis:

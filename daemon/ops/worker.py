@@ -12,11 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from sqlalchemy.exc import DBAPIError
-from threadpoolctl import threadpool_limits
 
 from cueline.daemon import logs
 from cueline.daemon.children import become_child
-from cueline.daemon.ops.cores import leave_a_core, plan_for_all_cores
+from cueline.daemon.ops.cores import leave_a_core, plan_threads
 from cueline.daemon.ops.project import Project
 from cueline.daemon.settings import Settings
 from cueline.store.database import explain
@@ -99,12 +98,12 @@ class Worker:
 
 def _work(pipe: Connection, folder: Path, settings: Settings, token: str, niceness: int) -> None:
     become_child(niceness)
-    plan_for_all_cores()
     logs.configure(settings.log_format == "json")
     from cueline.daemon.ops.increments import Increments
 
-    threadpool_limits(1)  # NumPy's idle threads spin, on cores that TensorFlow needs.
-    increments = Increments(Project(folder, settings), token)
+    project = Project(folder, settings)
+    plan_threads(project)
+    increments = Increments(project, token)
     with suppress(EOFError, ConnectionError):
         while True:
             method, arguments = pipe.recv()
