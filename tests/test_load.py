@@ -34,6 +34,7 @@ def test_stuck_batches_hold_up_nothing_else_and_do_not_pile_up(adapted, monkeypa
         return original(self, x, context)
 
     monkeypatch.setattr(Router, "predict", stuck)
+    monkeypatch.setattr(Router, "seconds", lambda _, samples: len(samples) * 1e-4)
     follower = Follower(adapted.store, 64)
     metrics, intake = (
         Metrics(adapted.store, follower),
@@ -56,7 +57,8 @@ def test_stuck_batches_hold_up_nothing_else_and_do_not_pile_up(adapted, monkeypa
             (first, *_), _ = await asyncio.wait(batches, return_when=asyncio.FIRST_COMPLETED)
             assert (first.result().status_code, first.result().headers["retry-after"]) == (503, "1")
             assert (await client.get("health/live")).is_success
-            assert (await client.post(path, json=ONE)).is_success
+            for small in (ONE, request(np.zeros((50, 3), int))):
+                assert (await client.post(path, json=small)).is_success
             release.set()
             assert {r.status_code for r in await asyncio.gather(*batches)} == {200, 503}
             assert (await client.post(path, json=large)).is_success

@@ -67,6 +67,8 @@ def unpacks_to(size):
         ("predict", {"json": {"a": 1, "b": 2}}, 400, "'c'"),
         ("predict", {"files": {"file": b"a"}}, 400, "--data-binary"),
         ("predict", {"content": unpacks_to(2**23)}, 400, "limit of 4 MiB"),
+        ("predict", {"content": unpacks_to(120)[:-9]}, 400, "--data-binary"),
+        ("v2/models/default/infer", {"content": b"\x89PNG"}, 400, "/predict"),
         ("v2", {}, 405, "Use GET"),
         *(
             ("predict", {"content": body, "headers": {"Content-Encoding": kind}}, status, words)

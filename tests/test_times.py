@@ -1,7 +1,12 @@
+import json
+
 import numpy as np
 import pytest
 from readers import DATA, complaint, source, write
+from support import request
 
+from cueline.daemon.ops import reports
+from cueline.daemon.serve.uploads import Upload
 from cueline.daemon.stream import files
 
 
@@ -81,3 +86,44 @@ def test_arrays_may_hold_times_and_are_held_to_the_same_axis(tmp_path):
     samples, spec = source(tmp_path / "s.npz")
     assert samples.context.tolist() == [24, 30]
     assert "were times" in complaint(files.read_unlabelled, tmp_path / "a.npz", spec, DATA)
+
+
+def sent(form, context, spec):
+    """The contexts that two samples get, from a request of either form."""
+    message = {"x": [[1], [2]], "context": context}
+    if form == "tensors":
+        message = request(np.ones((2, 1)), np.array(context, float, ndmin=1))
+    return Upload(json.dumps(message).encode(), 2**20).read(spec, DATA)[0].context.tolist()
+
+
+@pytest.mark.parametrize("form", ["plain", "tensors"])
+@pytest.mark.parametrize("period", [None, 24])
+def test_a_number_in_a_request_may_be_a_unix_time(tmp_path, form, period):
+    samples, spec = berlin(tmp_path, period, "2024-06-05 12:00", "2024-06-05 14:00")
+    noon, later = samples.context.tolist()
+    assert sent(form, 1717581600, spec) == [noon, noon]
+    assert sent(form, [1717581600000, 1717588800000], spec) == [noon, later]
+
+
+@pytest.mark.parametrize("form", ["plain", "tensors"])
+@pytest.mark.parametrize("context", [60, 2e8, [477105.5, 1717581600]])
+def test_a_number_in_a_request_that_is_no_time_is_refused(tmp_path, form, context):
+    _, spec = berlin(tmp_path, None, "2024-06-05 12:00")
+    assert "source's were times" in complaint(sent, form, context, spec)
+
+
+def test_a_request_keeps_the_numbers_and_times_that_it_gives(tmp_path):
+    samples, spec = berlin(tmp_path, None, "2024-06-05 12:00", "2024-06-05 14:00")
+    places = samples.context.tolist()
+    assert sent("tensors", places, spec) == places
+    assert sent("plain", ["2024-06-05 12:00", "2024-06-05 14:00"], spec) == places
+    _, spec = berlin(tmp_path, None, "5")
+    assert sent("plain", [1.234, -1e-7], spec) == [1.234, -1e-7]
+    assert sent("plain", 1717581600, spec) == [1717581600] * 2
+    assert "not a number" in complaint(sent, "plain", [], spec)
+
+
+def test_a_stored_context_beyond_the_calendar_has_no_time(tmp_path):
+    _, spec = berlin(tmp_path, None, "2024-06-05 12:00")
+    assert reports.times(spec, 24) == ["1970-01-02T00:00:00+00:00"]
+    assert reports.times(spec, 24, 1717581600) is None

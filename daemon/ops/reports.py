@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
@@ -262,9 +263,10 @@ def _domains(project: Project, version: int) -> list[Domain]:
 
 def times(spec: Spec, *contexts: float | None) -> list[str] | None:
     """The moments that contexts stand for, where the store counts times and has no period."""
-    if not (unit := Axis.of(spec).unit):
-        return None
-    return [_time(round(context * unit)) for context in contexts if context is not None]
+    with suppress(ValueError, OverflowError, OSError):  # No calendar goes that far.
+        if unit := Axis.of(spec).unit:
+            return [_time(round(context * unit)) for context in contexts if context is not None]
+    return None
 
 
 def _time(seconds: float) -> str:

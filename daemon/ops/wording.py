@@ -42,13 +42,20 @@ def places(contexts: Sequence[float]) -> str:
     return ", ".join(names) or "none"
 
 
+def extent(low: float, high: float) -> str:
+    """From the least to the greatest of some contexts, with their laps."""
+    rounded = (end if AXIS.get().unit else round(end, 3) + 0.0 for end in (low, high))
+    return _from_to(*map(place, rounded))
+
+
 def span(low: float, high: float) -> str:
-    axis = AXIS.get()
-    ends = [end if axis.unit else round(end, 3) for end in (low, high)]
-    if period := axis.period:  # As on a clock: 23 to 1.
-        whole = high - low >= period
-        ends = [0, period] if whole else [end if end == period else end % period for end in ends]
-    return _from_to(*(place(end + 0.0) for end in ends))
+    """A stretch of the axis. With a period, it reads as on a clock: 23 to 1."""
+    if not (period := AXIS.get().period):
+        return extent(low, high)
+    if high - low >= period:
+        return extent(0, period)
+    ends = (round(end, 3) for end in (low, high))
+    return extent(*(end if end == period else end % period for end in ends))
 
 
 def around(stretches: Iterable[tuple[float, float]]) -> str:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from cueline.daemon.serve.uploads import Upload
 
 T = TypeVar("T")
-_QUICK_SECONDS = 0.002
+_QUICK_SECONDS, _SHORT_SECONDS = 0.002, 0.02
 _SHORT_TEXT, _LONG_TEXT = 2**16, 2**20
 _BINARY_PER_TEXT = 16
 """Binary data is this much quicker to read and write."""
@@ -70,7 +70,7 @@ class Inference:
         )
 
     async def _predict(self, router: Router, samples: Samples) -> Prediction:
-        quick = router.seconds(samples) <= _QUICK_SECONDS
+        quick = (seconds := router.seconds(samples)) <= _QUICK_SECONDS
         if quick and self._batcher.is_quiet():
             prediction = router.predict(samples.x, samples.context)
         elif quick:
@@ -80,7 +80,8 @@ class Inference:
         ):
             raise BadInputError(f"The answer would be too large. Send at most {most:,} samples.")
         else:
-            lane = self.lanes.few if len(samples) <= _FEW else self.lanes.many
+            small = len(samples) <= _FEW or seconds <= _SHORT_SECONDS
+            lane = self.lanes.few if small else self.lanes.many
             prediction = await lane.run(router.predict, samples.x, samples.context)
         self._metrics.count_answers(prediction.domain, by_cue=samples.context is None)
         self._intake.overhear(samples)

@@ -57,7 +57,7 @@ class Lane:
 class Lanes:
     def __init__(self, patience: float) -> None:
         self.few = Lane(lambda: ThreadPoolExecutor(2, "few"), 2, patience)
-        """For a few samples, where they take too long for the event loop."""
+        """For a few samples or a short job, where they take too long for the event loop."""
         self.many = Lane(lambda: ThreadPoolExecutor(1, "many"), 1, patience)
         self.writing = Lane(lambda: ThreadPoolExecutor(1, "writing"), 1, _WRITE_SECONDS)
         """For ingest, whose clients had rather wait than be refused."""

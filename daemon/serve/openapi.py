@@ -123,8 +123,9 @@ def _body(kind: str, router: Router) -> Schema:
         }
         example: Schema = {"inputs": [x | {"data": [0] * math.prod(spec.shape)}]}
     else:
-        row = {"type": "object", "description": "Values by column name; or x, and any context."}
-        schema = {"anyOf": [row, _list(row)]}
+        row = {"type": "object", "description": "Values by column name."}
+        arrays = {"type": "object", "description": "x, with one context or one for each sample."}
+        schema = {"anyOf": [row, _list(row), arrays]}
         example = {f.name: (*f.categories, 0)[0] for f in spec.layout.features}
         example = example or ({} if spec.is_image else {"x": [0] * spec.shape[0]})
     small = example and math.prod(spec.shape) <= _MOST_EXAMPLE_VALUES

@@ -58,10 +58,6 @@ def parse_message(
     if "x" not in inputs:
         raise BadInputError("The request has no input named 'x'.")
     x, context = validate.inputs(inputs["x"], spec.shape), inputs.get("context")
-    if context is not None and context.dtype == object:
-        from cueline.daemon.stream.files import decode_contexts
-
-        context = decode_contexts(context.ravel().tolist(), spec, data)
     if not isinstance(request_id := message.get("id"), str | None):
         raise BadInputError("id must be text.")
     usual = _parameters(message).get("binary_data_output", False)
@@ -69,7 +65,7 @@ def parse_message(
     if any(_parameters(output).get("classification") for output in asked.values()):
         raise BadInputError("The classification extension is not supported. Ask for 'label'.")
     outputs = {name: bool(_parameters(o).get("binary_data", usual)) for name, o in asked.items()}
-    samples = Samples(x, None if context is None else validate.contexts(context, len(x)))
+    samples = Samples(x, None if context is None else _contexts(context, len(x), spec, data))
     return samples, Wish(outputs or dict.fromkeys(OUTPUTS, bool(usual)), request_id)
 
 
@@ -129,7 +125,19 @@ def decode(body: bytes) -> Any:
     except orjson.JSONDecodeError as error:
         if word := _NOT_A_NUMBER.match(error.doc, error.pos):
             raise BadInputError(f"The request holds {word[0]}. Values must be finite.") from None
+        if not body[:64].lstrip().startswith((b"{", b"[")):
+            raise BadInputError("The request is not valid JSON. Send files to /predict.") from None
         raise BadInputError(f"The request is not valid JSON: {error}.") from None
+
+
+def _contexts(values: np.ndarray, count: int, spec: Spec, data: DataSettings) -> np.ndarray:
+    if values.dtype != object and spec.layout.context_kind != "times":
+        return validate.contexts(values, count)
+    from cueline.daemon.stream import files  # The readers are large, and seldom needed.
+
+    if values.dtype != object:
+        return files.decode_moments(validate.contexts(values, count), spec, data)
+    return validate.contexts(files.decode_contexts(values.ravel().tolist(), spec, data), count)
 
 
 def _inputs(named: dict[str, dict], binary: memoryview) -> dict[str, np.ndarray]:

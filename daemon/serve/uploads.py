@@ -5,19 +5,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from cueline.daemon.serve import protocol, tensors
 from cueline.daemon.settings import DataSettings
 from cueline.daemon.stream import files, validate
 from cueline.daemon.stream.read import arrays, images, tables
-from cueline.daemon.stream.read.problems import tightened
+from cueline.daemon.stream.read.problems import IncompleteError, tightened
 from cueline.daemon.stream.validate import BadInputError
 from cueline.store.manifest import Spec
 from cueline.store.records import Samples
 
 _IMAGE_STARTS = (b"\x89PNG", b"\xff\xd8", b"II*\0", b"MM\0*")
 _FILE_STARTS = {b"PK\x03\x04": ".npz", b"\x89HDF": ".h5", b"PAR1": ".parquet"}
+_WITH_CURL = "With curl, send a file as --data-binary @FILE."
 
 
 @dataclass(frozen=True)
@@ -50,6 +49,12 @@ class Upload:
 
     def read(self, spec: Spec, data: DataSettings) -> tuple[Samples, bool]:
         """The samples, and whether the body is a single one and not a collection."""
+        try:
+            return self._placed(spec, data)
+        except IncompleteError as error:  # curl's -d drops a file's line ends.
+            raise BadInputError(f"{error} {_WITH_CURL}") from None
+
+    def _placed(self, spec: Spec, data: DataSettings) -> tuple[Samples, bool]:
         if self.context is None:
             return self._read(spec, data)
         context = files.decode_contexts([self.context], spec, data)
@@ -67,13 +72,10 @@ class Upload:
         suffix = _FILE_STARTS.get(body[:4], suffix if suffix in tables.SUFFIXES else ".csv")
         if spec.is_image and suffix in tables.SUFFIXES:  # It would be taken for a manifest.
             raise BadInputError(
-                "The body is not a PNG, JPEG or TIFF image, arrays, or JSON. With curl, send a "
-                "file as --data-binary @FILE."
+                f"The body is not a PNG, JPEG or TIFF image, arrays, or JSON. {_WITH_CURL}"
             )
         if suffix == ".csv" and b"\n" not in body:
-            raise BadInputError(
-                "The body is not JSON, or a table of several lines. Use curl --data-binary @FILE."
-            )
+            raise BadInputError(f"The body is not JSON, or a table of several lines. {_WITH_CURL}")
         with tempfile.TemporaryDirectory() as folder, tightened(self.most_bytes):
             (path := Path(folder) / f"body{suffix}").write_bytes(body)
             return files.read_unlabelled(path, spec, data), False
@@ -93,8 +95,7 @@ def _from_json(message: Any, spec: Spec, data: DataSettings) -> tuple[Samples, b
     x, context = tensors.listed("x", message["x"]), None
     single = x.shape in (spec.shape, spec.shape[:2])
     x = validate.inputs(x[None] if single else x, spec.shape)
-    if isinstance(given := message.get("context"), int | float):
-        context = validate.contexts(np.array([given]), len(x))
-    elif given is not None:
-        context = validate.contexts(files.decode_contexts([str(given)], spec, data), len(x))
+    if (given := message.get("context")) is not None:
+        texts = list(map(str, given if isinstance(given, list) and given else [given]))
+        context = validate.contexts(files.decode_contexts(texts, spec, data), len(x))
     return Samples(x, context), single

@@ -115,6 +115,12 @@ def decode_contexts(texts: Sequence[str], spec: Spec, data: DataSettings) -> np.
         return Clock(Rules.of(spec, data)).read([text.strip() for text in texts])[0]
 
 
+def decode_moments(values: np.ndarray, spec: Spec, data: DataSettings) -> np.ndarray:
+    """A tensor of numbers, on the axis of a store of times."""
+    with naming("context"):
+        return Clock(Rules.of(spec, data)).read_tensor(values)
+
+
 def _read(path: Path, rules: Rules, labelled: bool) -> Reading:
     with naming(path.absolute().name):
         return read(recognise(path, rules), rules, labelled)

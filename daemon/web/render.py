@@ -29,6 +29,7 @@ _TEMPLATES.filters |= {
 } | {"thousands": "{:,}".format, "code": _with_code}
 _TEMPLATES.globals |= {
     "span": wording.span,
+    "extent": wording.extent,
     "ROUTINGS": ROUTINGS,
     "ROUTED": wording.ROUTED,
     "METRICS": wording.METRICS,

@@ -16,6 +16,8 @@ _DAY = SECONDS["days"]
 _MONDAY = datetime(1970, 1, 5)
 _UNIX_TIMES = (1e9, 4e9)
 _LARGEST = 1e30
+_MOST_YEARS = 200
+"""From 1970."""
 
 
 class Clock:
@@ -47,10 +49,19 @@ class Clock:
         values = numbers(cells, usual_mark)
         if (huge := np.flatnonzero(~(np.abs(values) <= _LARGEST))).size:
             raise CellError(f"{quoted(cells[huge[0]])} is too large for a context.", huge[0])
-        if (seconds := self._unix_seconds(values)) is not None:
-            return self._place([datetime.fromtimestamp(s, UTC) for s in seconds]), "times"
+        if (placed := self._unix_times(values)) is not None:
+            return placed, "times"
         self.check_numbers(values)
         return values, "numbers"
+
+    def read_tensor(self, values: np.ndarray) -> np.ndarray:
+        """Numbers for a store of times: Unix times, or places on its axis, as answers give them."""
+        if (placed := self._unix_times(values)) is not None:
+            return placed
+        years = np.abs(values) * self._unit / (365 * _DAY)
+        if not self._period and not (fits := (years > 1) & (years < _MOST_YEARS)).all():
+            self.check_numbers(values[~fits])
+        return values
 
     def check_numbers(self, values: np.ndarray) -> None:
         """Refuse plain numbers that would land far from a source of times."""
@@ -66,12 +77,12 @@ class Clock:
                 index,
             )
 
-    def _unix_seconds(self, values: np.ndarray) -> np.ndarray | None:
+    def _unix_times(self, values: np.ndarray) -> np.ndarray | None:
         """Where times are expected, numbers this large can only be Unix times."""
         if self._layout.context_kind == "times" or (self.cyclic and self._unit > 1):
             for seconds in (values, values / 1e3, values / 1e6, values / 1e9):
                 if _UNIX_TIMES[0] <= seconds.min() and seconds.max() < _UNIX_TIMES[1]:
-                    return seconds
+                    return self._place([datetime.fromtimestamp(s, UTC) for s in seconds])
         return None
 
     def _moment(self, cell: str, order: str | None, index: int) -> datetime:

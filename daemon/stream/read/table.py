@@ -49,7 +49,7 @@ class Table:
 
     @property
     def listing(self) -> str:
-        return f"The header has {quoted(*filter(None, self.names))}."
+        return f"The header has {quoted(*filter(None, self.names)) or 'no names'}."
 
     @contextmanager
     def at(self, name: str) -> Iterator[None]:
