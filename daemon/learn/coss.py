@@ -41,8 +41,7 @@ class Coss:
         fullness = min(len(lesson.window) / self._window, 1) ** 0.5
         if (weights := pool.weights * self._weights(kinds, lesson, fullness)).any():
             examples = replace(pool, weights=weights).weighing(1).join(*anchoring.result())
-            # More than a window is pooled only where drift is slow, so there is no more to learn.
-            passes = settings.passes * min(len(lesson.window), self._window)
+            passes = settings.passes * len(lesson.window)
             self._fit(examples, passes, max(fullness, _LEAST_PACE), lesson)
         if settings.source_epochs and len(source := lesson.source()):
             self._fit(source, settings.source_epochs * self._source_size, 1, lesson)
