@@ -92,7 +92,7 @@ learn:
   frozen_trunk: false
 
   coss:
-    # Training passes for each new sample (the thesis's n).
+    # Training passes for each new sample (the thesis's n), up to a fifth of the source.
     passes: 10
     # Adam's peak rate; it falls to zero within each increment.
     learning_rate: 0.004

@@ -192,7 +192,7 @@ class ModelSettings(Section):
 
 class CossSettings(Section):
     passes: Positive = 10
-    """Training passes for each new sample (the thesis's n)."""
+    """Training passes for each new sample (the thesis's n), up to a fifth of the source."""
     learning_rate: Positive = 0.004
     """Adam's peak rate; it falls to zero within each increment."""
     confidence: Share = 0

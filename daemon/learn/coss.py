@@ -14,7 +14,7 @@ from cueline.daemon.learn.examples import Examples
 from cueline.daemon.learn.method import Learnt, Lesson
 from cueline.daemon.learn.student import Student
 from cueline.daemon.settings import LearnSettings
-from cueline.daemon.stream.plan import window_size
+from cueline.daemon.stream.plan import ample, window_size
 from cueline.store.manifest import Spec
 
 _LEAST_STEPS = 30
@@ -28,6 +28,7 @@ class Coss:
         self._settings = settings.coss
         self._noisy = settings.noise
         self._window = window_size(spec, settings.window)
+        self._ample = max(self._window, ample(spec))
         self._source_size = spec.source_size
 
     def adapt(self, lesson: Lesson) -> Learnt:
@@ -41,7 +42,8 @@ class Coss:
         fullness = min(len(lesson.window) / self._window, 1) ** 0.5
         if (weights := pool.weights * self._weights(kinds, lesson, fullness)).any():
             examples = replace(pool, weights=weights).weighing(1).join(*anchoring.result())
-            passes = settings.passes * len(lesson.window)
+            # Slow drift pools more samples than a window, but leaves no more to learn.
+            passes = settings.passes * min(len(lesson.window), self._ample)
             self._fit(examples, passes, max(fullness, _LEAST_PACE), lesson)
         if settings.source_epochs and len(source := lesson.source()):
             self._fit(source, settings.source_epochs * self._source_size, 1, lesson)

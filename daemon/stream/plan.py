@@ -83,13 +83,16 @@ def extended(frontier: Manifest, start: Domain, span: Queue | Hold) -> Domain:
     return replace(place, grown_from=None) if is_source else place
 
 
+def ample(spec: Spec) -> int:
+    """Enough samples for an increment: the source's size shows how many the problem takes."""
+    return spec.source_size // 5 if spec.source_size else _PER_CLASS * len(spec.classes)
+
+
 def window_size(spec: Spec, chosen: int | None) -> int:
-    """Unless chosen, a fifth of the source: its size shows how many samples the problem takes."""
-    usual = spec.source_size // 5 if spec.source_size else _PER_CLASS * len(spec.classes)
     values = math.prod(spec.shape)
     if spec.task == "segment":
         values += 4 * len(spec.classes) * math.prod(spec.shape[:2])
-    return chosen or max(20, min(usual, 1_000, _MOST_VALUES // values))
+    return chosen or max(20, min(ample(spec), 1_000, _MOST_VALUES // values))
 
 
 def is_due(backlog: int, window: int, waited: float, max_wait: float) -> bool:
