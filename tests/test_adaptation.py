@@ -5,6 +5,7 @@ from scipy.ndimage import gaussian_filter
 from support import accuracy, adapt, ask, cli, copy, drop, orbit, predict, reopen, save, trainer
 
 from cueline.daemon import digits
+from cueline.daemon.learn.coss import Coss
 from cueline.daemon.learn.cue import most_crowded
 from cueline.daemon.learn.restyle import restyled
 from cueline.daemon.learn.screen import verdict
@@ -193,3 +194,18 @@ def test_a_deep_backlog_records_what_it_passed_over(fresh, monkeypatch):
     assert (version["samples"], version["passed_over"]) == (50, samples["passed_over"])
     assert version["context_high"] == pytest.approx(16 + 30 / 8, abs=0.01)
     assert samples["queued"] + samples["passed_over"] + 50 == 8_000
+
+
+@pytest.mark.parametrize(("window", "most"), [(40, 94), (100, 100)])
+def test_pooled_samples_get_passes_up_to_a_fifth_of_the_source(fresh, monkeypatch, window, most):
+    def noted(self, examples, passes, pace, lesson, original=Coss._fit):
+        trained.append((len(lesson.window), passes))
+        original(self, examples, passes, pace, lesson)
+
+    trained = []
+    monkeypatch.setattr(Coss, "_fit", noted)
+    monkeypatch.setenv("CUELINE_LEARN__WINDOW", str(window))
+    adapt(reopen(fresh.folder), orbit(0, 0, 200), orbit(0, 14, 400))
+    assert fresh.spec.source_size // 5 == 94
+    assert max(samples for samples, _ in trained) > most
+    assert all(passes == 10 * min(samples, most) for samples, passes in trained)
