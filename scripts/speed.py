@@ -14,8 +14,9 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from statistics import median
 from unittest.mock import patch
@@ -37,11 +38,22 @@ REQUIREMENTS = {
     "mlflow": ["mlflow"],
 }
 BATCHINGS = ({}, *({"max_batch_size": n, "max_batch_time": 0.002} for n in (4, 8)))
+ROUNDS, ROUND_SECONDS = 7, 2
 
 
-def report(what: str, peer: float, ours: float, unit: str, more_is_better: bool = False) -> None:
-    ratio = ours / peer if more_is_better else peer / ours
-    click.echo(f"{what}: peer {peer:.4g} {unit}, cueline {ours:.4g} {unit}, {ratio:.2f}×")
+def in_turn(*actions: Callable[[], float]) -> np.ndarray:
+    """A row of figures for each. A shared machine's speed drifts, so the turns are short."""
+    return np.array([[action() for action in actions] for _ in range(ROUNDS)]).T
+
+
+def report(
+    what: str, peer: Sequence[float], ours: Sequence[float], unit: str, more_is_better: bool = False
+) -> None:
+    ratios = np.divide(ours, peer) if more_is_better else np.divide(peer, ours)
+    click.echo(
+        f"{what}: peer {median(peer):.4g} {unit}, cueline {median(ours):.4g} {unit}, "
+        f"{median(ratios):.2f}× ({min(ratios):.2f} to {max(ratios):.2f})"
+    )
 
 
 def program(peers: Path, name: str) -> Path:
@@ -64,7 +76,7 @@ def training(data: Path, folder: Path, _peers: Path) -> None:
     shutil.copytree(folder, again := folder / "again", ignore=shutil.ignore_patterns("again"))
     shutil.copy(folder / "stream.npz", folder / "inbox")
     peer = seconds(lambda: run(*kumar, "stream", "."))
-    report("kumar stream", peer, seconds(lambda: cueline(folder, "run", "--once")), "s")
+    report("kumar stream", [peer], [seconds(lambda: cueline(folder, "run", "--once"))], "s")
     ours = 100 * json.loads(cueline(folder, "evaluate", "test.npz", "--json"))["score"]
     click.echo(f"  accuracy: peer {float(run(*kumar, 'test', '.')):.1f}, cueline {ours:.1f}")
     np.savez(again / "inbox" / "some", **scenarios.take(stream, slice(20_000)))
@@ -117,7 +129,7 @@ def overhead(project: Project) -> None:
                 labelling = sum(end - start for start, end in calls["observe"] if end < began)
                 times.append(whole - training - labelling)
                 peer.append(seconds(round_trip))
-    report("an increment's overhead", 1e3 * median(peer), 1e3 * median(times), "ms")
+    report("an increment's overhead", *np.multiply([peer, times], 1e3), "ms")
 
 
 def ten_domains(data: Path, folder: Path) -> dict[str, bytes]:
@@ -159,7 +171,7 @@ def ten_domains(data: Path, folder: Path) -> dict[str, bytes]:
 @contextmanager
 def mlserver(folder: Path, peers: Path, batching: dict) -> Iterator[tuple[str, int]]:
     """In-process, with logging, metrics and compression off."""
-    (home := folder / "mlserver").mkdir(exist_ok=True)
+    home = Path(tempfile.mkdtemp(prefix="mlserver-", dir=folder))
     with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
         ports = {"http_port": a.getsockname()[1], "grpc_port": b.getsockname()[1]}
     lean = {"parallel_workers": 0, "debug": False, "metrics_endpoint": None, "gzip_enabled": False}
@@ -189,47 +201,64 @@ def _is_ready(url: str) -> bool:
 
 
 def served(data: Path, folder: Path, peers: Path) -> None:
-    bodies, rates = ten_domains(data, folder), []
-    for batching in BATCHINGS:
-        with mlserver(folder, peers, batching) as (url, pid):
-            rates.append(load(f"{url}/infer", bodies["cue"], 8).per_second)
-            if not batching:
-                latency, memory = load(f"{url}/infer", bodies["cue"], 1).median_ms, mebibytes(pid)
-                reload = seconds(
-                    lambda url=url: Client(url)("/v2/repository/models/default/load", b""), 5
-                )
-    click.echo(f"MLServer, unbatched and in batches of 4 and 8: {np.round(rates)} a second")
-    with serving(folder) as (url, pid):
-        for routing, body in bodies.items():
-            ours = load(f"{url}/infer", body, 8).per_second
-            report(f"requests by {routing}", max(rates), ours, "a second", more_is_better=True)
-        idle = load(f"{url}/infer", bodies["context"], 1)
-        report("median latency", latency, idle.median_ms, "ms")
-        report("memory", memory, mebibytes(pid), "MiB")
-    with serving(folder, SERVE__WORKERS=2) as (url, _):
-        time.sleep(3)
-        click.echo(
-            f"two workers: {load(f'{url}/infer', bodies['context'], 8).per_second:.0f} a second"
-        )
+    bodies = ten_domains(data, folder)
     project = Project.open(folder / "config.yaml")
-    shutil.copy(folder / "stream.npz", folder / "inbox")
+    with ExitStack() as stack:
+        rivals = [stack.enter_context(mlserver(folder, peers, each)) for each in BATCHINGS]
+        (rival, rival_pid), (url, pid) = rivals[0], stack.enter_context(serving(folder))
+        two, _ = stack.enter_context(serving(folder, SERVE__WORKERS=2))
+        throughput([url for url, _ in rivals], url, two, bodies)
+        latencies = in_turn(
+            lambda: load(f"{rival}/infer", bodies["cue"], 1, ROUND_SECONDS).median_ms,
+            lambda: load(f"{url}/infer", bodies["context"], 1, ROUND_SECONDS).median_ms,
+        )
+        report("median latency", *latencies, "ms")
+        report("memory", [mebibytes(rival_pid)], [mebibytes(pid)], "MiB")
+    tail(project, bodies["context"])
+    with mlserver(folder, peers, {}) as (rival, _), serving(folder) as (url, _):
+        reload = partial(Client(rival), "/v2/repository/models/default/load", b"")
+        swap = partial(_rollback_seconds, project, Client(url), bodies["context"])
+        report("rollback to first answer", *1e3 * in_turn(partial(seconds, reload), swap), "ms")
+    lengthen(folder, 5_000)
+    start = partial(run, folder, program(peers, "mlflow"), "--version")
+    history = partial(cueline, folder, "history", "--json")
+    report("history --json", *in_turn(partial(seconds, start), partial(seconds, history)), "s")
+
+
+def throughput(rivals: list[str], one: str, two: str, bodies: dict[str, bytes]) -> None:
+    """`one` and `two` are cueline with so many workers."""
+
+    def rate(url: str, routing: str) -> Callable[[], float]:
+        return lambda: load(f"{url}/infer", bodies[routing], 8, ROUND_SECONDS).per_second
+
+    ours = {
+        "by context": rate(one, "context"),
+        "by cue": rate(one, "cue"),
+        "with two workers": rate(two, "context"),
+    }
+    rates = in_turn(*(rate(url, "cue") for url in rivals), *ours.values())
+    theirs = rates[: len(rivals)]
+    click.echo(f"MLServer, unbatched and in batches of 4 and 8: {np.median(theirs, 1).round()}")
+    for name, found in zip(ours, rates[len(rivals) :], strict=True):
+        report(f"requests {name}", max(theirs, key=median), found, "a second", more_is_better=True)
+
+
+def tail(project: Project, body: bytes) -> None:
+    folder, versions = project.folder, project.store.versions
     with serving(folder, "run", SCHEDULE__EVERY=1) as (url, _):
-        while (before := project.store.versions.count()) < 4:
+        idle = load(f"{url}/infer", body, 1)
+        shutil.copy(folder / "stream.npz", folder / "inbox")
+        while (before := versions.count()) < 4:
             time.sleep(0.2)
         stolen = _stolen_seconds()
-        busy = load(f"{url}/infer", bodies["context"], 1, duration=12)
-        stolen = _stolen_seconds() - stolen
-        made = project.store.versions.count() - before
+        busy = load(f"{url}/infer", body, 1, duration=12)
+        stolen, made = _stolen_seconds() - stolen, versions.count() - before
+        while versions.count() < ROUNDS + 3:  # For the rollbacks that follow.
+            time.sleep(0.2)
     click.echo(
         f"99th percentile: idle {idle.p99_ms:.2f} ms, over {made} increments {busy.p99_ms:.2f} ms, "
         f"{busy.p99_ms / idle.p99_ms:.1f} times as long; the host took {stolen:.2f} s"
     )
-    with serving(folder) as (url, _):
-        swaps = [_rollback_seconds(project, Client(url), bodies["context"]) for _ in range(5)]
-    report("rollback to first answer", 1e3 * reload, 1e3 * median(swaps), "ms")
-    lengthen(folder, 5_000)
-    start = seconds(lambda: run(folder, program(peers, "mlflow"), "--version"), 5)
-    report("history --json", start, seconds(lambda: cueline(folder, "history", "--json"), 5), "s")
 
 
 def _stolen_seconds() -> float:
