@@ -50,9 +50,10 @@ def report(
     what: str, peer: Sequence[float], ours: Sequence[float], unit: str, more_is_better: bool = False
 ) -> None:
     ratios = np.divide(ours, peer) if more_is_better else np.divide(peer, ours)
+    spread = f" ({min(ratios):.2f} to {max(ratios):.2f})" * (len(ratios) > 1)
     click.echo(
-        f"{what}: peer {median(peer):.4g} {unit}, cueline {median(ours):.4g} {unit}, "
-        f"{median(ratios):.2f}× ({min(ratios):.2f} to {max(ratios):.2f})"
+        f"{what}: peer {median(peer):.5g} {unit}, cueline {median(ours):.5g} {unit}, "
+        f"{median(ratios):.2f}×{spread}"
     )
 
 
