@@ -81,6 +81,7 @@ def test_a_one_domain_rollback_leaves_the_others_their_progress(adapted):
     last, (first, *later) = ask(adapted, "status")["live"], versions_of(adapted, 30)
     move = ask(adapted, "rollback", first, "--domain", 30)
     assert (move["live"], move["grown_from_abandoned"]) == (last + 1, [60, 90])
+    assert move["domain"] == 30 and "Rollback of domain 30 " in str(ask(adapted, "events"))
     assert models(adapted, last + 1) == models(adapted, last) | {30: models(adapted, first)[30]}
     assert move["held"] == sum(ask(adapted, "show", version)["samples"] for version in later)
     assert {hold["domain"] for hold in ask(adapted, "held", "list")} == {30}

@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -6,8 +7,13 @@ from readers import DATA, complaint, source, write
 from support import request
 
 from cueline.daemon.ops import reports
+from cueline.daemon.ops.domains import named_domain
+from cueline.daemon.ops.problem import from_source
 from cueline.daemon.serve.uploads import Upload
+from cueline.daemon.settings import Settings
 from cueline.daemon.stream import files
+from cueline.daemon.stream.axis import Axis
+from cueline.store.errors import CuelineError, NotFoundError
 
 
 def table(path, *contexts):
@@ -89,24 +95,79 @@ def test_arrays_may_hold_times_and_are_held_to_the_same_axis(tmp_path):
 
 
 def sent(form, context, spec):
-    """The contexts that two samples get, from a request of either form."""
+    """The contexts that two samples get, from a request or a file of some form."""
+    if form == "arrays":
+        return files.decode_arrays([[1], [2]], context, spec, DATA).context.tolist()
+    if form == "rows":
+        rows = [{"a": 1, "time": each} for each in np.broadcast_to(context, 2).tolist()]
+        return files.decode_rows(rows, spec, DATA).context.tolist()
     message = {"x": [[1], [2]], "context": context}
     if form == "tensors":
         message = request(np.ones((2, 1)), np.array(context, float, ndmin=1))
     return Upload(json.dumps(message).encode(), 2**20).read(spec, DATA)[0].context.tolist()
 
 
-@pytest.mark.parametrize("form", ["plain", "tensors"])
-@pytest.mark.parametrize("period", [None, 24])
-def test_a_number_in_a_request_may_be_a_unix_time(tmp_path, form, period):
-    samples, spec = berlin(tmp_path, period, "2024-06-05 12:00", "2024-06-05 14:00")
-    noon, later = samples.context.tolist()
+every_form = pytest.mark.parametrize("form", ["plain", "tensors", "arrays", "rows"])
+every_clock = pytest.mark.parametrize(
+    ("period", "first"), [(None, "2024-06-05 12:00"), (24, "2024-06-05 12:00"), (24, "12")]
+)
+
+
+@every_form
+@every_clock
+def test_a_number_may_be_a_unix_time(tmp_path, form, period, first):
+    _, spec = berlin(tmp_path, period, first)
+    noon, later = files.decode_contexts(["2024-06-05 12:00", "2024-06-05 14:00"], spec, DATA)
     assert sent(form, 1717581600, spec) == [noon, noon]
-    assert sent(form, [1717581600000, 1717588800000], spec) == [noon, later]
+    assert sent(form, [1717581600, 1717588800000], spec) == [noon, later]
+
+
+@every_form
+@every_clock
+@pytest.mark.parametrize("odd", [0, 12, 477106])
+def test_another_number_among_unix_times_is_the_one_refused(tmp_path, form, period, first, odd):
+    _, spec = berlin(tmp_path, period, first)
+    for pair in ([1717581600, odd], [odd, 1717581600]):
+        assert f": {odd} is not a Unix time" in complaint(sent, form, pair, spec)
+
+
+@every_form
+@pytest.mark.parametrize("context", [-1, 20240605, 4e9, 1e15 / 7])
+def test_a_period_does_not_make_a_time_of_any_number(tmp_path, form, context):
+    _, spec = berlin(tmp_path, 24, "2024-06-05 12:00")
+    assert "source's were times" in complaint(sent, form, context, spec)
+
+
+def test_a_time_among_numbers_is_named(tmp_path):
+    _, spec = berlin(tmp_path, 24, "12")
+    assert "Write them all alike" in complaint(sent, "plain", [1717581600, "12:00"], spec)
+
+
+@every_clock
+def test_a_domain_may_be_named_by_a_unix_time(tmp_path, period, first):
+    _, spec = berlin(tmp_path, period, first)
+    project = SimpleNamespace(spec=spec, axis=Axis.of(spec), settings=Settings())
+    for name in ("1717596012", "1717596012000", 1717596012):
+        assert named_domain(project, name) == named_domain(project, "2024-06-05 16:00")
+    for name in ("nan", "inf", *["36", "1e20"] * bool(period)):
+        with pytest.raises(NotFoundError):
+            named_domain(project, name)
+
+
+def test_a_width_in_hours_for_unix_seconds_is_refused(tmp_path):
+    rows = "".join(f"{1717581600 + 60 * n},{n % 7},{n % 2}\n" for n in range(100))
+    path = write(tmp_path / "s.csv", f"time,a,y\n{rows}")
+
+    def width(given):
+        return from_source(path, None, Settings(stream={"domain_width": given}), None).spec
+
+    with pytest.raises(CuelineError, match="an hour is 3600"):
+        width(2)
+    assert width(7200).domain_width == 7200
 
 
 @pytest.mark.parametrize("form", ["plain", "tensors"])
-@pytest.mark.parametrize("context", [60, 2e8, [477105.5, 1717581600]])
+@pytest.mark.parametrize("context", [60, 2e8, [477105.5, 60]])
 def test_a_number_in_a_request_that_is_no_time_is_refused(tmp_path, form, context):
     _, spec = berlin(tmp_path, None, "2024-06-05 12:00")
     assert "source's were times" in complaint(sent, form, context, spec)

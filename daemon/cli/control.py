@@ -100,6 +100,8 @@ def discard(ids: tuple[int, ...], as_json: bool) -> None:
 
 def _moved(move: reports.Report) -> str:
     lines = [f"Version {move['live']} is live, in place of {move['previous']}."]
+    if move["domain"] is not None:
+        lines.append(f"Domain {places([move['domain']])} went back.")
     if move["held"]:
         lines.append(f"{move['held']:,} samples are held; see `cueline held list`.")
     if offspring := move["grown_from_abandoned"]:

@@ -11,6 +11,7 @@ from cueline.daemon.ops import bridge
 from cueline.daemon.ops.drafts import Drafter
 from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.upkeep import Upkeep
+from cueline.daemon.ops.wording import counted
 from cueline.daemon.stream import plan as planning
 from cueline.daemon.stream.inbox import Inbox
 from cueline.daemon.stream.ingest import lacks_room, refuses_samples
@@ -155,7 +156,7 @@ class Increments:
             how = (
                 "a known model fits"
                 if draft.account.method == "steady"
-                else f"{len(plan.drawn):,} samples"
+                else counted(len(plan.drawn), "sample")
             )
             name = f"Version {version} (domain {where}, {how})"
             if reasons:

@@ -11,6 +11,7 @@ from cueline.daemon.settings import Settings, StreamSettings
 from cueline.daemon.stream import files, labels
 from cueline.daemon.stream.axis import Axis
 from cueline.daemon.stream.read.problems import naming
+from cueline.daemon.stream.unix import unix_seconds
 from cueline.daemon.stream.validate import BadInputError
 from cueline.store.errors import CuelineError
 from cueline.store.manifest import Spec
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 _PROBE_SHARE = 0.05
 _MOST_PROBES = 1_000
 _MOST_SOURCE_DOMAINS = 2_000
+_LEAST_PER_DOMAIN = 4
 
 AskWidth = Callable[[], float] | None
 
@@ -135,7 +137,15 @@ def _domain_width(stream: StreamSettings, span: float, ask: AskWidth) -> float:
 
 
 def _refuse_too_many_domains(spec: Spec, context: np.ndarray) -> None:
-    if (count := len(np.unique(Axis.of(spec).domain(context)))) > _MOST_SOURCE_DOMAINS:
+    count = len(np.unique(Axis.of(spec).domain(context)))
+    stamps = spec.layout.context_kind == "numbers" and not np.isnan(unix_seconds(context)).any()
+    if stamps and count > max(len(context) / _LEAST_PER_DOMAIN, 2):
+        raise CuelineError(
+            f"With width {spec.domain_width:g}, the source's {len(context):,} samples fall into "
+            f"{count:,} domains. Its contexts are read as plain numbers, so give --domain-width "
+            "in their unit: for Unix seconds, an hour is 3600."
+        )
+    if count > _MOST_SOURCE_DOMAINS:
         raise CuelineError(
             f"With width {spec.domain_width:g} the source spans {count:,} domains, over the "
             f"limit of {_MOST_SOURCE_DOMAINS:,}. Give a larger --domain-width."

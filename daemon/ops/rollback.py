@@ -31,6 +31,8 @@ class Move:
     """How many samples the move set aside."""
     grown_from_abandoned: list[float] = field(default_factory=list)
     """After a one-domain rollback, the domains that still build on the abandoned model."""
+    domain: float | None = None
+    """The one that such a rollback took back."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +104,7 @@ def rollback_domain(
             held += store.holds.add_backlog(_BACKLOG)
             if store.versions.live() == live:
                 version = store.versions.add(draft, live.version)
-                move = _move(store, live, version, live.id, "rollback", reason, None, held)
+                move = _move(store, live, version, live.id, "rollback", reason, None, held, domain)
                 return replace(move, grown_from_abandoned=_offspring(store, move, domain))
     raise ConflictError("New versions keep going live. Run `cueline pause`, then try again.")
 
@@ -137,15 +139,17 @@ def _move(
     reason: str,
     by: str | None,
     held: int = 0,
+    domain: float | None = None,
 ) -> Move:
     versions, who = store.versions.all(), by or operator()
     before, after = embodied(versions, live.version), embodied(versions, target)
     held += store.holds.add_behind(before - after, _BEHIND)
     store.holds.lift_behind(after - before)
     store.versions.move_live(target, previous, action, who, reason)
-    what = f"{action.capitalize()} from version {live.version} to {target} by {who}"
+    part = "" if domain is None else f" of domain {_name(store, domain)}"
+    what = f"{action.capitalize()}{part} from version {live.version} to {target} by {who}"
     store.events.add(action, f"{what}: {reason}" if reason else f"{what}.", target)
-    return Move(target, live.version, held)
+    return Move(target, live.version, held, domain=domain)
 
 
 def _name(store: Store, domain: float) -> str:

@@ -31,7 +31,8 @@ class Access:
         if needs_token and not self.has_token(headers, route.page):
             if route.page:
                 raise HTTPException(401, _FOR_PEOPLE, {"www-authenticate": 'Basic realm="cueline"'})
-            raise HTTPException(401, _FOR_PROGRAMS, {"www-authenticate": "Bearer"})
+            wrong = "That token is not accepted. " * ("authorization" in headers)
+            raise HTTPException(401, wrong + _FOR_PROGRAMS, {"www-authenticate": "Bearer"})
 
     def has_token(self, headers: dict[str, str], as_password_too: bool) -> bool:
         scheme, _, given = headers.get("authorization", "").partition(" ")

@@ -10,7 +10,7 @@ import orjson
 from cueline.daemon.serve import tensors
 from cueline.daemon.serve.router import Prediction, Router
 from cueline.daemon.settings import DataSettings
-from cueline.daemon.stream import validate
+from cueline.daemon.stream import unix, validate
 from cueline.daemon.stream.validate import BadInputError
 from cueline.store.manifest import Spec
 from cueline.store.records import Samples
@@ -127,16 +127,20 @@ def decode(body: bytes) -> Any:
             raise BadInputError(f"The request holds {word[0]}. Values must be finite.") from None
         if not body[:64].lstrip().startswith((b"{", b"[")):
             raise BadInputError("The request is not valid JSON. Send files to /predict.") from None
-        raise BadInputError(f"The request is not valid JSON: {error}.") from None
+        second = error.colno == 1 and error.doc.startswith("{", error.pos)
+        lines = " For JSON Lines, add ?name=rows.jsonl to /predict or /ingest." * second
+        raise BadInputError(f"The request is not valid JSON: {error}.{lines}") from None
 
 
 def _contexts(values: np.ndarray, count: int, spec: Spec, data: DataSettings) -> np.ndarray:
-    if values.dtype != object and spec.layout.context_kind != "times":
-        return validate.contexts(values, count)
+    if values.dtype != object:
+        values = validate.contexts(values, count)
+        if spec.layout.context_kind != "times" and not (spec.period and values.max() >= unix.FIRST):
+            return values
     from cueline.daemon.stream import files  # The readers are large, and seldom needed.
 
     if values.dtype != object:
-        return files.decode_moments(validate.contexts(values, count), spec, data)
+        return files.decode_moments(values, spec, data)
     return validate.contexts(files.decode_contexts(values.ravel().tolist(), spec, data), count)
 
 

@@ -55,6 +55,8 @@ class Routes:
 
     async def infer(self, request: Request) -> Response:
         """Predict, in the Open Inference Protocol. Tensors may be JSON or binary."""
+        if b"context=" in request.query:
+            raise BadInputError("Here the context is an input tensor; ?context= is for /predict.")
         router = await self._router(**request.path)
         reply = await self.inference.tensors(router, request.body, _json_length(request))
         if reply.json_length is None:

@@ -69,6 +69,10 @@ class Upload:
             return files.decode_image(body, spec, data, self.name), True
         if self.is_json:
             return _from_json(protocol.decode(body), spec, data)
+        if body.startswith(b"\x1f\x8b"):
+            raise BadInputError(
+                "The body is packed with gzip. Send Content-Encoding: gzip with it."
+            )
         suffix = _FILE_STARTS.get(body[:4], suffix if suffix in tables.SUFFIXES else ".csv")
         if spec.is_image and suffix in tables.SUFFIXES:  # It would be taken for a manifest.
             raise BadInputError(
@@ -83,6 +87,8 @@ class Upload:
 
 def _from_json(message: Any, spec: Spec, data: DataSettings) -> tuple[Samples, bool]:
     if isinstance(message, list):
+        if message and not isinstance(message[0], dict):
+            raise BadInputError('Send rows by column name, or bare values as {"x": [...]}.')
         return files.decode_rows(message, spec, data), False
     if isinstance(message.get("inputs"), list):
         return protocol.parse_message(message, spec, data)[0], False

@@ -93,7 +93,9 @@ def decode_rows(objects: Sequence[Any], spec: Spec, data: DataSettings) -> Sampl
     if not objects:
         raise BadInputError("there are no rows.")
     table = records.from_objects(objects, list(range(1, len(objects) + 1)))
-    return tables.read_table(table, Rules.of(spec, data), labelled=False).samples
+    rules = Rules.of(spec, data)
+    records.require_keys(objects, [feature.name for feature in tables.features(rules)])
+    return tables.read_table(table, rules, labelled=False).samples
 
 
 def decode_arrays(
@@ -116,9 +118,15 @@ def decode_contexts(texts: Sequence[str], spec: Spec, data: DataSettings) -> np.
 
 
 def decode_moments(values: np.ndarray, spec: Spec, data: DataSettings) -> np.ndarray:
-    """A tensor of numbers, on the axis of a store of times."""
+    """A tensor of numbers, on the store's axis."""
     with naming("context"):
         return Clock(Rules.of(spec, data)).read_tensor(values)
+
+
+def decode_unix_time(number: float, spec: Spec, data: DataSettings) -> float | None:
+    """Its place on the axis, if the store reads it as one."""
+    placed = Clock(Rules.of(spec, data)).unix_times(np.array([number]))
+    return None if placed is None else float(placed[0])
 
 
 def _read(path: Path, rules: Rules, labelled: bool) -> Reading:

@@ -56,11 +56,9 @@ def _contexts(context: np.ndarray, count: int, rules: Rules) -> tuple[np.ndarray
         if context.dtype.kind in "MSUT" and context.size:
             values, kind = clock.read(_texts(context))
             return validate.contexts(values.reshape(context.shape), count), kind
-        values = validate.contexts(context, count)
-        clock.check_numbers(values)
+        return clock.read_numbers(validate.contexts(context, count))
     except CellError as error:
         raise BadInputError(f"context, row {error.index}: {error}") from None
-    return values, "numbers"
 
 
 def _texts(values: np.ndarray) -> list[str]:

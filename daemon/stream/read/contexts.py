@@ -1,4 +1,4 @@
-"""Contexts given as text: numbers stay as they are, and times become numbers."""
+"""Contexts as they are given: numbers stay as they are, and times become numbers."""
 
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, time
@@ -10,11 +10,11 @@ from cueline.daemon.stream.read import times
 from cueline.daemon.stream.read.numbers import is_missing, is_number, numbers
 from cueline.daemon.stream.read.problems import CellError, quoted
 from cueline.daemon.stream.read.rules import Rules
+from cueline.daemon.stream.unix import unix_seconds
 from cueline.store.layout import SECONDS, ContextKind
 
 _DAY = SECONDS["days"]
 _MONDAY = datetime(1970, 1, 5)
-_UNIX_TIMES = (1e9, 4e9)
 _LARGEST = 1e30
 _MOST_YEARS = 200
 """From 1970."""
@@ -46,29 +46,44 @@ class Clock:
             order = self._data.date_order or times.date_order(cells) or self._layout.date_order
             moments = [self._moment(cell, order, index) for index, cell in enumerate(cells)]
             return self._place(moments), "times"
-        values = numbers(cells, usual_mark)
+        values = _numbers(cells, usual_mark)
         if (huge := np.flatnonzero(~(np.abs(values) <= _LARGEST))).size:
             raise CellError(f"{quoted(cells[huge[0]])} is too large for a context.", huge[0])
-        if (placed := self._unix_times(values)) is not None:
+        return self.read_numbers(values)
+
+    def read_numbers(self, values: np.ndarray) -> tuple[np.ndarray, ContextKind]:
+        if (placed := self.unix_times(values)) is not None:
             return placed, "times"
-        self.check_numbers(values)
+        self._require(values, (values >= 0) & (values <= (self._period or 0)) & self.cyclic)
         return values, "numbers"
 
     def read_tensor(self, values: np.ndarray) -> np.ndarray:
-        """Numbers for a store of times: Unix times, or places on its axis, as answers give them."""
-        if (placed := self._unix_times(values)) is not None:
+        """It may also hold places on the axis, as answers give them."""
+        if (placed := self.unix_times(values)) is not None:
             return placed
-        years = np.abs(values) * self._unit / (365 * _DAY)
-        if not self._period and not (fits := (years > 1) & (years < _MOST_YEARS)).all():
-            self.check_numbers(values[~fits])
+        years = values * self._unit / (365 * _DAY)
+        likely = years >= 0 if self._period else np.abs(years) > 1
+        self._require(values, likely & (np.abs(years) < _MOST_YEARS))
         return values
 
-    def check_numbers(self, values: np.ndarray) -> None:
+    def unix_times(self, values: np.ndarray) -> np.ndarray | None:
+        """Where times are expected, numbers this large can only be Unix times."""
+        if not (self._layout.context_kind == "times" or (self.cyclic and self._unit > 1)):
+            return None
+        if (odd := np.isnan(seconds := unix_seconds(values))).all():
+            return None
+        if odd.any():  # Such as a 0 or -1 for an unknown time.
+            index = int(odd.argmax())
+            raise CellError(
+                f"{values[index]:.15g} is not a Unix time, as other contexts are. Correct it, "
+                "or leave its sample out.",
+                index,
+            )
+        return self._place([datetime.fromtimestamp(s, UTC) for s in seconds])
+
+    def _require(self, values: np.ndarray, fits: np.ndarray) -> None:
         """Refuse plain numbers that would land far from a source of times."""
-        if self._layout.context_kind != "times":
-            return
-        fits = (values >= 0) & (values <= (self._period or 0)) & self.cyclic
-        if not fits.all():
+        if self._layout.context_kind == "times" and not fits.all():
             index = int(np.argmin(fits))
             within = f", or a number from 0 to {self._period:g}" if self.cyclic else ""
             raise CellError(
@@ -76,14 +91,6 @@ class Clock:
                 f"Give a time such as 2024-01-31 18:30{within}.",
                 index,
             )
-
-    def _unix_times(self, values: np.ndarray) -> np.ndarray | None:
-        """Where times are expected, numbers this large can only be Unix times."""
-        if self._layout.context_kind == "times" or (self.cyclic and self._unit > 1):
-            for seconds in (values, values / 1e3, values / 1e6, values / 1e9):
-                if _UNIX_TIMES[0] <= seconds.min() and seconds.max() < _UNIX_TIMES[1]:
-                    return self._place([datetime.fromtimestamp(s, UTC) for s in seconds])
-        return None
 
     def _moment(self, cell: str, order: str | None, index: int) -> datetime:
         try:
@@ -117,3 +124,15 @@ class Clock:
                 zoned = max(zoned, zoned.replace(fold=1), key=datetime.timestamp)
             seconds.append(zoned.timestamp())
         return seconds
+
+
+def _numbers(cells: Sequence[str], usual_mark: Callable[[], str | None]) -> np.ndarray:
+    try:
+        return numbers(cells, usual_mark)
+    except CellError as error:
+        if not times.looks_like_time(cell := cells[error.index]):
+            raise
+        raise CellError(
+            f"{quoted(cell)} is a time, but the first context is a number. Write them all alike.",
+            error.index,
+        ) from None

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from cueline.daemon.stream.read.problems import MOST_FILE_BYTES, limit, unreadable
+from cueline.daemon.stream.read.problems import MOST_FILE_BYTES, limit, quoted, unreadable
 from cueline.daemon.stream.read.rules import fold
 from cueline.daemon.stream.read.table import NESTED, Table, limit_cells
 from cueline.daemon.stream.validate import BadInputError
@@ -30,6 +30,16 @@ def from_objects(objects: Sequence[Any], rows: list[int]) -> Table:
     groups = [group for alike in spellings.values() for group in _same_column(alike, objects)]
     columns = [[_text(_value(entry, group)) for entry in objects] for group in groups]
     return Table([group[0] for group in groups], columns, rows, typed=True)
+
+
+def require_keys(objects: Sequence[Mapping[str, Any]], names: Sequence[str]) -> None:
+    """Else a misspelt key would pass for a missing value."""
+    every = [tuple(entry) for entry in objects]
+    for keys in dict.fromkeys(every):
+        present = set(map(fold, keys))
+        if absent := [name for name in names if fold(name) not in present]:
+            row = every.index(keys) + 1
+            raise BadInputError(f"row {row} lacks {quoted(*absent)}. Give null for no value.")
 
 
 def read_json_lines(text: str, growing: bool) -> Table:

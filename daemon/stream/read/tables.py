@@ -50,7 +50,7 @@ def learn_layout(table: Table, rules: Rules) -> Layout:
 
 
 def read_table(table: Table, rules: Rules, labelled: bool) -> Reading:
-    x = encode(table, _features(rules), rules)
+    x = encode(table, features(rules), rules)
     context, kind = roles.read_contexts(table, rules)
     y = roles.read_labels(table, _label_column(table, rules), rules) if labelled else None
     return Reading(Samples(x, context, y), kind, rows=table.rows)
@@ -86,20 +86,20 @@ def _label_column(table: Table, rules: Rules) -> str:
     )
 
 
-def _features(rules: Rules) -> tuple[Feature, ...]:
+def features(rules: Rules) -> tuple[Feature, ...]:
     shape = rules.shape or ()
     if len(shape) > 1 or rules.segment:
         raise BadInputError("the model takes images, but this table names no image files.")
-    features = rules.layout.features or tuple(map(Feature, rules.data.columns or ()))
-    if not features:
+    found = rules.layout.features or tuple(map(Feature, rules.data.columns or ()))
+    if not found:
         raise BadInputError(
             "columns are matched by name, but the source was not a table and gave none. List the "
             f"model's {shape[0]} inputs, in order, as data.columns in config.yaml."
         )
-    if shape and (width := sum(feature.width for feature in features)) != shape[0]:
+    if shape and (width := sum(feature.width for feature in found)) != shape[0]:
         raise BadInputError(
-            f"the columns {quoted(*(feature.name for feature in features))} give {width} inputs, "
+            f"the columns {quoted(*(feature.name for feature in found))} give {width} inputs, "
             f"but the model takes {shape[0]}. List its own, in order, with --columns "
             "(after init, data.columns)."
         )
-    return features
+    return found
