@@ -94,6 +94,8 @@ learn:
   coss:
     # Training passes for each new sample (the thesis's n), up to a fifth of the source.
     passes: 10
+    # How often to label and train after a gap of a domain or more; fewer after a smaller one.
+    rounds: 5
     # Adam's peak rate; it falls to zero within each increment.
     learning_rate: 0.004
     # Samples whose pseudo-label is less sure than this are left out (the thesis's c).

@@ -193,6 +193,8 @@ class ModelSettings(Section):
 class CossSettings(Section):
     passes: Positive = 10
     """Training passes for each new sample (the thesis's n), up to a fifth of the source."""
+    rounds: int = Field(5, ge=1)
+    """How often to label and train after a gap of a domain or more; fewer after a smaller one."""
     learning_rate: Positive = 0.004
     """Adam's peak rate; it falls to zero within each increment."""
     confidence: Share = 0

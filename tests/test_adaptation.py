@@ -196,14 +196,31 @@ def test_a_deep_backlog_records_what_it_passed_over(fresh, monkeypatch):
     assert samples["queued"] + samples["passed_over"] + 50 == 8_000
 
 
-@pytest.mark.parametrize(("window", "most"), [(40, 94), (100, 100)])
-def test_pooled_samples_get_passes_up_to_a_fifth_of_the_source(fresh, monkeypatch, window, most):
+@pytest.fixture
+def trained(monkeypatch):
+    """The samples and passes of each time that COSS trains."""
+
     def noted(self, examples, passes, pace, lesson, original=Coss._fit):
-        trained.append((len(lesson.window), passes))
+        calls.append((len(lesson.window), passes))
         original(self, examples, passes, pace, lesson)
 
-    trained = []
+    calls = []
     monkeypatch.setattr(Coss, "_fit", noted)
+    return calls
+
+
+@pytest.mark.parametrize(("start", "replay", "rounds"), [(5, 0.5, 1), (16, 0.5, 3), (40, 0, 5)])
+def test_a_gap_gets_more_rounds(fresh, monkeypatch, trained, start, replay, rounds):
+    monkeypatch.setenv("CUELINE_GATE__ENABLED", "false")
+    monkeypatch.setenv("CUELINE_LEARN__COSS__REPLAY", str(replay))
+    adapt(reopen(fresh.folder), orbit(start, start + 4, 50))
+    assert (len(trained), ask(fresh, "status")["live"]) == (rounds, 2)
+
+
+@pytest.mark.parametrize(("window", "most"), [(40, 94), (100, 100)])
+def test_pooled_samples_get_passes_up_to_a_fifth_of_the_source(
+    fresh, monkeypatch, trained, window, most
+):
     monkeypatch.setenv("CUELINE_LEARN__WINDOW", str(window))
     adapt(reopen(fresh.folder), orbit(0, 0, 200), orbit(0, 14, 400))
     assert fresh.spec.source_size // 5 == 94

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -84,3 +86,17 @@ def test_every_sample_is_planned_exactly_once(contexts, window):
 )
 def test_a_small_window_waits_for_the_maximum_time(backlog, waited, due):
     assert planning.is_due(backlog, 10, waited, 60) is due
+
+
+@pytest.mark.parametrize(
+    ("context", "in_hand", "follows"),
+    [(16, 10, True), (16, 40, True), (12, 10, True), (12, 40, False), (353, 40, False)],
+    ids=["on", "on, after another", "a revisit", "a later revisit", "from the source"],
+)
+def test_an_adapted_model_that_goes_further_follows_a_drift(context, in_hand, follows):
+    known = frontier((0, -5, 5))
+    source = known.domains[0]
+    grown = (replace(source.lent_to(c, -5, 5), model=f"model {c}") for c in (10, 40))
+    known = known.with_domains(*grown)
+    approach = next_plan(known, [context]).approach
+    assert planning.follows_a_drift(known, approach, in_hand) == follows

@@ -32,6 +32,16 @@ class Coss:
         self._source_size = spec.source_size
 
     def adapt(self, lesson: Lesson) -> Learnt:
+        # Makes up for the increments that the gap left out.
+        for _ in range(int((self._settings.rounds - 1) * min(lesson.gap, 1))):
+            self._round(lesson)
+            window, replay = (
+                self._student.observe(seen.x) for seen in (lesson.window, lesson.replay)
+            )
+            lesson = replace(lesson, window=window, replay=replay)
+        return self._round(lesson)
+
+    def _round(self, lesson: Lesson) -> Learnt:
         settings = self._settings
         with ThreadPoolExecutor(1) as beside:
             anchoring = beside.submit(self._anchor, lesson)

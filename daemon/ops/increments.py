@@ -140,11 +140,12 @@ class Increments:
         pooled = max(self._window, _POOLED)
         steady = self._store.ledger.last_steady(turn.live.version, _LULL * pooled)
         method = self._store.versions.get(turn.live.version).method
-        adapted = method not in ("reference", "teach", *BRIDGES)
-        latest = (
-            turn.frontier.domains[in_hand].answerer if adapted and in_hand is not None else None
+        under_way = (
+            in_hand is not None
+            and method not in ("reference", "teach", *BRIDGES)
+            and len(steady) < _LULL * pooled
+            and planning.follows_a_drift(turn.frontier, plan.approach, in_hand)
         )
-        under_way = plan.approach.start.answerer == latest and len(steady) < _LULL * pooled
         return Recent(planning.nearby(turn.frontier, plan, steady[-pooled:]), under_way)
 
     def _record(self, turn: _Turn, plan: Plan, draft: Draft, learnt: Entries) -> None:

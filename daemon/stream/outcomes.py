@@ -14,7 +14,7 @@ class Recent:
     steady: Entries
     """Nearby samples that showed no drift on their own; they join the window."""
     under_way: bool
-    """Whether the starting model was following a drift just now."""
+    """Whether the starting model is following a drift."""
 
 
 @dataclass(frozen=True)

@@ -126,6 +126,16 @@ def next_queue(frontier: Manifest, queues: Sequence[Queue], in_hand: float | Non
     return next((q for q in queues if q.domain == in_hand), None) or min(queues, key=urgency)
 
 
+def follows_a_drift(frontier: Manifest, approach: Approach, in_hand: float) -> bool:
+    """Whether the starting model was just adapted, or is an adapted one that goes further now.
+
+    Where files come out of order, other domains have their turns in between.
+    """
+    model = approach.start.answerer
+    adapted = all(model != source.answerer for source in frontier.sources)
+    return model == frontier.domains[in_hand].answerer or (adapted and approach.gap > 0)
+
+
 def worth_retrying(frontier: Manifest, holds: Sequence[Hold]) -> list[Hold]:
     """The holds that the frontier has come nearer to since they were tried."""
     rounding = 1e-6 * frontier.spec.domain_width
