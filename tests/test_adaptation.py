@@ -209,11 +209,14 @@ def trained(monkeypatch):
     return calls
 
 
-@pytest.mark.parametrize(("start", "replay", "rounds"), [(5, 0.5, 1), (16, 0.5, 3), (40, 0, 5)])
-def test_a_gap_gets_more_rounds(fresh, monkeypatch, trained, start, replay, rounds):
+@pytest.mark.parametrize(
+    ("start", "stop", "replay", "rounds"),
+    [(5, 9, 0.5, 1), (16, 20, 0.5, 3), (40, 44, 0, 5), (40, 40, 0.5, 1)],
+)
+def test_a_gap_gets_more_rounds(fresh, monkeypatch, trained, start, stop, replay, rounds):
     monkeypatch.setenv("CUELINE_GATE__ENABLED", "false")
     monkeypatch.setenv("CUELINE_LEARN__COSS__REPLAY", str(replay))
-    adapt(reopen(fresh.folder), orbit(start, start + 4, 50))
+    adapt(reopen(fresh.folder), orbit(start, stop, 50))
     assert (len(trained), ask(fresh, "status")["live"]) == (rounds, 2)
 
 

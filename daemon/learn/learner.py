@@ -131,7 +131,7 @@ class Learner:
             source=lambda: self._bench.anchor(start),
             state=start.state,
             rng=rng,
-            gap=plan.approach.gap / self._spec.domain_width,
+            gap=plan.skipped / self._spec.domain_width,
         )
         if lacks_reference(self._spec, lesson, drifted):
             manifest = with_reference(self._bench, frontier, place, lesson, ids)

@@ -28,7 +28,7 @@ class Lesson:
     pace: float = 1.0
     """The share of the usual learning rates that this network can bear."""
     gap: float = 0.0
-    """From the model's reach to the window, in widths of a domain."""
+    """The context without samples before the window, in widths of a domain."""
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,11 @@ class Plan:
     def passed_over(self) -> Entries:
         return self.span[np.delete(np.arange(len(self.span)), self.drawn)]
 
+    @property
+    def skipped(self) -> float:
+        """The context that went by without samples. One that moves in steps has none between."""
+        return self.approach.gap if np.ptp(self.span.context) else 0.0
+
     def first(self, count: int) -> "Plan":
         """The same plan, cut short after `count` samples of its window."""
         end = self.drawn[count] if count < len(self.drawn) else len(self.span)
