@@ -9,7 +9,7 @@ from cueline.daemon.cli.shared import emit, json_option, open_project, progress_
 from cueline.daemon.ops import held as holds
 from cueline.daemon.ops import reports
 from cueline.daemon.ops import rollback as moves
-from cueline.daemon.ops.wording import places
+from cueline.daemon.ops.wording import place, places
 
 reason_option = click.option("--reason", default="", help="Why; recorded with who and when.")
 holds_argument = click.argument("ids", metavar="[HOLD]...", type=int, nargs=-1)
@@ -101,7 +101,7 @@ def discard(ids: tuple[int, ...], as_json: bool) -> None:
 def _moved(move: reports.Report) -> str:
     lines = [f"Version {move['live']} is live, in place of {move['previous']}."]
     if move["domain"] is not None:
-        lines.append(f"Domain {places([move['domain']])} went back.")
+        lines.append(f"Domain {place(move['domain'])} went back.")
     if move["held"]:
         lines.append(f"{move['held']:,} samples are held; see `cueline held list`.")
     if offspring := move["grown_from_abandoned"]:

@@ -1,7 +1,6 @@
 """Domains by name, and which of them a version trained."""
 
 import math
-from contextlib import suppress
 
 from cueline.daemon.ops.project import Project
 from cueline.daemon.stream import unix
@@ -13,29 +12,25 @@ from cueline.store.store import Store
 
 def named_domain(project: Project, name: float | str) -> float:
     """By its centre; or where contexts are times, by any time within it."""
-    axis = project.axis
-    if (moment := _moment(project, str(name))) is not None:
-        return float(axis.domain(moment))
-    if not math.isfinite(centre := float(name)) or abs(centre) > (axis.period or math.inf):
+    axis, spec, data = project.axis, project.spec, project.settings.data
+    try:
+        centre = float(name)
+    except ValueError:
+        from cueline.daemon.stream.files import decode_contexts  # The readers are slow to import.
+
+        return float(axis.domain(decode_contexts([str(name)], spec, data)[0]))
+    if centre >= unix.FIRST:
+        from cueline.daemon.stream.files import decode_unix_time
+
+        if (moment := decode_unix_time(centre, spec, data)) is not None:
+            return float(axis.domain(moment))
+    if not math.isfinite(centre) or abs(centre) > (axis.period or math.inf):
         raise NotFoundError(f"{spell(centre)} is not a domain's name.")
     if abs(axis.offset(centre, domain := float(axis.domain(centre)))) > 1e-3 * axis.width:
         raise NotFoundError(
             f"{spell(centre)} is not a domain's name; it lies in domain {axis.name(domain)}."
         )
     return domain
-
-
-def _moment(project: Project, text: str) -> float | None:
-    """The context of a time, or None for a plain number."""
-    number = None
-    with suppress(ValueError):
-        if not (number := float(text)) >= unix.FIRST:
-            return None
-    from cueline.daemon.stream import files  # The readers are slow to import.
-
-    if number is None:
-        return float(files.decode_contexts([text], project.spec, project.settings.data)[0])
-    return files.decode_unix_time(number, project.spec, project.settings.data)
 
 
 def trained_by(store: Store, version: Version) -> set[float]:
