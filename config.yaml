@@ -20,6 +20,8 @@ retention:
   keep_days: null
   # Beyond this, the inputs of the oldest consumed samples are deleted. null: never.
   samples_gib: 10
+  # Beyond this, the oldest files in stream.processed are deleted. null: never.
+  processed_gib: 10
   # Beyond this, consumed samples go first, then the oldest weights. null: no budget.
   budget_gib: null
   # With less disk free, adaptation pauses; with under half of it, so does taking in samples.
@@ -28,6 +30,8 @@ retention:
 stream:
   # Folder that is watched for arrays, tables and images.
   inbox: "inbox"
+  # Where a file is moved once its samples are stored.
+  processed: "processed"
   # Where an unusable file is moved, beside a note that says why.
   rejected: "rejected"
   # Seconds that a half-written file may lie unchanged, or an image wait for a manifest.

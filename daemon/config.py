@@ -15,6 +15,7 @@ import yaml
 from pydantic import ValidationError
 
 from cueline.daemon.settings import Section, Settings
+from cueline.store import disk
 from cueline.store.errors import CuelineError
 
 _PREFIX = "CUELINE_"
@@ -95,6 +96,12 @@ def validated(path: Path, *layers: Tree) -> Settings:
     except ValidationError as error:
         problems = (_explain(problem, path) for problem in error.errors())
         raise ConfigError("\n".join(problems)) from None
+
+
+def write(path: Path, settings: Settings) -> None:
+    """A new file is private, since its URLs may hold secrets."""
+    with disk.replacing(path, disk.PRIVATE_FILE) as draft:
+        draft.write_text(render(settings), encoding="utf-8")
 
 
 def render(settings: Settings) -> str:

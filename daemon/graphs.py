@@ -13,8 +13,12 @@ import numpy as np
 import onnxruntime as ort
 
 from cueline.daemon.hush import hushed
+from cueline.daemon.threads import limit_tensorflow, usable_cores
 from cueline.store.blobs import Blobs, weight_name
 from cueline.store.manifest import Manifest
+
+# The package turns telemetry off by its variable, too late if the caller had imported this already.
+ort.disable_telemetry_events()
 
 _MOST_VALUES = 2**18
 """Inputs go through a graph in batches of this size, which bounds its working memory."""
@@ -58,7 +62,7 @@ def _is_saved_model(graph: bytes) -> bool:
 
 def _onnx(graph: bytes, weights: list[np.ndarray], threads: int) -> tuple[Run, list[int]]:
     options = ort.SessionOptions()
-    options.intra_op_num_threads = threads
+    options.intra_op_num_threads = threads or usable_cores()
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.enable_cpu_mem_arena = False  # An arena for each cached model would add up.
     options.log_severity_level = 4
@@ -72,6 +76,7 @@ def _onnx(graph: bytes, weights: list[np.ndarray], threads: int) -> tuple[Run, l
 
 def _tensorflow(graph: bytes, weights: list[np.ndarray]) -> tuple[Run, list[int]]:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    limit_tensorflow(usable_cores())
     with tempfile.TemporaryDirectory() as folder, hushed():
         import tensorflow as tf
 

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 from zoneinfo import ZoneInfo
@@ -104,6 +105,8 @@ class RetentionSettings(Section):
     """The same by age. With both set, a version that either would keep is kept."""
     samples_gib: Annotated[float, Field(ge=0)] | None = 10
     """Beyond this, the inputs of the oldest consumed samples are deleted. null: never."""
+    processed_gib: Annotated[float, Field(ge=0)] | None = 10
+    """Beyond this, the oldest files in stream.processed are deleted. null: never."""
     budget_gib: Positive | None = None
     """Beyond this, consumed samples go first, then the oldest weights. null: no budget."""
     min_free_mib: Annotated[float, Field(ge=0)] = 200
@@ -113,6 +116,8 @@ class RetentionSettings(Section):
 class StreamSettings(Section):
     inbox: Path = Path("inbox")
     """Folder that is watched for arrays, tables and images."""
+    processed: Path = Path("processed")
+    """Where a file is moved once its samples are stored."""
     rejected: Path = Path("rejected")
     """Where an unusable file is moved, beside a note that says why."""
     patience: Annotated[float, Field(ge=0)] = 600
@@ -275,9 +280,9 @@ class ScheduleSettings(Section):
     @classmethod
     def _is_a_crontab_line(cls, line: str | None) -> str | None:
         if line is not None:
-            from cueline.daemon.cron import cron_trigger
+            from cueline.daemon.cron import next_time
 
-            cron_trigger(line)
+            next_time(line, datetime.now())
         return line
 
 

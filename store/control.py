@@ -12,7 +12,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from cueline.store.database import Database
-from cueline.store.errors import LeaseError
+from cueline.store.disk import copy_access
+from cueline.store.errors import ForeignError, LeaseError
 from cueline.store.records import Control
 from cueline.store.tables import control
 
@@ -56,7 +57,7 @@ class Controls:
             try:
                 yield token
             finally:
-                with suppress(sa.exc.DBAPIError):  # It then runs out by itself.
+                with suppress(sa.exc.DBAPIError, ForeignError):  # It then runs out by itself.
                     self._db.execute(control.update().filter_by(holder=token).values(_VACANT))
 
     def renew(self, token: str, **announced: Any) -> None:
@@ -88,6 +89,7 @@ class Controls:
         if self._db.file is None:
             yield
             return
-        with self._db.file.with_suffix(".lock").open("a") as file:
+        with (path := self._db.file.with_suffix(".lock")).open("a") as file:
+            copy_access(self._db.file, path)
             fcntl.flock(file, mode)
             yield

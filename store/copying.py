@@ -1,19 +1,20 @@
 """Copying a whole store, between any kinds of database and shelf."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import sqlalchemy as sa
 
 from cueline.store.errors import DamagedError
 from cueline.store.store import Store
-from cueline.store.tables import chunks, metadata, versions
+from cueline.store.tables import chunks, control, metadata, versions
 
 _ROWS_AT_ONCE = 10_000
 
 
 def copy_rows(origin: Store, target: Store) -> None:
     """As they were at one moment, in place of the target's. No writer has to wait for it."""
-    with origin.db.snapshot() as reading, target.db.write(patient=True) as writing:
+    with origin.db.snapshot() as reading, target.db.write(patient=True, guarded=False) as writing:
         for table in reversed(metadata.sorted_tables):
             writing.execute(table.delete())
         for table in metadata.sorted_tables:
@@ -25,6 +26,7 @@ def copy_rows(origin: Store, target: Store) -> None:
                 sequence = sa.func.pg_get_serial_sequence(table.name, "id")
                 writing.execute(sa.select(sa.func.setval(sequence, sa.func.max(table.c.id))))
         target.control.vacate()
+        writing.execute(control.update().values(blobs=None))
 
 
 def continues(origin: Store, earlier: Store) -> bool:
@@ -53,3 +55,18 @@ def copy_blobs(
             except DamagedError:
                 lost.append(key)
     return lost
+
+
+def keep_what_gc_took(copy: Store, earlier: Store) -> None:
+    """A backup keeps the weights and samples that it had, though the store has given them up."""
+    sizes = earlier.inventory.sizes()
+    with copy.db.write(guarded=False):
+        for version in sorted(copy.retention.thinned() - earlier.retention.thinned()):
+            with suppress(DamagedError):
+                if (keys := copy.versions.manifest(version).blobs()) <= sizes.keys():
+                    copy.retention.unthin(version)
+                    copy.inventory.copy_from(earlier.inventory, keys)
+        had = earlier.retention.chunks()
+        for chunk in had.keys() - copy.retention.chunks().keys():
+            copy.retention.unexpire(chunk, earlier.retention.consumed_in(chunk))
+            copy.inventory.copy_from(earlier.inventory, [had[chunk]])

@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,6 +12,7 @@ import orjson
 import sqlalchemy as sa
 
 from cueline import migrations
+from cueline.store import disk
 from cueline.store.errors import CuelineError, NotFoundError
 from cueline.store.tables import metadata
 
@@ -20,6 +21,11 @@ _BUSY_SECONDS = 60
 _STALL_SECONDS = 45
 _WRITE_LOCK = sa.func.hashtext(sa.func.current_schema() + ".cueline")
 _MOST_PARAMETERS = 5_000
+_MIN_SQLITE = (3, 35)
+"""The first with RETURNING."""
+_OBJECT_IDS = sa.text(
+    "SELECT oid, to_regclass('control')::oid FROM pg_database WHERE datname = current_database()"
+)
 
 
 class Database:
@@ -28,14 +34,28 @@ class Database:
         self.engine = sa.create_engine(
             url, json_deserializer=orjson.loads, hide_parameters=True, **remote
         )
+        self.guard: Callable[[], None] = lambda: None
+        """Runs first in each transaction, and raises if nothing may be written."""
         self._open = threading.local()
-        if self.engine.dialect.name == "sqlite":
-            sa.event.listen(self.engine, "connect", _configure_sqlite)
+        configure = _configure_sqlite if self.file else _require_utf8
+        sa.event.listen(self.engine, "connect", configure, insert=True)
 
     @property
     def file(self) -> Path | None:
         url = self.engine.url
         return Path(url.database or "") if url.get_backend_name() == "sqlite" else None
+
+    @property
+    def files(self) -> list[Path]:
+        """SQLite's file and its journals, as far as they exist."""
+        names = (f"{self.file}{end}" for end in ("", "-wal", "-shm") if self.file)
+        return [path for path in map(Path, names) if path.exists()]
+
+    def fingerprint(self) -> str:
+        """Tells this database from a copy or a reloaded dump, and survives a failover."""
+        if self.file:
+            return f"sqlite {disk.inode(self.file.parent)} {self.file.name!a}"
+        return "postgresql {} {}".format(*self.rows(_OBJECT_IDS)[0])
 
     def rows(self, query: sa.Executable) -> Sequence[sa.Row]:
         """Run one query; inside `write`, it sees that transaction."""
@@ -65,7 +85,7 @@ class Database:
             yield connection
 
     @contextmanager
-    def write(self, patient: bool = False) -> Iterator[sa.Connection]:
+    def write(self, patient: bool = False, guarded: bool = True) -> Iterator[sa.Connection]:
         """One transaction, with no other writer beside it. Nested calls join the outermost.
 
         PostgreSQL ends one that stalls, as a frozen process would block all others, unless it is
@@ -87,6 +107,8 @@ class Database:
                 connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_WRITE_LOCK)))
             self._open.connection = connection
             try:
+                if guarded:
+                    self.guard()
                 yield connection
             finally:
                 self._open.connection = None
@@ -113,9 +135,10 @@ class Database:
     def migrate(self) -> None:
         """Create the tables, or bring them to this release's format."""
         if self.file and not self.file.exists():
-            self.file.parent.mkdir(parents=True, exist_ok=True)
+            disk.make_private_folder(self.file.parent)
+            self.file.touch(disk.PRIVATE_FILE)  # SQLite gives its journals the same permissions.
             self.rows(sa.text("PRAGMA journal_mode=WAL"))
-        with self.write() as connection:
+        with self.write(guarded=False) as connection:
             migrations.upgrade(connection)
 
     def now(self) -> float:
@@ -177,7 +200,7 @@ class Database:
         if (found := self.known_format()) != migrations.HEAD:
             raise CuelineError(
                 f"The store has the older format {found}. Stop the daemon, keep a copy of the "
-                "project's folder, and run `cueline db upgrade`."
+                "project's folder, and run `cueline db upgrade` in the original."
             )
 
 
@@ -192,7 +215,8 @@ def _remote_options(url: sa.URL) -> dict[str, Any]:
     """So that a server which went away is noticed, and one that came back is used."""
     patience = {"connect_timeout": 5, "keepalives_idle": 10, "tcp_user_timeout": 30_000}
     unset = {key: value for key, value in patience.items() if key not in url.query}
-    return {"pool_pre_ping": True, "connect_args": unset}
+    # Behind a pooler in transaction mode, a prepared statement is on another connection next time.
+    return {"pool_pre_ping": True, "connect_args": unset | {"prepare_threshold": None}}
 
 
 def batches(values: Sequence[T], size: int = _MOST_PARAMETERS) -> Iterator[Sequence[T]]:
@@ -201,7 +225,22 @@ def batches(values: Sequence[T], size: int = _MOST_PARAMETERS) -> Iterator[Seque
         yield values[start : start + size]
 
 
+def _require_utf8(connection: Any, _record: Any) -> None:
+    if (encoding := connection.info.parameter_status("server_encoding")) != "UTF8":
+        connection.close()
+        raise CuelineError(
+            f"The PostgreSQL database has the encoding {encoding}, but cueline needs UTF8. "
+            "Create one with `createdb --encoding UTF8 --template template0 NAME`."
+        )
+
+
 def _configure_sqlite(connection: Any, _record: Any) -> None:
+    if sqlite3.sqlite_version_info < _MIN_SQLITE:
+        raise CuelineError(
+            f"This Python has SQLite {sqlite3.sqlite_version}, but cueline needs 3.35 or later. "
+            "Install it on a Python with a newer one (`uv tool install --managed-python .`), or "
+            "name a PostgreSQL database in store.url."
+        )
     connection.isolation_level = None  # We say BEGIN ourselves.
     connection.execute(f"PRAGMA busy_timeout={_BUSY_SECONDS * 1000}")
     connection.execute("PRAGMA foreign_keys=ON")

@@ -17,6 +17,10 @@ class LeaseError(CuelineError):
     """Another process is this store's trainer."""
 
 
+class ForeignError(CuelineError):
+    """The database, the blobs and the inbox do not belong together; nothing was written."""
+
+
 class DamagedError(CuelineError):
     """A blob is missing, or does not match its hash."""
 

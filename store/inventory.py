@@ -38,6 +38,17 @@ class Inventory:
                     rows = [{"key": key, "size": found[key][0], "at": found[key][1]} for key in new]
                     connection.execute(inventory.insert(), rows)
 
+    def copy_from(self, other: "Inventory", keys: Collection[str]) -> None:
+        query = sa.select(inventory)
+        for batch in batches(list(keys)):
+            rows = other._db.rows(query.where(inventory.c.key.in_(batch)))
+            self.add({key: (size, at) for key, size, at in rows})
+
+    def weights_before(self, time: float) -> set[str]:
+        """The blobs, other than those of samples, that were in use by then."""
+        query = sa.select(inventory.c.key).where(inventory.c.at < time)
+        return {key for (key,) in self._db.rows(query.except_(sa.select(chunks.c.blob)))}
+
     def remove(self, keys: Collection[str]) -> None:
         for batch in batches(list(keys)):
             self._db.execute(inventory.delete().where(inventory.c.key.in_(batch)))

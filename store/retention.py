@@ -1,6 +1,6 @@
 """What is kept and what has been given up: pins, thinned versions, and expired samples."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import sqlalchemy as sa
@@ -33,6 +33,9 @@ class Retention:
             if new := set(versions) - self.thinned():
                 connection.execute(thinned.insert(), [{"version": version} for version in new])
 
+    def unthin(self, version: int) -> None:
+        self._db.execute(thinned.delete().filter_by(version=version))
+
     def chunks(self, after: int = 0) -> dict[int, str]:
         """The blob of each chunk that has not expired, oldest first."""
         query = sa.select(chunks.c.id, chunks.c.blob).where(~chunks.c.expired, chunks.c.id > after)
@@ -58,6 +61,20 @@ class Retention:
             self._db.execute(chunks.update().where(chunks.c.id.in_(batch)).values(expired=True))
             change = samples.update().values(state=State.EXPIRED)
             self._db.execute(change.where(samples.c.chunk.in_(batch)))
+
+    def consumed_in(self, chunk: int) -> dict[int, str]:
+        """The state of each of its samples that has been consumed."""
+        query = sa.select(samples.c.id, samples.c.state).filter_by(chunk=chunk)
+        return {sample: state for sample, state in self._db.rows(query) if state in _CONSUMED}
+
+    def unexpire(self, chunk: int, states: Mapping[int, str]) -> None:
+        """Expiry erased how the samples were consumed. Those not in `states` count as learnt."""
+        self._db.execute(chunks.update().filter_by(id=chunk).values(expired=False))
+        change = samples.update().filter_by(chunk=chunk)
+        self._db.execute(change.values(state=State.LEARNT))
+        for state in set(states.values()):
+            for batch in batches([sample for sample in states if states[sample] == state]):
+                self._db.execute(change.where(samples.c.id.in_(batch)).values(state=state))
 
     def unexpired(self, ids: np.ndarray) -> np.ndarray:
         """A mask of the samples whose inputs are still stored."""

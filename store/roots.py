@@ -1,6 +1,8 @@
 """Which blobs the rows still point to."""
 
+import math
 from collections import Counter
+from collections.abc import Collection
 
 from cueline.store.errors import DamagedError
 from cueline.store.store import Store
@@ -9,11 +11,11 @@ from cueline.store.store import Store
 class Roots:
     """`counts` says how many versions and chunks need each blob."""
 
-    def __init__(self, store: Store, lenient: bool = False) -> None:
-        """`lenient` passes over damaged manifests, and so undercounts."""
+    def __init__(self, store: Store) -> None:
         self._store = store
-        self._lenient = lenient
         self.counts: Counter[str] = Counter()
+        self.unreadable: list[int] = []
+        """The versions whose manifest is damaged, so that their blobs are not counted."""
         self._last_version = self._last_chunk = 0
         self.catch_up()
 
@@ -26,9 +28,16 @@ class Roots:
                 try:
                     self.counts.update(store.versions.manifest(version).blobs())
                 except DamagedError:
-                    if not self._lenient:
-                        raise
+                    self.unreadable.append(version)
             self._last_version = version
         chunks = store.retention.chunks(after=self._last_chunk)
         self.counts.update(chunks.values())
         self._last_chunk = max(chunks, default=self._last_chunk)
+
+    def in_doubt(self, given_up: Collection[int] = ()) -> set[str]:
+        """All that a version with a damaged manifest may need, should that be mended."""
+        if not (unreadable := set(self.unreadable) - set(given_up)):
+            return set()
+        versions, following = self._store.versions, max(unreadable) + 1
+        until = versions.get(following).created_at if following <= versions.count() else math.inf
+        return self._store.inventory.weights_before(until)

@@ -1,14 +1,14 @@
 """Where blobs lie: a folder, or an S3 bucket."""
 
 import os
-import shutil
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 from typing import Protocol
+
+from cueline.store import disk
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,19 @@ class Item:
 
 class Shelf(Protocol):
     """Names have forward slashes. A missing one raises FileNotFoundError, other trouble OSError."""
+
+    @property
+    def root(self) -> Path | None:
+        """The folder, if it is a local one."""
+        ...
+
+    def create(self) -> None:
+        """Nothing else does, so that no write can land under the old path of a moved project."""
+        ...
+
+    def fingerprint(self) -> str:
+        """Tells this place from a copy of it."""
+        ...
 
     def read(self, name: str) -> bytes: ...
 
@@ -43,23 +56,26 @@ class Folder:
     def __str__(self) -> str:
         return str(self.root)
 
+    def create(self) -> None:
+        disk.make_private_folder(self.root)
+
+    def fingerprint(self) -> str:
+        return f"folder {disk.inode(self.root)}"
+
     def read(self, name: str) -> bytes:
         return (self.root / name).read_bytes()
 
     def write(self, name: str, content: bytes) -> None:
+        """What is written gets the permissions and the owner of the root."""
         path = self.root / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_name(f".{uuid.uuid4().hex}")
-        try:
-            with draft.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
-        sync(path.parent)
-        sync(self.root)
+        if path.parent != self.root:
+            with suppress(FileExistsError):
+                path.parent.mkdir(disk.PRIVATE_FOLDER)
+                disk.copy_access(self.root, path.parent)
+        with disk.replacing(path, disk.PRIVATE_FILE) as draft:
+            disk.copy_access(self.root, draft)
+            draft.write_bytes(content)
+        disk.sync(self.root)
 
     def size(self, name: str) -> int:
         return (self.root / name).stat().st_size
@@ -77,11 +93,14 @@ class Folder:
 class Bucket:
     """Its address and keys come from the usual AWS_ variables, so that no file need hold them."""
 
+    root = None
+
     def __init__(self, url: str) -> None:
         from obstore.store import S3Store
 
         self._url = url.rstrip("/")
-        plain = os.environ.get("AWS_ENDPOINT_URL", "").startswith("http://")
+        names = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
+        plain = next(filter(None, map(os.environ.get, names)), "").lower().startswith("http://")
         with self._failing():
             self._store = S3Store.from_url(
                 self._url,
@@ -90,6 +109,12 @@ class Bucket:
             )
 
     def __str__(self) -> str:
+        return self._url
+
+    def create(self) -> None:
+        """The bucket must exist, and a prefix needs no creating."""
+
+    def fingerprint(self) -> str:
         return self._url
 
     def read(self, name: str) -> bytes:
@@ -125,16 +150,3 @@ class Bucket:
             # The rest is the server's reply, which may quote the request's credentials.
             cause = str(error).splitlines()[0].split("<")[0][:300]
             raise OSError(f"{self._url} failed: {cause}") from None
-
-
-def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-def free_bytes(path: Path) -> int:
-    """On the disk where `path` is or would be."""
-    return shutil.disk_usage(next(p for p in (path, *path.parents) if p.exists())).free

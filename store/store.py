@@ -1,7 +1,7 @@
 """One handle on the whole store."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from sqlalchemy import URL
@@ -9,22 +9,27 @@ from sqlalchemy import URL
 from cueline.store.blobs import Blobs
 from cueline.store.control import Controls
 from cueline.store.database import Database
-from cueline.store.errors import CuelineError
+from cueline.store.disk import free_bytes
 from cueline.store.events import Events
+from cueline.store.headers import Headers
 from cueline.store.holds import Holds
 from cueline.store.inventory import Inventory
 from cueline.store.ledger import Ledger
+from cueline.store.ownership import Ownership
 from cueline.store.retention import Retention
-from cueline.store.shelves import Folder, Shelf, free_bytes
+from cueline.store.shelves import Shelf
 from cueline.store.versions import Versions
-
-_OWNER = "owner"
 
 
 class Store:
-    def __init__(self, url: URL, shelf: Shelf, lease_seconds: float = 30) -> None:
+    def __init__(
+        self, url: URL, shelf: Shelf, project_folder: Path, lease_seconds: float = 30
+    ) -> None:
         self.db = Database(url)
         self.blobs = Blobs(shelf)
+        self.ownership = Ownership(self.db, self.blobs, project_folder)
+        self.db.guard = self.ownership.guard
+        self.headers = Headers(self.db)
         self.inventory = Inventory(self.db, self.blobs)
         self.retention = Retention(self.db)
         self.versions = Versions(self.db, self.blobs, self.inventory)
@@ -41,8 +46,7 @@ class Store:
 
     @property
     def local_paths(self) -> list[Path]:
-        shelf = self.blobs.shelf
-        return [p for p in (self.db.file, shelf.root if isinstance(shelf, Folder) else None) if p]
+        return [path for path in (self.db.file, self.blobs.shelf.root) if path]
 
     def size(self) -> int:
         return self.inventory.total() + self.db.size()
@@ -50,20 +54,3 @@ class Store:
     def free_bytes(self) -> int | None:
         """On the fullest local disk that it uses; None if it uses none."""
         return min(map(free_bytes, self.local_paths), default=None)
-
-    def identity(self) -> bytes:
-        first = self.versions.get(1)
-        return f"{first.manifest} {first.created_at:.3f}\n".encode()
-
-    def require_own_shelf(self, identity: bytes | None) -> None:
-        """Were two stores to share blobs, `gc` in one would delete the other's."""
-        with suppress(FileNotFoundError):
-            if self.blobs.shelf.read(_OWNER) != identity:
-                raise CuelineError(
-                    f"{self.blobs.shelf} holds the blobs of another store. Give store.blobs a "
-                    "place of its own, or empty it if that store is gone."
-                )
-
-    def mark_shelf(self) -> None:
-        self.require_own_shelf(identity := self.identity())
-        self.blobs.shelf.write(_OWNER, identity)

@@ -137,8 +137,16 @@ pins = Table("pins", metadata, Column("version", ForeignKey("versions.id"), prim
 # Versions whose weights `gc` was free to delete.
 thinned = Table("thinned", metadata, Column("version", ForeignKey("versions.id"), primary_key=True))
 
-# One row: the pause switch, the trainer's lease, the count of stream samples, and whether any
-# of them brought a context.
+headers = Table(
+    "headers",
+    metadata,
+    Column("file", LargeBinary, primary_key=True),
+    Column("names", JSON, nullable=False),
+    Column("at", Double, nullable=False),
+)
+
+# One row: the pause switch, the trainer's lease, the count of stream samples, whether any of them
+# brought a context, and the fingerprint of the place where the blobs lie.
 control = Table(
     "control",
     metadata,
@@ -152,4 +160,5 @@ control = Table(
     Column("expires_at", Double),
     Column("next_run", Double),
     Column("address", Text),
+    Column("blobs", Text),
 )

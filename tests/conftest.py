@@ -12,6 +12,9 @@ from cueline.daemon.ops.init import init
 for name in ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"):
     os.environ.setdefault(name, "1")
 
+# Selenium's driver manager would report its use. Importing cueline has seen to ONNX Runtime.
+os.environ["SE_AVOID_STATS"] = "true"
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=100, database=None
 )

@@ -4,6 +4,8 @@ import os
 import shutil
 import socket
 import subprocess
+import tempfile
+import textwrap
 import threading
 import uuid
 from contextlib import ExitStack, contextmanager, suppress
@@ -14,7 +16,8 @@ import sqlalchemy as sa
 from support import reopen, wait_for
 
 from cueline.daemon import config
-from cueline.daemon.ops.backup import backup, restore
+from cueline.daemon.ops.backup import backup
+from cueline.daemon.ops.restore import restore
 
 KEYS = {
     "AWS_ACCESS_KEY_ID": "tests",
@@ -24,7 +27,7 @@ KEYS = {
 
 
 @contextmanager
-def postgres_database():
+def postgres_database(**options):
     if not (address := os.environ.get("TEST_POSTGRES_URL")):
         pytest.skip("set TEST_POSTGRES_URL to a server on which databases may be created")
     url, name = (
@@ -33,11 +36,49 @@ def postgres_database():
     )
     engine = sa.create_engine(url, isolation_level="AUTOCOMMIT", poolclass=sa.NullPool)
     with engine.connect() as connection:
-        connection.exec_driver_sql(f"CREATE DATABASE {name}")
+        if template := options.get("template"):  # It cannot be copied while it is in use.
+            others = "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname=%s"
+            connection.exec_driver_sql(others, (template,))
+        clauses = " ".join(f"{key} '{value}'" for key, value in options.items())
+        connection.exec_driver_sql(f"CREATE DATABASE {name} {clauses}")
         try:
             yield url.set(drivername="postgresql", database=name)
         finally:
             connection.exec_driver_sql(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@contextmanager
+def pgbouncer(url):
+    """A pooler in transaction mode, with two connections to the database. Yields its URL."""
+    if not (program := shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")):
+        pytest.skip("install pgbouncer")
+    (port,) = free_ports(1)
+    password = f"password={url.password}" if url.password else ""
+    settings = f"""
+        [databases]
+        * = host={url.host} port={url.port or 5432} user={url.username} {password}
+        [pgbouncer]
+        listen_addr = 127.0.0.1
+        listen_port = {port}
+        unix_socket_dir =
+        auth_type = any
+        pool_mode = transaction
+        default_pool_size = 2
+    """
+
+    def listens():
+        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+            return True
+
+    with tempfile.NamedTemporaryFile("w") as file:
+        print(textwrap.dedent(settings), file=file, flush=True)
+        user = ["--user", "nobody"] * (os.geteuid() == 0)  # It will not run as root.
+        with subprocess.Popen([program, "--quiet", *user, file.name]) as server:
+            try:
+                wait_for(listens, 20)
+                yield url.set(host="127.0.0.1", port=port)
+            finally:
+                server.kill()
 
 
 def free_ports(count):

@@ -1,4 +1,8 @@
+import errno
 import json
+import os
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -138,3 +142,64 @@ def test_nothing_else_is_overwritten(adapted, tmp_path):
     configure(tmp_path / "other", adapted.settings, blobs=str(adapted.store.blobs.shelf))
     with pytest.raises(CuelineError, match="another store"):
         init(tmp_path / "other", save(tmp_path / "a.npz", orbit(0, 0, 30)))
+
+
+def test_a_backup_keeps_the_weights_and_samples_that_gc_has_since_taken(
+    fresh, tmp_path, monkeypatch
+):
+    adapt(fresh, *(orbit(start, start + 10, 100) for start in (0, 10, 20, 25, 30, 35)))
+    answers, before = predict(fresh, TEST, "--version", 3), ask(fresh, "status")["samples"]
+    ask(fresh, "backup", folder := tmp_path / "backup")
+    monkeypatch.setenv("CUELINE_RETENTION__SAMPLES_GIB", "0")
+    swept = ask(fresh, "gc", "--keep-versions", 0)
+    assert 3 in swept["thinned"] and swept["expired_chunks"]
+    for _ in range(2):
+        ask(fresh, "backup", folder)
+    ask(fresh, "restore", folder, tmp_path / "again")
+    again = reopen(tmp_path / "again")
+    found = predict(again, TEST, "--version", 3)
+    assert np.array_equal(found["probabilities"], answers["probabilities"])
+    assert ask(again, "status")["samples"] == before and problems(again) == []
+    assert again.store.inventory.total() == sum(item.size for item in again.store.blobs.items())
+
+
+def test_an_update_that_meets_a_full_disk_leaves_the_backup_whole(adapted, tmp_path, monkeypatch):
+    def write_nothing(path, *_, **__):
+        path.write_bytes(b"")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    ask(adapted, "backup", folder := tmp_path / "backup")
+    settings = (folder / "config.yaml").read_text()
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "write_text", write_nothing)
+        assert "No space" in refusal(adapted, "backup", folder)
+    assert (folder / "config.yaml").read_text() == settings
+    assert problems(reopen(folder)) == []
+
+
+@pytest.mark.parametrize("kept", [0, 2_000])
+def test_settings_that_were_cut_short_are_not_taken_for_the_defaults(adapted, tmp_path, kept):
+    ask(adapted, "backup", folder := tmp_path / "backup")
+    os.truncate(folder / "config.yaml", kept)
+    assert "config.yaml" in refusal(adapted, "restore", folder, tmp_path / "again")
+    ask(adapted, "restore", folder, configure(tmp_path / "again", adapted.settings).parent)
+    assert reopen(tmp_path / "again").settings == adapted.settings
+
+
+def test_gc_leaves_a_database_that_was_set_aside_whole(adapted, tmp_path):
+    ask(adapted, "backup", folder := tmp_path / "backup")
+    adapt(adapted, orbit(100, 115, 200))
+    live, needed = ask(adapted, "status")["live"], set(adapted.store.blobs.shelf.root.glob("??/*"))
+    adapted.store.db.engine.dispose()
+    aside = Path(ask(adapted, "restore", folder, "--replace")["replaced"])
+    for path in needed:
+        os.utime(path, (0, 0))
+    assert ask(adapted, "gc", "--keep-versions", 0)["freed_bytes"] == 0
+    shutil.copytree(adapted.folder, tmp_path / "undone")
+    (tmp_path / "undone/state" / aside.name / "cueline.db").replace(
+        tmp_path / "undone/state/cueline.db"
+    )
+    undone = reopen(tmp_path / "undone")
+    assert ask(undone, "status")["live"] == live and problems(undone) == []
+    shutil.rmtree(aside)
+    assert ask(adapted, "gc")["freed_bytes"] > 0 and problems(adapted) == []

@@ -1,11 +1,9 @@
-from datetime import datetime
 from pathlib import Path
 
 import pytest
 from support import refusal
 
 from cueline.daemon import config
-from cueline.daemon.cron import cron_trigger
 from cueline.daemon.settings import Settings
 
 
@@ -46,6 +44,7 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
         ("learn: {method: magic}", ["learn.method", "magic", "coss"]),
         ("schedule: {every: .nan}", ["schedule.every", "finite"]),
         ("schedule: {cron: daily}", ["schedule.cron", "daily", "five fields"]),
+        ("schedule: {cron: 0 2 30 2 *}", ["schedule.cron", "No time matches"]),
         ("store: {url: here}", ["store.url", "sqlite:///"]),
         ("serve: {port: 1}\nserve: {cache: 2}", ["'serve' is given twice", "line 2"]),
         ("a: &a [1]\nb: *a", ["quotes"]),
@@ -77,21 +76,9 @@ def test_the_domain_width_cannot_change_under_a_store(fresh, monkeypatch):
     assert "was made with 30" in refusal(fresh, "status")
 
 
-def test_the_inbox_may_not_hold_the_store(fresh, monkeypatch):
-    monkeypatch.setenv("CUELINE_STREAM__INBOX", ".")
-    assert "folder of its own" in refusal(fresh, "run", "--once")
-
-
 @pytest.mark.parametrize(
-    ("line", "day"),
-    [
-        ("0 2 * * 0", 7),
-        ("0 2 * * 7", 7),
-        ("0 2 * * 6-7", 6),
-        ("0 2 * * Fri-Sun", 5),
-        ("0 2 9 * 3", 3),
-    ],
+    ("key", "path"), [("INBOX", "."), ("PROCESSED", "state"), ("PROCESSED", "inbox/done")]
 )
-def test_cron_weekdays_count_from_sunday(line, day):
-    monday = datetime(2024, 1, 1, 12).astimezone()
-    assert cron_trigger(line).get_next_fire_time(None, monday).day == day
+def test_a_folder_that_is_emptied_may_hold_nothing_else(fresh, monkeypatch, key, path):
+    monkeypatch.setenv(f"CUELINE_STREAM__{key}", path)
+    assert "folder of its own" in refusal(fresh, "run", "--once")

@@ -134,3 +134,14 @@ def test_what_a_crash_left_goes_once_it_is_old(adapted_template, tmp_path):
     assert ask(project, "gc")["freed_bytes"] == 3
     assert (old.exists(), new.exists(), foreign.exists()) == (False, True, True)
     assert ask(project, "verify")["sound"]
+
+
+@pytest.mark.parametrize("lost", [1, 3, 4])
+def test_a_lost_manifest_costs_no_other_blob_and_does_not_stop_gc(adapted, lost):
+    store = adapted.store
+    ask(adapted, "pin", 4)
+    key, needed = store.versions.get(lost).manifest, store.versions.manifest(lost).blobs()
+    store.blobs.delete(key)
+    plan = ask(adapted, "gc", "--keep-versions", 0, "--dry-run")
+    assert ask(adapted, "gc", "--keep-versions", 0)["freed_bytes"] > 0 < plan["freed_bytes"]
+    assert all(map(store.blobs.is_sound, needed)) == (lost not in thinned(adapted))

@@ -111,7 +111,7 @@ def test_files_stay_if_the_store_cannot_be_written(fresh, monkeypatch, fault):
 
     os.utime(drop(fresh, {"x": STREAM["x"]}, "counted.npz"), (0, 0))
     drop(fresh, STREAM)
-    monkeypatch.setattr(fresh.store.blobs.shelf, "write", fail_once)
+    monkeypatch.setattr(fresh.store.blobs, "put", fail_once)
     with pytest.raises(CuelineError, match="could not be stored"):
         take_in(fresh)
     assert take_in(fresh) == 80

@@ -1,5 +1,6 @@
 """Keeps a deployed Keras model accurate while its inputs drift, without new labels."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +9,9 @@ if TYPE_CHECKING:
     from cueline.store.errors import CuelineError
 
 __all__ = ["Answers", "Cueline", "CuelineError", "Move", "open"]
+
+# ONNX Runtime sends telemetry unless this is set before it loads. Child processes inherit it.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 def __getattr__(name: str) -> Any:

@@ -1,5 +1,6 @@
 """Commands that only read the store."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -7,11 +8,10 @@ import click
 
 from cueline.daemon.cli import views
 from cueline.daemon.cli.shared import emit, json_option, open_project
-from cueline.daemon.ops import reports
+from cueline.daemon.ops import outputs, reports
 from cueline.daemon.ops.measures import ROUTINGS
-from cueline.daemon.ops.outputs import require_folder
 from cueline.daemon.ops.selection import VERDICTS, Selection
-from cueline.daemon.ops.spreadsheets import metrics_rows, write_rows
+from cueline.daemon.ops.spreadsheets import holds_metrics, metrics_rows, write_rows
 
 routing_option = click.option(
     "--routing",
@@ -69,11 +69,14 @@ def metrics(routing: str, every_version: bool, csv: str | None, as_json: bool) -
         raise click.UsageError("With --json, give --csv a file.")
     if csv and csv != "-" and not csv.lower().endswith(".csv"):
         raise click.UsageError("The file for --csv must end in .csv.")
-    if csv:
-        require_folder(Path(csv))
+    if csv and csv != "-":
+        outputs.check_output(Path(csv), holds_metrics)
     report = reports.metrics(open_project())
     if csv:
-        with click.open_file(csv, "w", "utf-8") as stream:
+        with (
+            nullcontext(csv) if csv == "-" else outputs.writing(Path(csv)) as path,
+            click.open_file(path, "w", "utf-8") as stream,
+        ):
             write_rows(stream, metrics_rows(report, routing))
     if as_json or not csv:
         emit(as_json, report, lambda report: views.metrics(report, routing, every_version))

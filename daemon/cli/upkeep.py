@@ -84,6 +84,7 @@ def backup(folder: Path, despite_damage: bool, as_json: bool) -> None:
 @click.argument("target", metavar="[DIR]", type=_FOLDER, required=False)
 @click.option("--replace", is_flag=True, help="Set an existing SQLite database aside.")
 @click.option("--blobs-only", is_flag=True, help="Only mend missing and damaged blobs.")
+@click.option("--claim", is_flag=True, help="Take over the blobs and inbox of a lost database.")
 @damage_option
 @json_option
 def restore(
@@ -91,18 +92,19 @@ def restore(
     target: Path | None,
     replace: bool,
     blobs_only: bool,
+    claim: bool,
     despite_damage: bool,
     as_json: bool,
 ) -> None:
     """Bring BACKUP back, as the project in DIR or in the current folder."""
-    from cueline.daemon.ops.backup import mend, restore
+    from cueline.daemon.ops.restore import mend, restore
 
     file = target / "config.yaml" if target else config_file()
     with progress_bar() as progress:
         if blobs_only:
             report = mend(Project.open(file, check_settings=False), folder, progress)
         else:
-            report = restore(file, folder, replace, despite_damage, progress)
+            report = restore(file, folder, replace, claim, despite_damage, progress)
     emit(as_json, report, _mended if blobs_only else _restored)
     if report.get("lost"):
         sys.exit(1)
@@ -124,6 +126,18 @@ def upgrade(as_json: bool) -> None:
         "Upgraded from format {from} to {to}." if report["from"] != report["to"] else "Up to date."
     )
     emit(as_json, report, done.format_map)
+
+
+@db.command(epilog="Example: cueline db claim")
+@json_option
+def claim(as_json: bool) -> None:
+    """Make this project the one that owns its database, blobs and inbox.
+
+    Use it after moving a project to another disk or machine. The original can then no longer write
+    to them, so never use it in a copy that is only for trying something out.
+    """
+    Project.open(config_file(), check_settings=False).claim()
+    emit(as_json, {"claimed": True}, lambda _: "This project now owns its store and inbox.")
 
 
 def _verified(report: Report) -> str:

@@ -1,6 +1,5 @@
 """A version as one plain Keras model, routing included, in a file that needs no cueline."""
 
-import tempfile
 from pathlib import Path
 
 import keras
@@ -48,14 +47,11 @@ def routed_model(blobs: Blobs, manifest: Manifest, by_context: bool = False) -> 
 
 
 def write(model: keras.Model, path: Path) -> None:
-    """In the format that the name's ending says. The file appears whole or not at all."""
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as folder:
-        draft = Path(folder) / f"model{path.suffix.lower()}"
-        if draft.suffix == ".keras":
-            model.save(draft)
-        else:
-            _convert(model, draft)
-        draft.replace(path)
+    """In the format that the name's ending says."""
+    if path.suffix == ".keras":
+        model.save(path)
+    else:
+        _convert(model, path)
 
 
 def _convert(model: keras.Model, path: Path) -> None:

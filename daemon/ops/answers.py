@@ -1,24 +1,26 @@
 """Writing predictions to a file."""
 
+import re
 import zipfile
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
-from cueline.daemon.ops.outputs import require_folder
+from cueline.daemon.ops import outputs
 from cueline.daemon.ops.spreadsheets import write_rows
 from cueline.daemon.stream.read.rules import Reading
 from cueline.store.errors import CuelineError
 from cueline.store.manifest import Spec
 
+_ARRAYS = {"label", "probabilities", "domain", "version"}
+_CSV_HEADER = re.compile(r'"(file|row)","label","p\(.*\)","domain","version"\r\n')
+
 
 def check_output(output: Path, file: Path) -> None:
     if output.suffix.lower() not in ("", ".npz", ".csv"):
         raise CuelineError(f"Predictions are written as .npz or .csv; {output.name} is neither.")
-    require_folder(output)
-    if output.exists() and output.samefile(file):
-        raise CuelineError(f"--output would overwrite {file}. Name another file.")
+    outputs.check_output(output, _holds_predictions)
     if output.suffix.lower() == ".csv" and output.resolve().is_relative_to(file.resolve()):
         raise CuelineError(
             f"Inside {file}, {output.name} would pass for a manifest. Put it beside."
@@ -27,9 +29,22 @@ def check_output(output: Path, file: Path) -> None:
 
 def write(output: Path, columns: dict[str, np.ndarray], reading: Reading, spec: Spec) -> None:
     """`columns` holds label, probabilities, domain and version."""
-    if output.suffix.lower() == ".csv":
-        _write_csv(output, columns, reading, spec)
-        return
+    with outputs.writing(output) as path:
+        if output.suffix.lower() == ".csv":
+            _write_csv(path, columns, reading, spec)
+        else:
+            _write_npz(path, columns, reading)
+
+
+def _holds_predictions(path: Path) -> bool:
+    """And nothing else, such as a column of true labels that someone has added."""
+    if not zipfile.is_zipfile(path):
+        return bool(_CSV_HEADER.match(outputs.head(path)))
+    with zipfile.ZipFile(path) as archive:
+        return {name.removesuffix(".npy") for name in archive.namelist()} - {"file"} == _ARRAYS
+
+
+def _write_npz(output: Path, columns: dict[str, np.ndarray], reading: Reading) -> None:
     if reading.files:
         columns = columns | {"file": np.array(reading.files)}
     with zipfile.ZipFile(output, "w") as archive:  # np.savez cannot name an array "file".

@@ -8,6 +8,7 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from cueline.daemon.ops.project import Project
+from cueline.daemon.threads import limit_tensorflow
 
 _SMALL_WEIGHTS = 2**22
 """In bytes."""
@@ -27,16 +28,12 @@ def leave_a_core(pid: int, leave: bool) -> None:
             os.sched_setaffinity(int(thread.name), cores[leave:] or cores)
 
 
-def plan_threads(project: Project) -> None:
-    """Call it before TensorFlow is imported, which sizes its pools once, and might otherwise do so
-    while a core is left free."""
+def plan_threads(project: Project, cores: int) -> None:
+    """Call it before TensorFlow is imported. `cores` is the daemon's count, as the worker may be
+    confined to fewer just now."""
     threadpool_limits(1)  # NumPy's idle threads spin, on cores that TensorFlow needs.
-    if sys.platform == "linux":
-        cores = len(os.sched_getaffinity(os.getppid()))
-        # Two cores do more with a small operation each than with half of the same one.
-        sharing = 1 if cores == 2 and _is_small(project) else cores
-        os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(sharing))
-        os.environ.setdefault("TF_NUM_INTEROP_THREADS", str(cores))
+    # Two cores do more with a small operation each than with half of the same one.
+    limit_tensorflow(cores, 1 if cores == 2 and _is_small(project) else cores)
 
 
 def _is_small(project: Project) -> bool:

@@ -28,8 +28,7 @@ def prepare(folder: Path | None, mnist: Path | None) -> Path:
         raise CuelineError(f"{folder} is not empty. Name a new folder.")
     (folder / "inbox").mkdir(parents=True)
     brisk = {"stream": {"domain_width": 10}, "schedule": {"every": 1, "max_wait": 0}}
-    text = config.render(config.validated(folder, brisk))
-    (folder / "config.yaml").write_text(text, encoding="utf-8")
+    config.write(folder / "config.yaml", config.validated(folder, brisk))
     _save(folder / "source.npz", _turned(source, 0))
     _save(folder / "probes.npz", _at_every_angle(test[:_PROBES_PER_ANGLE]))
     _save(folder / "test.npz", _at_every_angle(test))

@@ -1,13 +1,13 @@
 """Writing a version as a file that runs without cueline."""
 
 import json
+import re
 import zipfile
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from cueline.daemon.graphs import needs_tensorflow
-from cueline.daemon.ops.outputs import require_folder
+from cueline.daemon.ops import outputs
 from cueline.daemon.ops.project import Project
 from cueline.daemon.progress import Progress, silent
 from cueline.store.errors import CuelineError
@@ -25,15 +25,14 @@ def export(
     blobs, manifest = project.store.blobs, project.store.versions.whole_manifest(version)
     if output.suffix.lower() not in _ENDINGS:
         raise CuelineError(f"{output.name} must end in {', '.join(_ENDINGS)}: that is the format.")
-    require_folder(output)
-    if output.suffix.lower() == ".keras" and output.exists() and not _is_an_export(output):
-        raise CuelineError(f"{output} is a model that cueline did not write. Name another file.")
+    outputs.check_output(output, _is_an_export)
     if output.suffix.lower() == ".onnx" and needs_tensorflow(blobs, manifest):
         raise CuelineError("ONNX cannot express this model. Use .keras.")
     progress("Exporting", 0, 1)
     from cueline.daemon.learn import portable
 
-    portable.write(portable.routed_model(blobs, manifest, by_context), output)
+    with outputs.writing(output) as path:
+        portable.write(portable.routed_model(blobs, manifest, by_context), path)
     return {
         "version": version,
         "output": str(output),
@@ -43,6 +42,8 @@ def export(
 
 
 def _is_an_export(path: Path) -> bool:
-    with suppress(zipfile.BadZipFile, KeyError, ValueError), zipfile.ZipFile(path) as archive:
+    """The model's name is cueline, and converters put that before the names of its layers."""
+    if path.suffix.lower() != ".keras":
+        return re.search(rb"cueline(_\d+)?/", path.read_bytes()) is not None
+    with zipfile.ZipFile(path) as archive:
         return json.loads(archive.read("config.json"))["config"]["name"] == "cueline"
-    return False

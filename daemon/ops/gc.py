@@ -1,14 +1,18 @@
 """Freeing space. Rows, manifests and metrics always stay; weights and old inputs may go."""
 
 import time
+from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from cueline.daemon.ops.project import Project, operator
 from cueline.daemon.settings import RetentionSettings
 from cueline.daemon.text import amount
+from cueline.store import replaced
 from cueline.store.blobs import key_of
 from cueline.store.database import batches
+from cueline.store.errors import DamagedError
 from cueline.store.roots import Roots
 from cueline.store.store import Store
 
@@ -42,11 +46,12 @@ def is_needed(store: Store, policy: RetentionSettings) -> bool:
 
 def collect(project: Project, policy: RetentionSettings, dry_run: bool = False) -> dict[str, Any]:
     store = project.store
-    store.require_own_shelf(store.identity())
-    sweep, orphans = _plan(store, policy), _orphans(store)
+    store.ownership.check()
+    aside = replaced.blobs(store)
+    sweep, orphans = _plan(store, policy, aside), _orphans(store, aside)
     if not dry_run:
         _give_up(store, sweep)
-        sweep.freed = _delete_unneeded(store, orphans)
+        sweep.freed = _delete_unneeded(store, orphans, aside)
     freed = sweep.freed + sum(orphans.values())
     size = store.size() - freed * dry_run
     over = _is_over(size, policy.budget_gib)
@@ -70,22 +75,27 @@ def set_pinned(project: Project, version: int, pinned: bool) -> None:
         store.events.add(verb, f"{operator()} {verb} version {version}.", version)
 
 
-def _plan(store: Store, policy: RetentionSettings) -> _Sweep:
+def _plan(store: Store, policy: RetentionSettings, aside: set[str]) -> _Sweep:
     """What the policy gives up: outdated versions, then old samples, then more versions."""
     thinnable, chunks = _thinnable(store), store.retention.chunks()
-    sweep = _Sweep()
+    outdated, sweep = _outdated(store, policy, thinnable), _Sweep()
     spent = sorted(chunks.keys() - _needed_chunks(store, sweep.replayed))
-    sizes, size = store.inventory.sizes(), store.size()
-    counts = Roots(store).counts
+    sizes, size, roots = store.inventory.sizes(), store.size(), Roots(store)
+    size -= sum(sizes.get(key, 0) for key in aside)  # Giving up more would not free these.
+    counts = roots.counts + Counter(aside | roots.in_doubt(given_up=outdated))
     sweep.freed = sum(sizes[key] for key in sizes.keys() - counts.keys())
 
     def release(keys: set[str]) -> None:
         counts.subtract(keys)
         sweep.freed += sum(sizes.get(key, 0) for key in keys if not counts[key])
 
-    for version in (outdated := _outdated(store, policy, thinnable)):
+    def thin(version: int) -> None:
         sweep.versions.append(version)
-        release(store.versions.manifest(version).blobs())
+        if version not in roots.unreadable:
+            release(store.versions.manifest(version).blobs())
+
+    for version in outdated:
+        thin(version)
     kept = sum(sizes.get(chunks[chunk], 0) for chunk in spent)
     most_kept, most = _aim(kept, policy.samples_gib), _aim(size - sweep.freed, policy.budget_gib)
     for chunk in spent:
@@ -97,8 +107,7 @@ def _plan(store: Store, policy: RetentionSettings) -> _Sweep:
     for version in sorted(set(thinnable) - set(outdated)):
         if size - sweep.freed <= most:
             break
-        sweep.versions.append(version)
-        release(store.versions.manifest(version).blobs())
+        thin(version)
     return sweep
 
 
@@ -141,19 +150,27 @@ def _needed_chunks(store: Store, known: dict[str, set[int]]) -> set[int]:
     steady = store.ledger.last_steady(store.versions.live().version, _RECENT_STEADY)
     needed = retention.unconsumed_chunks() | retention.chunks_of(steady.id)
     for version in _protected(store) - retention.thinned():
-        manifest = store.versions.manifest(version)
-        for domain in (*manifest.domains.values(), *manifest.bridges):
-            for key in filter(None, (domain.memory, domain.labelled)):
+        for key in _sample_lists(store, version):
+            with suppress(DamagedError):
                 if key not in known:
                     known[key] = retention.chunks_of(store.blobs.get_arrays(key)["id"])
                 needed |= known[key]
     return needed
 
 
-def _orphans(store: Store) -> dict[str, int]:
+def _sample_lists(store: Store, version: int) -> list[str]:
+    """The blobs of sample ids that the version replays; none if its manifest is damaged."""
+    with suppress(DamagedError):
+        manifest = store.versions.manifest(version)
+        domains = (*manifest.domains.values(), *manifest.bridges)
+        return [key for domain in domains for key in (domain.memory, domain.labelled) if key]
+    return []
+
+
+def _orphans(store: Store, aside: set[str]) -> dict[str, int]:
     """The names and sizes of what a crash or a dropped increment left behind."""
     old = [item for item in store.blobs.items() if item.at < time.time() - _ORPHAN_SECONDS]
-    known = store.inventory.sizes().keys()
+    known = store.inventory.sizes().keys() | aside
     if strays := [item for item in old if key_of(item.name) not in known]:
         needed = Roots(store).counts
         strays = [item for item in strays if key_of(item.name) not in needed]
@@ -171,11 +188,12 @@ def _give_up(store: Store, sweep: _Sweep) -> None:
     sweep.chunks = sorted(set(sweep.chunks) - store.retention.chunks().keys())
 
 
-def _delete_unneeded(store: Store, orphans: dict[str, int]) -> int:
+def _delete_unneeded(store: Store, orphans: dict[str, int], aside: set[str]) -> int:
     """Under the write lock, so that no row can come to point to a blob as it goes."""
     sizes = store.inventory.sizes()
     roots, freed = Roots(store), 0
-    for part in batches([*(sizes.keys() - roots.counts.keys()), *orphans], _DELETIONS_AT_ONCE):
+    unused = sizes.keys() - roots.counts.keys() - roots.in_doubt() - aside
+    for part in batches([*unused, *orphans], _DELETIONS_AT_ONCE):
         with store.transaction():
             roots.catch_up()
             unneeded = [name for name in part if key_of(name) not in roots.counts]

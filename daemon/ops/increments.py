@@ -53,14 +53,13 @@ class Increments:
         self._current_learner: Learner | None = None
         self._overruled: Live | None = None
         self._upkeep = Upkeep(project)
-        rejected = project.path(project.settings.stream.rejected)
-        self._inbox = Inbox(self._store, project.spec, project.settings, project.inbox, rejected)
+        self._inbox = Inbox(self._store, project.spec, project.settings, project.folder)
 
     def take_in(self) -> bool:
         """Store the inbox's files for a while. Returns True if more are waiting."""
         if refuses_samples(self._store, self._project.settings.retention):
             return False
-        self._project.inbox.mkdir(parents=True, exist_ok=True)
+        self._project.check_ownership()
         return self._inbox.take_all(time.monotonic() + _INGEST_SECONDS)
 
     def step(self, max_wait: float) -> bool:

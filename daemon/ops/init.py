@@ -56,17 +56,17 @@ def init(
     )
 
     project = configured()
-    project.inbox.mkdir(parents=True, exist_ok=True)
     project.store.db.migrate()
+    project.store.blobs.shelf.create()
     # One transaction, so that an interrupted init leaves nothing for the next to trip over.
     with project.store.transaction(patient=True):
         _refuse_existing(project)
+        project.stream_folders.prepare()
         _record_first_version(project, problem, adopted, progress)
         folder.mkdir(parents=True, exist_ok=True)
         project.token()
-        text = config.render(config.validated(config_file, *layers))
-        config_file.write_text(text, encoding="utf-8")
-    project.store.mark_shelf()
+        config.write(config_file, config.validated(config_file, *layers))
+    project.store.ownership.claim()
     return project
 
 
@@ -75,7 +75,7 @@ def _refuse_existing(project: Project) -> None:
         if not project.store.db.file:
             raise CuelineError("The database already holds a store. Name another in store.url.")
         raise CuelineError(f"{project.folder} already has a store. Choose another folder.")
-    project.store.require_own_shelf(None)
+    project.store.ownership.require_own_blobs(None)
 
 
 def _original(path: Path | None, settings: Settings, progress: Progress) -> "Original | None":

@@ -1,11 +1,41 @@
-"""The files that commands write for the operator."""
+"""The files that commands write for the operator. None replaces a file of the operator's own."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from cueline.store import disk
 from cueline.store.errors import CuelineError
 
+IsEarlierOutput = Callable[[Path], bool]
+_HEAD_BYTES = 2**16
 
-def require_folder(output: Path) -> None:
-    """Said before the work starts, rather than when it is done."""
+
+def check_output(output: Path, is_earlier_output: IsEarlierOutput) -> None:
+    """Call it before the work starts, so that a refusal comes at once."""
     if not output.parent.is_dir():
         raise CuelineError(f"There is no folder {output.parent} for {output.name}.")
+    if not output.is_file() or not output.stat().st_size:
+        return
+    with suppress(Exception):  # Readers of other people's files raise many types.
+        if is_earlier_output(output):
+            return
+    raise CuelineError(
+        f"{output} exists, and this command did not write it, so it will not overwrite it. "
+        "Name another file, or delete that one first."
+    )
+
+
+@contextmanager
+def writing(output: Path) -> Iterator[Path]:
+    """Yield the path to write to. If that fails, an earlier output stays whole."""
+    if output.exists() and not output.is_file():  # Such as /dev/stdout, or a pipe.
+        yield output
+        return
+    with disk.replacing(output) as draft:
+        yield draft
+
+
+def head(path: Path) -> str:
+    with path.open("rb") as file:
+        return file.read(_HEAD_BYTES).decode("utf-8-sig", errors="replace")

@@ -17,6 +17,8 @@ from sqlalchemy import make_url
 from cueline.daemon import config
 from cueline.daemon.settings import Settings
 from cueline.daemon.stream.axis import Axis
+from cueline.daemon.stream.ownership import StreamFolders
+from cueline.store.disk import is_within, make_private_folder
 from cueline.store.errors import DamagedError
 from cueline.store.manifest import Manifest, Spec
 from cueline.store.shelves import Bucket, Folder
@@ -55,7 +57,7 @@ class Project:
         try:
             remote = settings.blobs.startswith("s3://")
             shelf = Bucket(settings.blobs) if remote else Folder(self.path(Path(settings.blobs)))
-            return Store(url, shelf, settings.lease_seconds)
+            return Store(url, shelf, self.folder, settings.lease_seconds)
         except ModuleNotFoundError as error:
             raise config.ConfigError(
                 f"This store needs {error.name}. Install cueline with its extras: "
@@ -82,6 +84,11 @@ class Project:
     def inbox(self) -> Path:
         return self.path(self.settings.stream.inbox)
 
+    @cached_property
+    def stream_folders(self) -> StreamFolders:
+        stream = self.settings.stream
+        return StreamFolders(self.store, self.folder, stream.inbox, stream.processed)
+
     def version(self, chosen: int | None) -> int:
         """Unless one is chosen, the live one."""
         return self.store.versions.live().version if chosen is None else index(chosen)
@@ -93,7 +100,7 @@ class Project:
         """The secret that lets an HTTP client change things. It is made, private, if missing."""
         path = self.path(self.settings.serve.token_file)
         if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
+            make_private_folder(path.parent)
             with (
                 tempfile.NamedTemporaryFile("w", dir=path.parent) as draft,
                 suppress(FileExistsError),
@@ -107,16 +114,28 @@ class Project:
         return token
 
     def check_folders(self) -> None:
-        """Everything in the inbox is consumed or moved, so nothing else may live there."""
-        store = self.store
-        rejected = self.path(self.settings.stream.rejected)
-        token = self.path(self.settings.serve.token_file)
-        for other in (self.folder, rejected, token, *store.local_paths):
-            if other.resolve().is_relative_to(self.inbox.resolve()):
-                raise config.ConfigError(
-                    f"stream.inbox is '{self.settings.stream.inbox}', which holds {other}. "
-                    "Give the inbox a folder of its own."
-                )
+        """cueline removes what lies in the inbox and in `processed`, so nothing else may."""
+        stream, token = self.settings.stream, self.settings.serve.token_file
+        emptied = {"inbox": stream.inbox, "processed": stream.processed}
+        for key, folder in emptied.items():
+            others = (stream.rejected, token, *(emptied[k] for k in emptied if k != key))
+            for other in (self.folder, *map(self.path, others), *self.store.local_paths):
+                if is_within(other, self.path(folder)):
+                    raise config.ConfigError(
+                        f"stream.{key} is '{folder}', which holds {other}. "
+                        "Give it a folder of its own."
+                    )
+
+    def check_ownership(self) -> None:
+        """Raise unless the database, the blobs and the stream's folders belong together."""
+        self.store.ownership.check()
+        self.stream_folders.prepare()
+
+    def claim(self) -> None:
+        """Take over the blobs, the database and the folders from any other copy of the project."""
+        self.store.ownership.claim()
+        self.stream_folders.prepare(claiming=True)
+        self.store.events.add("claimed", f"{operator()} claimed the store for {self.folder}.")
 
     def _check_axis(self, config_file: Path) -> None:
         for key in ("period", "domain_width"):

@@ -19,6 +19,7 @@ from cueline.store.store import Store
 def daemon(project: Project, site: Site, port: int | None = None) -> Iterator[Server]:
     """Adapt on schedule in the background; the caller runs the server that this yields."""
     project.check_folders()
+    project.check_ownership()
     listening = server(project, site, port)
     with Standby(project, listening).running():
         yield listening

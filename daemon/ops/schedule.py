@@ -1,27 +1,44 @@
 """The trainer: holds the lease, and drives the worker once or on a schedule."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from datetime import UTC, datetime
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from apscheduler.schedulers.background import BackgroundScheduler
-from apscheduler.triggers.interval import IntervalTrigger
+from apscheduler.triggers.base import BaseTrigger
 from sqlalchemy.exc import DBAPIError
 
-from cueline.daemon.cron import cron_trigger
+from cueline.daemon.cron import next_time
 from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.webhook import Webhook
 from cueline.daemon.ops.worker import Serving, Worker, WorkerError
 from cueline.daemon.progress import Progress, silent
+from cueline.daemon.serve.background import in_background
+from cueline.daemon.settings import ScheduleSettings
+from cueline.daemon.zone import local_zone
 from cueline.store.database import explain
-from cueline.store.errors import LeaseError
+from cueline.store.errors import CuelineError, ForeignError, LeaseError
 
 log = logging.getLogger(__name__)
 _LOOK = "look"
 _RENEWALS = 6
 """In the time that a lease lasts."""
+
+
+class Looks(BaseTrigger):
+    """The next look depends on the present alone, so it can be set anew when the clock steps."""
+
+    def __init__(self, settings: ScheduleSettings) -> None:
+        self._settings = settings
+
+    def get_next_fire_time(self, _previous: datetime | None, now: datetime) -> datetime:
+        if self._settings.cron:
+            return next_time(self._settings.cron, now.astimezone(local_zone())).astimezone(UTC)
+        return now + timedelta(seconds=self._settings.every)
 
 
 class Schedule:
@@ -32,13 +49,13 @@ class Schedule:
         self._worker = Worker(project, token, serving)
         # APScheduler would drop a job that is over a second late.
         defaults = {"misfire_grace_time": None, "coalesce": True, "max_instances": 1}
-        self._scheduler = BackgroundScheduler(job_defaults=defaults)
+        self._scheduler = BackgroundScheduler(job_defaults=defaults, timezone=UTC)
         self._logged = self._store.events.last_id()
         self._webhook = Webhook(project)
         self._announced: dict[str, object] = {}
         self._on_deposed: Callable[[], None] = lambda: None
         self._outage: tuple[float, str] | None = None
-        self.deposed: LeaseError | None = None
+        self.deposed: CuelineError | None = None
 
     @classmethod
     @contextmanager
@@ -47,19 +64,16 @@ class Schedule:
         project.check_folders()
         control = project.store.control
         with control.lease() as token:
+            project.check_ownership()
             schedule = cls(project, token, serving)
-            renewal = IntervalTrigger(seconds=control.lease_seconds / _RENEWALS)
-            schedule._scheduler.add_job(schedule._renew, renewal)
-            if project.settings.webhook.url:
-                schedule._scheduler.add_job(schedule._notify, IntervalTrigger(seconds=1))
-            schedule._scheduler.start()
-            try:
+            renewing = partial(_every, control.lease_seconds / _RENEWALS, schedule._renew)
+            with ExitStack() as stack:  # Undone in reverse: the worker goes first.
+                stack.callback(lambda: schedule.deposed or schedule._notify())
+                schedule._scheduler.start()
+                stack.callback(schedule._scheduler.shutdown)
+                stack.enter_context(in_background(renewing, partial(_every, 1, schedule._notify)))
+                stack.callback(schedule._worker.close)
                 yield schedule
-            finally:
-                schedule._worker.close()
-                schedule._scheduler.shutdown()
-                if not schedule.deposed:
-                    schedule._notify()
             if schedule.deposed:
                 raise schedule.deposed
 
@@ -81,10 +95,9 @@ class Schedule:
         self._on_deposed = on_deposed
         self._announced["address"] = address
         cron, missed = self._settings.cron, self._store.control.get().next_run
-        trigger = cron_trigger(cron) if cron else IntervalTrigger(seconds=self._settings.every)
         at_once = not cron or (missed is not None and missed < time.time())
         first = {"next_run_time": datetime.now(UTC)} if at_once else {}
-        self._scheduler.add_job(self._look, trigger, id=_LOOK, **first)
+        self._scheduler.add_job(self._look, Looks(self._settings), id=_LOOK, **first)
         self._renew()
 
     def _look(self) -> None:
@@ -108,7 +121,8 @@ class Schedule:
             yield
         except WorkerError as error:
             if not self._worker.closed:
-                self._store.events.add_once("failed", f"Adaptation failed: {error}")
+                with suppress(ForeignError):  # The next renewal of the lease reports that.
+                    self._store.events.add_once("failed", f"Adaptation failed: {error}")
             raise
 
     @contextmanager
@@ -131,9 +145,8 @@ class Schedule:
             self._logged = event.id
 
     def _renew(self) -> None:
-        look = self._scheduler.get_job(_LOOK)
-        if look and look.next_run_time:
-            self._announced["next_run"] = look.next_run_time.timestamp()
+        if next_look := self._next_look():
+            self._announced["next_run"] = next_look.timestamp()
         try:
             with self._surviving_an_outage():
                 if outage := self._outage:
@@ -141,6 +154,25 @@ class Schedule:
                     self._store.events.add("outage", f"{away} {outage[1]}")
                     self._outage = None
                 self._store.control.renew(self._token, **self._announced)
-        except LeaseError as error:
+        except (LeaseError, ForeignError) as error:
             self.deposed = error
             self._on_deposed()
+
+    def _next_look(self) -> datetime | None:
+        """APScheduler waits for a time on the wall clock, which may since have been set."""
+        if not (look := self._scheduler.get_job(_LOOK)):
+            return None
+        due = look.trigger.get_next_fire_time(None, datetime.now(UTC))
+        if due < look.next_run_time:
+            look.modify(next_run_time=due)
+        self._scheduler.wakeup()
+        return look.next_run_time
+
+
+def _every(seconds: float, work: Callable[[], None], stop: threading.Event) -> None:
+    """By the monotonic clock."""
+    while not stop.wait(seconds):
+        try:
+            work()
+        except Exception:  # Whatever it was, the next turn must come.
+            log.exception("A background job failed.")

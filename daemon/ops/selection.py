@@ -7,6 +7,7 @@ from datetime import date, datetime, time
 
 from cueline.daemon.ops.domains import named_domain, trained_by
 from cueline.daemon.ops.project import Project
+from cueline.daemon.zone import local_zone
 from cueline.store.errors import CuelineError, NotFoundError
 from cueline.store.records import Version
 
@@ -54,14 +55,12 @@ def _period(project: Project, moment: Moment) -> tuple[float, float]:
     more finely."""
     if isinstance(moment, datetime):
         return moment.timestamp(), moment.timestamp() + (1e-6 if moment.microsecond else 1)
-    from tzlocal import get_localzone
-
     from cueline.daemon.stream.read import times
 
     text = str(moment).strip()
     order = project.settings.data.date_order or times.date_order([text])
     try:
-        parsed = times.parse(text, order, get_localzone())
+        parsed = times.parse(text, order, local_zone())
         if isinstance(parsed, time):
             parsed = datetime.combine(datetime.now(), parsed)
         if ":" in text or parsed.time() != time.min:

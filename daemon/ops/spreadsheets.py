@@ -2,8 +2,10 @@
 
 import csv
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import IO, Any
 
+from cueline.daemon.ops.outputs import head
 from cueline.daemon.ops.wording import place
 from cueline.daemon.text import printable
 
@@ -32,6 +34,10 @@ def metrics_rows(metrics: dict[str, Any], routing: str) -> list[list[object]]:
         for v in versions
     ]
     return [[*_FACTS, "routing", *metrics["measures"][routing], *domains, *readings], *rows]
+
+
+def holds_metrics(path: Path) -> bool:
+    return head(path).startswith(",".join(f'"{fact}"' for fact in _FACTS))
 
 
 def _inert(value: object) -> object:

@@ -4,26 +4,28 @@ from typing import Any
 
 from cueline import migrations
 from cueline.store.blobs import key_of
+from cueline.store.disk import shut_out_others
 from cueline.store.store import Store
 
 
-def upgrade(store: Store, mark: bool = True) -> dict[str, Any]:
-    """All or nothing. `mark` also names the store as the owner of its blobs."""
-    found = store.db.known_format()
-    if found != migrations.HEAD:
-        with store.transaction(patient=True):
-            store.db.migrate()
-            store.control.require_vacant()
-            store.inventory.add(
-                {
-                    key_of(item.name): (item.size, item.at)
-                    for item in store.blobs.items()
-                    if "." not in item.name
-                }
-            )
-            store.events.add(
-                "upgraded", f"Upgraded the store from format {found} to {migrations.HEAD}."
-            )
-        if mark:
-            store.mark_shelf()
+def upgrade(store: Store) -> dict[str, Any]:
+    if (found := store.db.known_format()) != migrations.HEAD:
+        with store.db.write(patient=True, guarded=False):
+            migrate(store)
+            store.ownership.guard()
+        shut_out_others(*store.db.files, *store.local_paths)
     return {"from": found, "to": migrations.HEAD}
+
+
+def migrate(store: Store) -> None:
+    """All or nothing, and in the database alone."""
+    if (found := store.db.known_format()) == migrations.HEAD:
+        return
+    with store.db.write(patient=True, guarded=False):
+        store.db.migrate()
+        store.control.require_vacant()
+        if found == "0001":  # It had no inventory.
+            items = (item for item in store.blobs.items() if "." not in item.name)
+            store.inventory.add({key_of(item.name): (item.size, item.at) for item in items})
+        message = f"Upgraded the store from format {found} to {migrations.HEAD}."
+        store.events.add("upgraded", message)

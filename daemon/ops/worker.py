@@ -18,6 +18,7 @@ from cueline.daemon.children import become_child
 from cueline.daemon.ops.cores import leave_a_core, plan_threads
 from cueline.daemon.ops.project import Project
 from cueline.daemon.settings import Settings
+from cueline.daemon.threads import usable_cores
 from cueline.store.database import explain
 from cueline.store.errors import CuelineError
 
@@ -38,7 +39,8 @@ class Worker:
     """Calls `Increments` methods in a long-lived child, which is replaced if it dies or hangs."""
 
     def __init__(self, project: Project, token: str, serving: Serving | None) -> None:
-        self._arguments = (project.folder, project.settings, token, _NICENESS if serving else 0)
+        niceness = _NICENESS if serving else 0
+        self._arguments = (project.folder, project.settings, token, niceness, usable_cores())
         self._serving = serving or (lambda: False)
         self._confined = False
         self._time_limit = project.settings.schedule.time_limit
@@ -96,13 +98,15 @@ class Worker:
                 self._child = None
 
 
-def _work(pipe: Connection, folder: Path, settings: Settings, token: str, niceness: int) -> None:
+def _work(
+    pipe: Connection, folder: Path, settings: Settings, token: str, niceness: int, cores: int
+) -> None:
     become_child(niceness)
     logs.configure(settings.log_format == "json")
     from cueline.daemon.ops.increments import Increments
 
     project = Project(folder, settings)
-    plan_threads(project)
+    plan_threads(project, cores)
     increments = Increments(project, token)
     with suppress(EOFError, ConnectionError):
         while True:

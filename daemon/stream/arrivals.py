@@ -1,18 +1,23 @@
 """The files in the inbox, and whether their writers are done with them."""
 
+import errno
 import itertools
 import os
 import shutil
 import signal
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from cueline.daemon.stream.read.walk import walk
+from cueline.store.disk import sync
 
 _QUIET_SECONDS = 1.0
+_ASSUMED_OPEN_SECONDS = 7 * 86_400
+"""Where the system does not tell. A logger may well be silent over a long weekend."""
 
 
 @dataclass(frozen=True)
@@ -31,30 +36,31 @@ class Arrival:
         return False
 
     def still_open(self) -> bool:
-        """Whether a program has it open to write, and would lose its next rows if it went."""
-        if sys.platform != "linux":
-            return False
-        import fcntl
+        """Whether a program may have it open to write, and would lose its next rows if it went."""
+        if sys.platform == "linux":
+            import fcntl
 
-        try:
-            with self.path.open("rb") as file:
+            # Linux refuses the lease on another user's file, and on most network file systems.
+            with suppress(OSError), self.path.open("rb") as file:
                 # Should a writer come just now, we are signalled; by default, fatally.
                 fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
-                fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-        except OSError as error:
-            return isinstance(error, BlockingIOError)
-        return False
+                try:
+                    fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+                except BlockingIOError:
+                    return True
+                return False
+        return self.unwritten < _ASSUMED_OPEN_SECONDS
 
 
 def waiting_files(folder: Path) -> list[str]:
-    return [entry.path for entry in walk(folder)]
+    return [entry.path for entry in walk(folder, lambda _: None)]
 
 
-def scan(folder: Path) -> list[Arrival]:
+def scan(folder: Path, on_error: Callable[[OSError], None]) -> list[Arrival]:
     """The files, oldest first. One that is `unchanged` afterwards has been quiet for a second."""
     found, now = [], time.time()
-    for entry in walk(folder):
-        with suppress(FileNotFoundError):
+    for entry in walk(folder, on_error):
+        with suppress(FileNotFoundError, PermissionError):
             stat = entry.stat(follow_symlinks=False)
             ages = max(now - stat.st_mtime, 0), max(now - stat.st_ctime, 0)
             found.append((stat.st_mtime_ns, entry.path, _stamp(stat), ages))
@@ -71,9 +77,31 @@ def set_aside(path: Path, folder: Path, reason: str) -> Path:
     stem = path.stem[:50]  # Leaves room in the longest name that a file system takes.
     names = (f"{stem}{f'-{n}' if n > 1 else ''}{path.suffix[:10]}" for n in itertools.count(1))
     target = next(folder / name for name in names if not os.path.lexists(folder / name))
-    target.with_name(f"{target.name}.reason.txt").write_text(f"{reason}\n", encoding="utf-8")
-    shutil.move(path, target)
+    note = target.with_name(f"{target.name}.reason.txt")
+    try:
+        note.write_text(f"{reason}\n", encoding="utf-8", errors="replace")
+        move(path, target)
+    except OSError:
+        note.unlink(missing_ok=True)
+        raise
     return target
+
+
+def move(path: Path, target: Path) -> None:
+    """Unlike `shutil.move`, it leaves no copy if the file cannot be removed."""
+    try:
+        path.rename(target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        try:
+            shutil.copy2(path, target, follow_symlinks=False)
+            if not target.is_symlink():
+                sync(target)
+            path.unlink(missing_ok=True)
+        except OSError:
+            target.unlink(missing_ok=True)
+            raise
 
 
 def _stamp(stat: os.stat_result) -> tuple[int, int, int]:

@@ -1,5 +1,6 @@
-"""The inbox: a file leaves it once its samples are stored, or to be set aside with a reason."""
+"""The inbox: a file is moved out once its samples are stored, or is rejected with a reason."""
 
+import os
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -11,7 +12,9 @@ import numpy as np
 
 from cueline.daemon.settings import Settings
 from cueline.daemon.stream.arrivals import Arrival, scan, set_aside
+from cueline.daemon.stream.attempts import Attempts
 from cueline.daemon.stream.batch import Batch, NoContextError
+from cueline.daemon.stream.processed import Processed
 from cueline.daemon.stream.read import albums, formats, frames, images, tables
 from cueline.daemon.stream.read.folders import Frame
 from cueline.daemon.stream.read.manifests import Catalogue, Listing
@@ -24,8 +27,6 @@ from cueline.daemon.text import printable
 from cueline.store.manifest import Spec
 from cueline.store.records import Samples
 from cueline.store.store import Store
-
-_MOST_HEADERS = 1_000
 
 
 @dataclass
@@ -41,10 +42,15 @@ class _Manifest:
 class Inbox:
     """Keep one between calls: it remembers its scan, and which files it is waiting on."""
 
-    def __init__(
-        self, store: Store, spec: Spec, settings: Settings, folder: Path, rejected: Path
-    ) -> None:
-        self._store, self._spec, self._folder, self._rejected = store, spec, folder, rejected
+    def __init__(self, store: Store, spec: Spec, settings: Settings, project_folder: Path) -> None:
+        stream = settings.stream
+        folder, processed, self._rejected = (
+            project_folder / path.expanduser()
+            for path in (stream.inbox, stream.processed, stream.rejected)
+        )
+        self._store, self._spec, self._folder = store, spec, folder
+        self._processed = Processed(processed, settings.retention.processed_gib)
+        self._attempts = Attempts(processed / ".reading")
         self._rules = Rules.of(spec, settings.data)
         self._patience = settings.stream.patience
         self._queue: deque[Arrival] = deque()
@@ -53,8 +59,11 @@ class Inbox:
         self._manifests: dict[Path, _Manifest] = {}
         self._catalogue = Catalogue(folder, (), self._rules)
         self._headers: dict[Path, Sequence[str]] = {}
+        """Those that are not in the store yet."""
         self._contextless: dict[Path, object] = {}
         self._lingering: dict[Path, tuple[object, bool]] = {}
+        """Files that stay though they are stored: their stamp, and if a last line is unended."""
+        self._troubles: set[str] = set()
 
     def take_all(self, deadline: float = float("inf")) -> bool:
         """Take in files, oldest first. Returns True if the deadline left some untried."""
@@ -76,10 +85,11 @@ class Inbox:
             raise
         if not self._queue:
             self._retire_manifests()
+        self._processed.end_batch()
         return bool(self._queue)
 
     def _scan(self) -> None:
-        arrivals, earlier = scan(self._folder), self._manifests
+        arrivals, earlier = scan(self._folder, self._report), self._manifests
         self._manifests = {}
         for arrival in arrivals:
             if self._spec.is_image and arrival.path.suffix.lower() in tables.SUFFIXES:
@@ -99,27 +109,32 @@ class Inbox:
         if known and known.arrival.stamp == arrival.stamp:
             return _Manifest(arrival, known.listing, known.taken, known.used_at)
         refuse_link_out(arrival.path, self._folder)
-        listing = Listing(arrival.path, self._open(arrival.path), self._rules)
+        with self._attempts.reading(arrival):
+            listing = Listing(arrival.path, self._open(arrival.path), self._rules)
         grew = known is not None and listing.table.extends(known.listing.table)
         return _Manifest(arrival, listing, known.taken if known and grew else set())
 
     def _open(self, path: Path) -> Table:
         """A logger that appends to a table which we have removed starts it without a header."""
-        table = tables.open_table(path, self._rules, True, self._headers.get(path, ()))
-        self._headers[path] = table.names
-        if len(self._headers) > _MOST_HEADERS:
-            del self._headers[next(iter(self._headers))]
+        name = path.relative_to(self._folder)
+        earlier = self._headers.get(name) or self._store.headers.get(name)
+        table = tables.open_table(path, self._rules, True, earlier)
+        self._headers[name] = table.names
         return table
 
     def _take(self, arrival: Arrival) -> None:
         refuse_link_out(arrival.path, self._folder)
-        if images.is_image(arrival.path):
-            self._take_image(arrival)
-        elif arrival.path.suffix.lower() in tables.TEXT_SUFFIXES:
+        if arrival.path.suffix.lower() in tables.TEXT_SUFFIXES:
             self._take_rows(arrival)
+        elif self._lingering.get(arrival.path) == (arrival.stamp, False):
+            self._leaving.append(arrival)
+        elif images.is_image(arrival.path):
+            self._take_image(arrival)
         else:
-            found = formats.recognise(arrival.path, self._rules)
-            self._add(arrival, formats.read(found, self._rules, labelled=False).samples)
+            with self._attempts.reading(arrival):
+                found = formats.recognise(arrival.path, self._rules)
+                samples = formats.read(found, self._rules, labelled=False).samples
+            self._add(arrival, samples)
 
     def _take_image(self, arrival: Arrival) -> None:
         if self._catalogue.is_mask(path := arrival.path):
@@ -128,9 +143,10 @@ class Inbox:
         waits = arrival.present < self._patience
         if waits and not rows and self._contextless.get(path) == arrival.stamp:
             return
-        x, header = frames.pixels(path, self._rules)
         frame = Frame(path, path.name, *rows[-1]) if rows else Frame(path, path.name)
-        context = albums.context_of(frame, header, self._rules)
+        with self._attempts.reading(arrival):
+            x, header = frames.pixels(path, self._rules)
+            context = albums.context_of(frame, header, self._rules)
         try:
             added = self._add(arrival, Samples(x[None], np.array(context[:1]) if context else None))
         except NoContextError:
@@ -146,8 +162,9 @@ class Inbox:
         """A table may be growing, so its whole rows are stored even if it has to stay."""
         stamp, unended = self._lingering.get(arrival.path, (None, False))
         if stamp != arrival.stamp:
-            table = self._open(arrival.path)
-            samples = tables.read_table(table, self._rules, labelled=False).samples
+            with self._attempts.reading(arrival):
+                table = self._open(arrival.path)
+                samples = tables.read_table(table, self._rules, labelled=False).samples
             if not (unended := table.unended) and arrival.unchanged() and not arrival.still_open():
                 self._add(arrival, samples)
                 return
@@ -175,10 +192,19 @@ class Inbox:
 
     def _flush(self) -> None:
         self._batch.store()
-        for arrival in self._leaving:
-            if arrival.unchanged():
-                arrival.path.unlink(missing_ok=True)
-        self._leaving = []
+        if self._headers:
+            self._store.headers.remember(self._headers)
+        for arrival in filter(Arrival.unchanged, self._leaving):
+            self._move_out(arrival)
+        self._leaving, self._headers = [], {}
+
+    def _move_out(self, arrival: Arrival) -> None:
+        try:
+            self._processed.keep(arrival.path, arrival.path.relative_to(self._folder))
+        except OSError as error:
+            if arrival.unchanged():  # Else its owner took it back.
+                self._lingering[arrival.path] = arrival.stamp, False
+                self._report(error)
 
     def _retire_manifests(self) -> None:
         for each in self._manifests.values():
@@ -186,7 +212,7 @@ class Inbox:
             if arrival.still_open() or not arrival.unchanged():
                 continue
             if not (unseen := len(table.rows) - len(each.taken)) and not table.unended:
-                arrival.path.unlink(missing_ok=True)
+                self._move_out(arrival)
             elif min(arrival.present, time.monotonic() - each.used_at) >= self._patience:
                 reason = f"{unseen:,} of its images did not come, or had been taken in before"
                 self._reject(arrival.path, f"{tables.UNENDED if table.unended else reason}.")
@@ -203,5 +229,17 @@ class Inbox:
 
     def _reject(self, path: Path, reason: str) -> None:
         reason = printable(f"{path.name}: {reason}")
-        target = set_aside(path, self._rejected, reason)
-        self._store.events.add("rejected", printable(f"{reason} Moved to {target}."))
+        try:
+            target = set_aside(path, self._rejected, reason)
+        except OSError as error:
+            if os.path.lexists(path):
+                self._report(error, f"{reason} ")
+        else:
+            self._store.events.add("rejected", printable(f"{reason} Moved to {target}."))
+
+    def _report(self, error: OSError, preface: str = "") -> None:
+        """The other files go on, and the operator hears of each cause once."""
+        message = f"{preface}Some files cannot leave the inbox ({error.strerror})."
+        if message not in self._troubles:
+            self._troubles.add(message)
+            self._store.events.add("failed", printable(f"{message} One is {error.filename}."))

@@ -4,9 +4,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from cueline.daemon.ops import reports
+from cueline.daemon.ops import outputs, reports
 from cueline.daemon.ops.measures import ROUTINGS
-from cueline.daemon.ops.outputs import require_folder
 from cueline.daemon.ops.project import Project
 from cueline.daemon.web import sections
 from cueline.daemon.web.render import render
@@ -19,7 +18,7 @@ _MOST_ROWS, _MOST_BRIDGES = 200, 3
 def write_report(project: Project, output: Path) -> dict[str, Any]:
     if output.suffix.lower() not in (".html", ".htm"):
         raise CuelineError(f"A report is a web page, so {output.name} must end in .html.")
-    require_folder(output)
+    outputs.check_output(output, lambda path: " · cueline " in outputs.head(path))
     metrics = reports.metrics(project)
     bridges = [v for v in metrics["versions"] if v["method"] in BRIDGES][-_MOST_BRIDGES:]
     page = render(
@@ -33,5 +32,6 @@ def write_report(project: Project, output: Path) -> dict[str, Any]:
         map=sections.domain_map(project, metrics["live"]),
         bridges=[shown for version in bridges if (shown := sections.bridge(project, version))],
     )
-    output.write_text(page, encoding="utf-8", errors="replace")
+    with outputs.writing(output) as path:
+        path.write_text(page, encoding="utf-8", errors="replace")
     return {"output": str(output), "live": metrics["live"], "versions": len(metrics["versions"])}

@@ -1,30 +1,41 @@
 """Listing a folder without leaving it."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from cueline.daemon.stream.validate import BadInputError
 
 _UNFINISHED_SUFFIXES = (".tmp", ".part", ".partial", ".filepart", ".crdownload")
-_CLUTTER = ("__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini")
+_CLUTTER = ("__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini", "lost+found")
 
 
-def walk(folder: Path) -> Iterator[os.DirEntry[str]]:
-    """The files and links below `folder`, except hidden and unfinished ones, in no order."""
+def walk(
+    folder: Path, on_error: Callable[[OSError], None] | None = None
+) -> Iterator[os.DirEntry[str]]:
+    """The files and links below `folder`, except hidden and unfinished ones, in no order.
+
+    With `on_error`, a folder that cannot be listed is reported to that and passed over.
+    """
     pending = [os.fspath(folder)]
     while pending:
-        with suppress(FileNotFoundError), os.scandir(pending.pop()) as entries:
-            for entry in entries:
-                if entry.name.startswith(".") or entry.name in _CLUTTER:
-                    continue
-                if entry.name.lower().endswith(_UNFINISHED_SUFFIXES):
-                    continue
-                if entry.is_dir(follow_symlinks=False):
-                    pending.append(entry.path)
-                elif entry.is_symlink() or entry.is_file():
-                    yield entry
+        try:
+            with suppress(FileNotFoundError), os.scandir(pending.pop()) as entries:
+                for entry in filter(_is_wanted, entries):
+                    if entry.is_dir(follow_symlinks=False):
+                        pending.append(entry.path)
+                    elif entry.is_symlink() or entry.is_file():
+                        yield entry
+        except OSError as error:
+            if on_error is None:
+                raise
+            on_error(error)
+
+
+def _is_wanted(entry: os.DirEntry[str]) -> bool:
+    name = entry.name
+    return not (name[0] == "." or name in _CLUTTER or name.lower().endswith(_UNFINISHED_SUFFIXES))
 
 
 def refuse_link_out(path: Path, folder: Path) -> None:

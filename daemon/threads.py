@@ -1,0 +1,18 @@
+"""How many threads the numerical libraries may use."""
+
+import os
+from functools import cache
+
+
+@cache
+def usable_cores() -> int:
+    """The libraries count the host's cores, and so overrun a container's CPU quota."""
+    from joblib import cpu_count
+
+    return cpu_count()
+
+
+def limit_tensorflow(cores: int, per_operation: int | None = None) -> None:
+    """TensorFlow reads these once, as it starts. The first call holds, and the operator's own."""
+    os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(per_operation or cores))
+    os.environ.setdefault("TF_NUM_INTEROP_THREADS", str(cores))

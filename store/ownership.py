@@ -1,0 +1,137 @@
+"""Proof that a database and its blobs belong together, which every write transaction checks.
+
+Whatever lies inside the project's folder is moved and copied as one. A part that lies outside it
+is shared with every copy of the folder, so it records the fingerprint of its one rightful partner:
+the blobs in their file `owner`, and the database in its control row.
+"""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import sqlalchemy as sa
+
+from cueline.store.blobs import Blobs
+from cueline.store.database import Database
+from cueline.store.disk import inode, is_within
+from cueline.store.errors import ForeignError
+from cueline.store.tables import control, versions
+
+CLAIM = (
+    "If this is a copy, give it a place of its own in config.yaml. If it replaces the original, "
+    "stop that and run `cueline db claim`, or give `restore` the option --claim."
+)
+_OWNER = "owner"
+_FIRST_VERSION = sa.select(versions.c.manifest, versions.c.created_at).filter_by(id=1)
+
+
+class _Owner(NamedTuple):
+    store: str = ""
+    """The same for all copies and backups of one store."""
+    database: str = ""
+    """The fingerprint of one database. Stores before format 0003 did not record it."""
+
+    @classmethod
+    def parse(cls, content: bytes) -> Self:
+        return cls(*content.decode(errors="replace").splitlines()[:2])
+
+    def to_bytes(self) -> bytes:
+        return f"{self.store}\n{self.database}\n".encode()
+
+
+class Ownership:
+    def __init__(self, db: Database, blobs: Blobs, project_folder: Path) -> None:
+        self._db, self._blobs, self._shelf = db, blobs, blobs.shelf
+        self._project_folder = project_folder
+        self._opened_in = db.file and inode(db.file.parent)
+        self._bucket_is_proven = False
+
+    def identity(self) -> str | None:
+        """What all copies of this store have in common; None until it has a version."""
+        return next((f"{key} {at:.3f}" for key, at in self._db.rows(_FIRST_VERSION)), None)
+
+    def guard(self) -> None:
+        """A bucket is asked only once, so that its outage cannot stop the database too."""
+        self._require_unmoved()
+        if (identity := self.identity()) is None:
+            return
+        self.require_own_database()
+        if not self._bucket_is_proven:
+            owner = self.require_own_blobs(identity)
+            if not owner.store:
+                self._require_first_manifest(identity)
+            if owner != (rightful := _Owner(identity, self._db.fingerprint())):
+                self._shelf.write(_OWNER, rightful.to_bytes())
+            self._bucket_is_proven = self._shelf.root is None
+        if self._recorded_blobs() != self._shelf.fingerprint():
+            self._db.execute(control.update().values(blobs=self._shelf.fingerprint()))
+
+    def check(self) -> None:
+        """Prove it afresh, before work that does not begin with a transaction."""
+        self._bucket_is_proven = False
+        with self._db.write():
+            pass
+
+    def claim(self) -> None:
+        """Make this database and these blobs each other's partner, in place of any other."""
+        with self._db.write(guarded=False):
+            identity = self.identity()
+            assert identity is not None
+            self.require_own_blobs(identity, claiming=True)
+            self._shelf.write(_OWNER, _Owner(identity, self._db.fingerprint()).to_bytes())
+            self._db.execute(control.update().values(blobs=self._shelf.fingerprint()))
+
+    def require_own_blobs(self, identity: str | None, claiming: bool = False) -> _Owner:
+        """Raise if the blobs are another store's, or are shared with another copy of this one."""
+        owner = _Owner()
+        with suppress(FileNotFoundError):
+            owner = _Owner.parse(self._shelf.read(_OWNER))
+        if owner.store not in ("", identity):
+            raise ForeignError(
+                f"{self._shelf} holds the blobs of another store. Give store.blobs a place of its "
+                "own, or empty it if that store is gone."
+            )
+        contested = owner.database and not claiming and self._is_shared(self._shelf.root)
+        if contested and owner.database != self._db.fingerprint():
+            raise ForeignError(
+                f"The blobs in {self._shelf} (store.blobs) belong to another copy of this "
+                f"database, so nothing was changed. {CLAIM}"
+            )
+        return owner
+
+    def require_own_database(self) -> None:
+        if self._is_shared(self._db.file) and self._recorded_blobs() not in (
+            None,
+            self._shelf.fingerprint(),
+        ):
+            raise ForeignError(
+                f"The database (store.url) keeps its blobs in another place than {self._shelf}, "
+                f"so nothing was changed. {CLAIM}"
+            )
+
+    def _require_unmoved(self) -> None:
+        """An open database follows its file, while blobs would still go to the old path."""
+        if self._db.file:
+            found = inode(self._db.file.parent)
+            if found != (opened_in := self._opened_in or found):
+                raise ForeignError(
+                    f"{self._db.file.parent} was moved or replaced while cueline had it open, so "
+                    "nothing was changed. Start cueline again in the project's new place."
+                )
+            self._opened_in = opened_in
+
+    def _require_first_manifest(self, identity: str) -> None:
+        """Without an owner, it is the only sign that this is no wrong path or unmounted disk."""
+        try:
+            self._blobs.size(identity.split()[0])
+        except FileNotFoundError:
+            raise ForeignError(
+                f"{self._shelf} does not hold this store's blobs, so nothing was changed. Check "
+                "store.blobs, or bring them back with `cueline restore BACKUP --blobs-only`."
+            ) from None
+
+    def _recorded_blobs(self) -> str | None:
+        return self._db.rows(sa.select(control.c.blobs))[0].blobs
+
+    def _is_shared(self, path: Path | None) -> bool:
+        return path is None or not is_within(path, self._project_folder)
