@@ -42,6 +42,8 @@ def restore(
         if occupied and not claim:
             with suppress(DBAPIError):  # A ruined database cannot say whose it is.
                 store.ownership.require_own_database()
+        if store.db.file:
+            disk.make_private_folder(store.db.file.parent)
         if (lost := copy_needed_blobs(copy, store, copy, progress)) and not despite_damage:
             raise DamagedError(
                 f"{len(lost):,} of the backup's blobs are damaged, so nothing was restored. "
