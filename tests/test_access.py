@@ -13,11 +13,10 @@ from hypothesis import HealthCheck, given, settings
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import content_type_conformance, response_schema_conformance
 from services import KEYS, moved
-from starlette.exceptions import HTTPException
 from support import COMMAND, cli, copy, drop, orbit, request, running
 
 from cueline.daemon.serve.access import Access
-from cueline.daemon.serve.messages import Route
+from cueline.daemon.serve.messages import RefusalError, Route
 
 ROUTES = {"reads": {}, "changes": {"changes": True}, "health": {"public": True}}
 TOKEN = {"authorization": "Bearer right"}
@@ -38,6 +37,10 @@ LOCAL, REBOUND = (
         ("0.0.0.0", "health", {}, 200),
         ("127.0.0.1", "reads", LOCAL, 200),
         ("127.0.0.1", "reads", REBOUND, 401),
+        ("127.0.0.1", "reads", {"host": "[::1]:8000"}, 200),
+        ("127.0.0.1", "reads", {"host": "127.0.0.1.a.test"}, 401),
+        ("127.0.0.1", "reads", {"host": "[a"}, 401),
+        ("127.0.0.1", "health", REBOUND, 200),
         ("127.0.0.1", "reads", LOCAL | {"origin": "null"}, 403),
         ("127.0.0.1", "changes", LOCAL | TOKEN | {"origin": "http://localhost:3000"}, 403),
     ],
@@ -45,8 +48,8 @@ LOCAL, REBOUND = (
 def test_who_is_let_in(host, route, headers, status):
     try:
         Access("right", host).check(Route("POST", "/", None, **ROUTES[route]), headers)
-    except HTTPException as refusal:
-        assert refusal.status_code == status
+    except RefusalError as refusal:
+        assert refusal.status == status
     else:
         assert status == 200
 
@@ -67,6 +70,19 @@ def test_a_page_of_another_origin_cannot_even_ask(server):
         == 403
     )
     assert "access-control-allow-origin" not in server[1].options("ingest", headers=origin).headers
+
+
+@pytest.mark.parametrize(
+    "path",
+    ["", "metrics", "docs", "openapi.json", "v2", "v2/models/default", "predict", "v2/health/live"],
+)
+def test_under_a_foreign_host_only_health_checks_answer_without_the_token(server, path):
+    client, foreign = server[1], {"Host": "a.test:8000"}
+    asked = ("POST", path) if path == "predict" else ("GET", path)
+    options = {"json": {"x": [1, 2, 3]}} if path == "predict" else {}
+    assert client.request(*asked, headers=foreign, **options).status_code == 200
+    without = client.request(*asked, headers=foreign | {"Authorization": ""}, **options)
+    assert without.status_code == (200 if "health" in path else 401)
 
 
 def tensor(shape, data):

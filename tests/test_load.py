@@ -7,6 +7,7 @@ import threading
 import httpx
 import numpy as np
 import psutil
+from aiohttp.test_utils import RawTestServer
 from support import ask, orbit, request, running, wait_for
 from test_routes import scraped
 
@@ -49,9 +50,10 @@ def test_stuck_batches_hold_up_nothing_else_and_do_not_pile_up(adapted, monkeypa
     large = request(np.zeros((3000, 3), int))
 
     async def scenario():
-        async with httpx.AsyncClient(
-            transport=httpx.ASGITransport(app), base_url="http://x/v2"
-        ) as client:
+        async with (
+            RawTestServer(app.answer) as server,
+            httpx.AsyncClient(base_url=str(server.make_url("/v2")), trust_env=False) as client,
+        ):
             path = "models/default/infer"
             batches = [asyncio.create_task(client.post(path, json=large)) for _ in range(40)]
             (first, *_), _ = await asyncio.wait(batches, return_when=asyncio.FIRST_COMPLETED)

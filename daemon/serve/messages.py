@@ -1,11 +1,19 @@
 """What a route's handler takes and gives."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import orjson
-from starlette.types import Receive
+
+
+class RefusalError(Exception):
+    """A failure that has a status of its own."""
+
+    def __init__(self, status: int, message: str, headers: dict[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.headers = headers or {}
 
 
 @dataclass(slots=True)
@@ -13,8 +21,7 @@ class Request:
     path: dict[str, str]
     """The values of the route's variables."""
     query: bytes
-    headers: dict[str, str]
-    receive: Receive
+    headers: Mapping[str, str]
     body: bytes = b""
     held: int = 0
     """The bytes of memory that it answers for."""
@@ -23,9 +30,9 @@ class Request:
 @dataclass(slots=True)
 class Response:
     body: bytes
-    media_type: bytes = b"application/json"
+    media_type: str = "application/json"
     status: int = 200
-    headers: list[tuple[bytes, bytes]] = field(default_factory=list)
+    headers: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

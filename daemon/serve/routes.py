@@ -1,11 +1,10 @@
 """What each HTTP route does."""
 
+import asyncio
 import re
 from importlib.metadata import version as installed_version
 from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl
-
-from starlette.concurrency import run_in_threadpool
 
 from cueline.daemon.serve import openapi, protocol
 from cueline.daemon.serve.follower import Follower
@@ -61,8 +60,8 @@ class Routes:
         reply = await self.inference.tensors(router, request.body, _json_length(request))
         if reply.json_length is None:
             return Response(reply.body)
-        length = (protocol.JSON_LENGTH.encode(), b"%d" % reply.json_length)
-        return Response(reply.body, b"application/octet-stream", headers=[length])
+        length = {protocol.JSON_LENGTH: str(reply.json_length)}
+        return Response(reply.body, "application/octet-stream", headers=length)
 
     async def predict(self, request: Request) -> Response:
         """Predict for an image file, a JSON row, a list of rows, a table or arrays."""
@@ -106,8 +105,8 @@ class Routes:
 
     async def metrics(self, _request: Request) -> Response:
         """Metrics for Prometheus."""
-        text = await run_in_threadpool(self._metrics.render)
-        return Response(text, b"text/plain; version=0.0.4; charset=utf-8")
+        text = await asyncio.to_thread(self._metrics.render)
+        return Response(text, "text/plain; version=0.0.4; charset=utf-8")
 
     async def schema(self, _request: Request) -> Response:
         """These routes as an OpenAPI document."""
@@ -115,7 +114,7 @@ class Routes:
 
     async def docs(self, _request: Request) -> Response:
         """These routes as a page."""
-        return Response(openapi.page(self._document()).encode(), b"text/html; charset=utf-8")
+        return Response(openapi.page(self._document()).encode(), "text/html; charset=utf-8")
 
     def _document(self) -> dict:
         return openapi.document(self.all(), self._name, self._release, self._follower.live)
@@ -128,7 +127,7 @@ class Routes:
             return live
         if not version.isdecimal() or len(version) > _MOST_DIGITS:
             raise NotFoundError(f"There is no version {version!r:.80}; versions are numbers.")
-        return await run_in_threadpool(self._follower.other, int(version))
+        return await asyncio.to_thread(self._follower.other, int(version))
 
     def _upload(self, request: Request, query: dict[str, str]) -> "Upload":
         from cueline.daemon.serve.uploads import Upload  # The readers are large, and seldom needed.

@@ -12,7 +12,7 @@ import threading
 import time
 from collections.abc import Callable
 
-import uvicorn
+import uvloop
 
 from cueline.daemon import logs
 from cueline.daemon.children import become_child
@@ -20,9 +20,9 @@ from cueline.daemon.serve.access import Access
 from cueline.daemon.serve.app import App
 from cueline.daemon.serve.background import in_background
 from cueline.daemon.serve.bodies import Bodies
-from cueline.daemon.serve.connection import Connection
 from cueline.daemon.serve.follower import Follower
 from cueline.daemon.serve.intake import Intake
+from cueline.daemon.serve.listener import GRACE_SECONDS, Listener
 from cueline.daemon.serve.metrics import SHARED_FOLDER, Metrics
 from cueline.daemon.serve.routes import Routes
 from cueline.daemon.serve.site import Pages, Site
@@ -31,7 +31,6 @@ from cueline.store.errors import CuelineError
 from cueline.store.store import Store
 
 log = logging.getLogger(__name__)
-_GRACE_SECONDS = 5
 _LULL_SECONDS = 1
 _SWITCH_SECONDS = 0.001
 """How long a busy thread may keep the event loop waiting. Python's own is 5 ms."""
@@ -75,7 +74,7 @@ class Server:
             while not stop.wait(1) and process.is_alive():
                 pass
             process.terminate()
-            process.join(_GRACE_SECONDS + 1)
+            process.join(GRACE_SECONDS + 1)
             process.kill()
 
 
@@ -88,27 +87,11 @@ class _Worker:
         self._routes = Routes(settings, self._follower, self._intake, metrics)
         access = Access(token, settings.serve.host)
         self._pages = Pages(site, access)
-        config = uvicorn.Config(
-            App(
-                self._routes.all() + self._pages.all(),
-                access,
-                Bodies(settings.serve.max_body_bytes),
-                metrics,
-            ),
-            lifespan="off",
-            http=Connection,
-            ws="none",
-            log_config=None,
-            log_level="warning",
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            timeout_graceful_shutdown=_GRACE_SECONDS,
-        )
-        self._uvicorn = uvicorn.Server(config)
+        routes = self._routes.all() + self._pages.all()
+        app = App(routes, access, Bodies(settings.serve.max_body_bytes), metrics)
+        self._listener = Listener(app.answer)
 
     def serve(self, listening: socket.socket, where: str | None = None) -> None:
-        # Uvicorn raises the signal again once it has stopped; unhandled, that would skip clean-up.
         for stop_signal in (signal.SIGTERM, signal.SIGINT):
             signal.signal(stop_signal, lambda *_: self.stop())
         sys.setswitchinterval(_SWITCH_SECONDS)
@@ -118,13 +101,13 @@ class _Worker:
             if where:
                 log.info("Serving version %d at %s", self._follower.live.version, where)
             try:
-                self._uvicorn.run([listening])
+                uvloop.run(self._listener.serve(listening))
             finally:
                 self._routes.inference.lanes.close()
                 self._pages.lane.close()
 
     def stop(self) -> None:
-        self._uvicorn.should_exit = True
+        self._listener.stop()
 
 
 def _work(

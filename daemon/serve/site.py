@@ -5,20 +5,18 @@ from dataclasses import dataclass
 from functools import partial
 from urllib.parse import parse_qsl
 
-from starlette.exceptions import HTTPException
-
 from cueline.daemon.serve.access import Access
 from cueline.daemon.serve.lanes import Lane, processes
-from cueline.daemon.serve.messages import Request, Response, Route
+from cueline.daemon.serve.messages import RefusalError, Request, Response, Route
 
 _MOST_FORM_BYTES = 2**16
 _PATIENCE_SECONDS = 30
 _HEADERS = {
     # No script runs and no page may frame it, whatever a file name or a reason holds.
-    b"content-security-policy": b"default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
-    b"form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
-    b"x-content-type-options": b"nosniff",
-    b"cache-control": b"no-store",
+    "content-security-policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
+    "form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
+    "x-content-type-options": "nosniff",
+    "cache-control": "no-store",
 }
 
 
@@ -61,15 +59,15 @@ class Pages:
         async def page(request: Request) -> Response:
             visit = self._visit(path, request, posted=method == "POST")
             made = await self.lane.run(self._site.answer, visit)
-            headers = _HEADERS | ({b"location": made.location.encode()} if made.location else {})
+            headers = _HEADERS | ({"location": made.location} if made.location else {})
             body = made.html.encode(errors="replace")
-            return Response(body, b"text/html; charset=utf-8", made.status, list(headers.items()))
+            return Response(body, "text/html; charset=utf-8", made.status, headers)
 
         return Route(method, path, page, page=True)
 
     def _visit(self, path: str, request: Request, posted: bool) -> Visit:
         if len(text := request.body if posted else request.query) > _MOST_FORM_BYTES:
-            raise HTTPException(413, f"A form may have {_MOST_FORM_BYTES:,} bytes at most.")
+            raise RefusalError(413, f"A form may have {_MOST_FORM_BYTES:,} bytes at most.")
         fields = dict(parse_qsl(text.decode(errors="replace")))
         typed = self._access.is_token(fields.pop("token", "").strip().encode()) and posted
         return Visit(path, fields, posted, typed or self._access.has_token(request.headers, True))
