@@ -24,6 +24,8 @@ _QUICK_SECONDS, _SHORT_SECONDS = 0.002, 0.02
 _SHORT_TEXT, _LONG_TEXT = 2**16, 2**20
 _BINARY_PER_TEXT = 16
 """Binary data is this much quicker to read and write."""
+_TEXT_PER_TIME = 32
+"""Times and named columns are this much slower to read than numbers."""
 _TEXT_PER_VALUE = 12
 _FEW = 8
 _MOST_ANSWER_VALUES = 2**26
@@ -40,15 +42,22 @@ class Inference:
 
     async def tensors(self, router: Router, body: bytes, json_length: int | None) -> Reply:
         text = len(body) if json_length is None else min(json_length, len(body))
-        arguments = (body, json_length, router.spec, self._data)
-        samples, wish = await self._convert(text, len(body) - text, protocol.parse, *arguments)
+        x, context, wish = await self._convert(
+            text, len(body) - text, protocol.unpack, body, json_length, router.spec
+        )
+        if context is not None:
+            text = sum(map(len, context.flat)) * _TEXT_PER_TIME if context.dtype == object else 0
+            context = await self._convert(
+                text, 0, protocol.contexts, context, len(x), router.spec, self._data
+            )
+        samples = Samples(x, context)
         prediction = await self._predict(router, samples)
         sizes = [0, 0]
         for output, binary in wish.outputs.items():
             sizes[binary] += getattr(prediction, output).size
-        arguments_ = (self._name, router.version, wish, prediction)
+        arguments = (self._name, router.version, wish, prediction)
         return await self._convert(
-            sizes[0] * _TEXT_PER_VALUE, sizes[1] * 4, protocol.reply, *arguments_
+            sizes[0] * _TEXT_PER_VALUE, sizes[1] * 4, protocol.reply, *arguments
         )
 
     async def plain(self, router: Router, upload: "Upload") -> Reply:
@@ -61,10 +70,11 @@ class Inference:
 
     async def read(self, upload: "Upload", spec: Spec) -> tuple[Samples, bool]:
         if upload.is_json and not upload.is_image:
-            text = min(upload.json_length or len(upload.body), len(upload.body))
-            return await self._convert(text, len(upload.body) - text, upload.read, spec, self._data)
-        # A small file may unpack to a large one. Images and arrays let other threads run.
-        quick = upload.is_image or upload.is_arrays or upload.is_short_text(_SHORT_TEXT)
+            if len(upload.body) * _TEXT_PER_TIME <= _SHORT_TEXT:
+                return upload.read(spec, self._data)
+            quick = min(upload.json_length or math.inf, len(upload.body)) <= _SHORT_TEXT
+        else:  # A small file may unpack to a large one. Images and arrays let other threads run.
+            quick = upload.is_image or upload.is_arrays or upload.is_short_text(_SHORT_TEXT)
         return await (self.lanes.few if quick else self.lanes.text).run(
             upload.read, spec, self._data
         )

@@ -66,7 +66,7 @@ class Listener:
         accepting.close()
         # aiohttp's own shutdown stops reading, which would cut off a request that is uploading.
         deadline = loop.time() + GRACE_SECONDS
-        while math.inf in self._idle_since.values() and loop.time() < deadline:
+        while self._is_busy(server) and loop.time() < deadline:
             await asyncio.sleep(_POLL_SECONDS)
         server.pre_shutdown()
         await server.shutdown(_POLL_SECONDS)
@@ -78,15 +78,15 @@ class Listener:
     def _accept(self, server: web.Server) -> web.RequestHandler:
         """At the limit, the connection that has idled longest makes room for the new one."""
         now = time.monotonic()
-        transports = {
-            connection: transport
-            for connection in server.connections
-            if (transport := connection.transport) and not transport.is_closing()
-        }
+        transports = _transports(server)
         self._idle_since = {c: self._idle_since.get(c, now) for c in transports}
         if len(transports) >= min(os.sysconf("SC_OPEN_MAX") * _SHARE_OF_FILES, _MOST_CONNECTIONS):
             transports[min(transports, key=self._idle_since.__getitem__)].abort()
         return server()
+
+    def _is_busy(self, server: web.Server) -> bool:
+        unsent = (transport.get_write_buffer_size() for transport in _transports(server).values())
+        return math.inf in self._idle_since.values() or any(unsent)
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         self._idle_since[request.protocol] = math.inf
@@ -97,3 +97,12 @@ class Listener:
         if self._stopping:
             response.force_close()
         return response
+
+
+def _transports(server: web.Server) -> dict[web.RequestHandler, asyncio.Transport]:
+    """Those of the connections that are still open."""
+    return {
+        connection: transport
+        for connection in server.connections
+        if (transport := connection.transport) and not transport.is_closing()
+    }

@@ -32,6 +32,10 @@ class Wish:
     id: str | None
 
 
+Unpacked = tuple[np.ndarray, np.ndarray | None, Wish]
+"""A request's x, its context as it was sent, and how it wants its answer."""
+
+
 @dataclass(frozen=True)
 class Reply:
     body: bytes
@@ -42,16 +46,29 @@ class Reply:
 def parse(
     body: bytes, json_length: int | None, spec: Spec, data: DataSettings
 ) -> tuple[Samples, Wish]:
+    return _with_contexts(*unpack(body, json_length, spec), spec, data)
+
+
+def parse_message(message: Any, spec: Spec, data: DataSettings) -> tuple[Samples, Wish]:
+    return _with_contexts(*_unpack_message(message, spec), spec, data)
+
+
+def unpack(body: bytes, json_length: int | None, spec: Spec) -> Unpacked:
+    """The quick part of `parse`. What is left is `contexts`, which is slow for times in text."""
     if json_length is None:
-        return parse_message(decode(body), spec, data)
+        return _unpack_message(decode(body), spec)
     if json_length > len(body):
         raise BadInputError("Inference-Header-Content-Length is longer than the body.")
-    return parse_message(decode(body[:json_length]), spec, data, memoryview(body)[json_length:])
+    return _unpack_message(decode(body[:json_length]), spec, memoryview(body)[json_length:])
 
 
-def parse_message(
-    message: Any, spec: Spec, data: DataSettings, binary: memoryview | None = None
+def _with_contexts(
+    x: np.ndarray, context: np.ndarray | None, wish: Wish, spec: Spec, data: DataSettings
 ) -> tuple[Samples, Wish]:
+    return Samples(x, None if context is None else contexts(context, len(x), spec, data)), wish
+
+
+def _unpack_message(message: Any, spec: Spec, binary: memoryview | None = None) -> Unpacked:
     if not isinstance(message, dict):
         raise BadInputError("The request must be a JSON object with a list of 'inputs'.")
     inputs = _inputs(_by_name(message, "inputs", ("x", "context")), binary or memoryview(b""))
@@ -65,8 +82,7 @@ def parse_message(
     if any(_parameters(output).get("classification") for output in asked.values()):
         raise BadInputError("The classification extension is not supported. Ask for 'label'.")
     outputs = {name: bool(_parameters(o).get("binary_data", usual)) for name, o in asked.items()}
-    samples = Samples(x, None if context is None else _contexts(context, len(x), spec, data))
-    return samples, Wish(outputs or dict.fromkeys(OUTPUTS, bool(usual)), request_id)
+    return x, context, Wish(outputs or dict.fromkeys(OUTPUTS, bool(usual)), request_id)
 
 
 def reply(name: str, version: int, wish: Wish, prediction: Prediction) -> Reply:
@@ -132,7 +148,7 @@ def decode(body: bytes) -> Any:
         raise BadInputError(f"The request is not valid JSON: {error}.{lines}") from None
 
 
-def _contexts(values: np.ndarray, count: int, spec: Spec, data: DataSettings) -> np.ndarray:
+def contexts(values: np.ndarray, count: int, spec: Spec, data: DataSettings) -> np.ndarray:
     if values.dtype != object:
         values = validate.contexts(values, count)
         if spec.layout.context_kind != "times" and not (spec.period and values.max() >= unix.FIRST):

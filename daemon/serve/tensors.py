@@ -19,6 +19,8 @@ _ANY = (*_NUMERIC, "BYTES")
 _DATATYPES = {dtype: name for name, dtype in NUMBERS.items()}
 _JSON_TYPES: dict[type, str] = {str: "text", list: "uneven nesting", dict: "an object"}
 _MOST_AXES = 8
+_MOST_CHARACTERS = 256
+"""Of one text. It can only be a time, and parsing a very long one stops every thread."""
 _LENGTH = 4
 """The bytes of the length that goes before each binary text."""
 
@@ -101,6 +103,10 @@ def _numbers(name: str, data: Any, kind: str) -> np.ndarray:
 def _texts(name: str, data: Any) -> np.ndarray:
     if not isinstance(data, list) or not all(isinstance(text, str) for text in data):
         raise BadInputError(f"{name} has datatype BYTES, so its data must be a flat list of text.")
+    if (longest := max(map(len, data), default=0)) > _MOST_CHARACTERS:
+        raise BadInputError(
+            f"{name} holds a text of {longest:,} characters. Send a time or number."
+        )
     return np.array(data, object)
 
 
