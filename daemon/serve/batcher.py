@@ -9,7 +9,7 @@ from cueline.store.records import Samples
 
 _MOST_SECONDS = 0.1
 """Of predicting in one turn of the loop. Health checks wait no longer than about this."""
-_EXTRA_TURNS = 2
+_EXTRA_TURNS = 4
 """While requests come in crowds, the loop gets these turns to read the rest of one."""
 _LOOK_EVERY = 6
 

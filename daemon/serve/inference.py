@@ -46,18 +46,17 @@ class Inference:
             text, len(body) - text, protocol.unpack, body, json_length, router.spec
         )
         if context is not None:
+            arguments = (context, len(x), router.spec, self._data)
             text = sum(map(len, context.flat)) * _TEXT_PER_TIME if context.dtype == object else 0
-            context = await self._convert(
-                text, 0, protocol.contexts, context, len(x), router.spec, self._data
-            )
+            context = await self._convert(text, 0, protocol.contexts, *arguments)
         samples = Samples(x, context)
         prediction = await self._predict(router, samples)
         sizes = [0, 0]
         for output, binary in wish.outputs.items():
             sizes[binary] += getattr(prediction, output).size
-        arguments = (self._name, router.version, wish, prediction)
+        answer = (self._name, router.version, wish, prediction)
         return await self._convert(
-            sizes[0] * _TEXT_PER_VALUE, sizes[1] * 4, protocol.reply, *arguments
+            sizes[0] * _TEXT_PER_VALUE, sizes[1] * 4, protocol.reply, *answer
         )
 
     async def plain(self, router: Router, upload: "Upload") -> Reply:
