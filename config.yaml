@@ -156,7 +156,7 @@ schedule:
   time_limit: 3600
 
 serve:
-  # On any address but loopback, every route but the health checks needs the token.
+  # On any address or host name but loopback, all routes but health checks need the token.
   host: "127.0.0.1"
   # 0 picks a free one.
   port: 8000

@@ -288,7 +288,7 @@ class ScheduleSettings(Section):
 
 class ServeSettings(Section):
     host: Annotated[str, Field(min_length=1)] = "127.0.0.1"
-    """On any address but loopback, every route but the health checks needs the token."""
+    """On any address or host name but loopback, all routes but health checks need the token."""
     port: Annotated[int, Field(ge=0, le=65535)] = 8000
     """0 picks a free one."""
     workers: Annotated[int, Field(ge=1, le=256)] = 1

@@ -17,7 +17,7 @@ from cueline.daemon.serve.lanes import BusyError
 from cueline.daemon.serve.messages import RefusalError, Request, Response, Route
 from cueline.daemon.serve.metrics import Metrics
 from cueline.daemon.stream.validate import BadInputError
-from cueline.store.errors import CuelineError, FullError, NotFoundError
+from cueline.store.errors import CuelineError, ForeignError, FullError, NotFoundError
 
 log = logging.getLogger(__name__)
 _WORTH_PACKING = 1024
@@ -86,6 +86,8 @@ def _failure(error: Exception) -> Response:
             status, headers = 503, {"retry-after": "1"}
         case DBAPIError():
             status, message, headers = 503, "The database does not answer.", {"retry-after": "5"}
+        case ForeignError():
+            status = 503
         case FullError() | OSError(errno=errno.ENOSPC):
             status = 507
         case BadInputError():
