@@ -2,20 +2,20 @@
 
 import logging
 import sys
+import textwrap
 from contextlib import suppress
 from datetime import UTC, datetime
 
 import orjson
 
-from cueline.daemon.text import printable
+from cueline.daemon.text import printable, printable_lines
 
 _EXTRAS = ("event", "version")
 
 
 def configure(as_json: bool = False) -> None:
     handler = _Stderr()
-    text = logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S")
-    handler.setFormatter(_Json() if as_json else text)
+    handler.setFormatter(_Json() if as_json else _Text())
     root = logging.getLogger()
     root.handlers = [*(other for other in root.handlers if not isinstance(other, _Stderr)), handler]
     logging.getLogger("cueline").setLevel(logging.INFO)
@@ -30,6 +30,17 @@ class _Stderr(logging.Handler):
             print(self.format(record), file=sys.stderr, flush=True)
 
 
+class _Text(logging.Formatter):
+    """Only the start of a record begins a line, so no reason or file name can forge one."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        line = f"{self.formatTime(record, '%Y-%m-%d %H:%M:%S')} {printable(record.getMessage())}"
+        if not record.exc_info:
+            return line
+        traceback = printable_lines(self.formatException(record.exc_info))
+        return f"{line}\n{textwrap.indent(traceback, '  ')}"
+
+
 class _Json(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         entry = {
@@ -39,5 +50,5 @@ class _Json(logging.Formatter):
         }
         entry |= {key: value for key in _EXTRAS if (value := getattr(record, key, None))}
         if record.exc_info:
-            entry["traceback"] = self.formatException(record.exc_info)
+            entry["traceback"] = printable_lines(self.formatException(record.exc_info))
         return orjson.dumps(entry).decode()

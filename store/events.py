@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from cueline.store.database import Database
 from cueline.store.records import Event
 from cueline.store.tables import events
+from cueline.store.text import storable
 
 _PROGRESS = ("increment", "steady")
 
@@ -17,12 +18,13 @@ class Events:
         self._db = db
 
     def add(self, kind: str, message: str, version: int | None = None) -> None:
+        message = storable(message)
         self._db.insert(events, at=time.time(), kind=kind, message=message, version=version)
 
     def add_once(self, kind: str, message: str, again_after: Collection[str] = _PROGRESS) -> None:
         """Add an event unless it repeats the last of its kind, with none of `again_after` since."""
         last = self.last_of([kind, *again_after])
-        if last is None or (last.kind, last.message) != (kind, message):
+        if last is None or (last.kind, last.message) != (kind, storable(message)):
             self.add(kind, message)
 
     def last_id(self) -> int:
@@ -31,6 +33,10 @@ class Events:
     def last_of(self, kinds: Collection[str]) -> Event | None:
         query = sa.select(events).where(events.c.kind.in_(kinds)).order_by(events.c.id.desc())
         return next((Event(*row) for row in self._db.rows(query.limit(1))), None)
+
+    def of(self, kinds: Collection[str], after: int) -> list[Event]:
+        query = sa.select(events).where(events.c.id > after, events.c.kind.in_(kinds))
+        return [Event(*row) for row in self._db.rows(query.order_by(events.c.id))]
 
     def latest(
         self, limit: int | None = None, after: int = 0, but: Collection[str] = ()

@@ -16,6 +16,7 @@ from cueline.store.inventory import Inventory
 from cueline.store.manifest import Domain, Manifest
 from cueline.store.records import Draft, Live, Scores, State, Version
 from cueline.store.tables import live_history, metrics, samples, sightings, thinned, versions
+from cueline.store.text import storable
 
 _LATEST_MOVE = sa.select(live_history).order_by(live_history.c.id.desc()).limit(1)
 _PROBES = sa.select(sa.func.count()).where(samples.c.state == State.PROBE)
@@ -156,18 +157,15 @@ class Versions:
 
     def require_only_increments(self, since: int) -> None:
         """Raise if anyone but the daemon has moved the live pointer after that move."""
-        others = sa.and_(
-            live_history.c.id > min(max(since, 0), _LARGEST_ID),
-            live_history.c.action != "increment",
-        )
+        others = sa.and_(live_history.c.id > since, live_history.c.action != "increment")
         for move in self._db.rows(_LATEST_MOVE.where(others)):
-            raise ConflictError(f"A {move.action} by {move.actor} came in between. Try again.")
+            raise ConflictError(f"A {move.action} by {move.actor!r} came in between. Try again.")
 
     def move_live(
         self, version: int, previous: int | None, action: str, actor: str, reason: str = ""
     ) -> None:
-        move = {"action": action, "actor": actor, "reason": reason, "at": time.time()}
-        self._db.insert(live_history, version=version, previous=previous, **move)
+        move = {"action": action, "actor": storable(actor), "reason": storable(reason)}
+        self._db.insert(live_history, version=version, previous=previous, at=time.time(), **move)
 
 
 def _pairs(scores: Scores) -> dict[str, list[tuple[float, float]]]:

@@ -22,7 +22,7 @@ from cueline.daemon.cli import (
     upkeep,
     using,
 )
-from cueline.daemon.text import printable
+from cueline.daemon.text import printable_lines
 from cueline.store.database import explain
 from cueline.store.errors import CuelineError
 
@@ -34,8 +34,7 @@ class _Group(click.Group):
         except BrokenPipeError:
             raise
         except (CuelineError, OSError) as error:
-            lines = map(printable, str(error).splitlines())
-            raise click.ClickException("\n".join(lines)) from None
+            raise click.ClickException(printable_lines(str(error))) from None
         except DBAPIError as error:
             raise click.ClickException(explain(error)) from None
 

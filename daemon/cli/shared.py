@@ -15,6 +15,7 @@ from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.wording import AXIS
 from cueline.daemon.progress import Progress
 from cueline.daemon.stream.axis import Axis
+from cueline.daemon.text import printable_json, printable_lines
 
 T = TypeVar("T")
 
@@ -43,7 +44,12 @@ def show_contexts_of(axis: Axis) -> None:
 
 
 def emit(as_json: bool, result: T, for_people: Callable[[T], str]) -> None:
-    click.echo(orjson.dumps(result, option=orjson.OPT_INDENT_2) if as_json else for_people(result))
+    if as_json:
+        click.echo(
+            printable_json(orjson.dumps(result, option=orjson.OPT_INDENT_2).decode()).encode()
+        )
+    else:
+        click.echo(printable_lines(for_people(result)))
 
 
 def interactive() -> bool:

@@ -15,9 +15,9 @@ from cueline.daemon.stream import files, labels
 from cueline.daemon.stream.ingest import ingest, stored_ids
 from cueline.daemon.stream.read.problems import naming
 from cueline.daemon.stream.validate import BadInputError
-from cueline.daemon.text import printable
 from cueline.store.manifest import VOID, Manifest, Spec
 from cueline.store.records import Account, HoldKind, Samples, State
+from cueline.store.text import storable
 
 
 def teach(project: Project, file: Path, progress: Progress = silent) -> dict[str, Any]:
@@ -31,7 +31,7 @@ def teach(project: Project, file: Path, progress: Progress = silent) -> dict[str
         replace(samples, y=None, omits=None),
         project.axis,
         State.TAUGHT,
-        printable(file.name),
+        storable(file.name),
     )
     progress("Loading Keras", 0, 1)
     from cueline.daemon.learn.teacher import Teacher
@@ -47,7 +47,7 @@ def teach(project: Project, file: Path, progress: Progress = silent) -> dict[str
     )
     with work.recording(teacher.applied_to, account) as (version, now):
         who = operator()
-        store.versions.move_live(version, now.id, "teach", who, printable(file.name))
+        store.versions.move_live(version, now.id, "teach", who, file.name)
         where = ", ".join(map(project.axis.name, domains))
         store.events.add(
             "taught", f"{who} taught domains {where}; version {version} is live.", version

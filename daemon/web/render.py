@@ -9,16 +9,23 @@ from markupsafe import Markup, escape
 from cueline.daemon.ops import wording
 from cueline.daemon.ops.measures import ROUTINGS
 from cueline.daemon.ops.project import Project
+from cueline.daemon.text import printable
 
 
 def _with_code(text: str) -> Markup:
     """Messages put commands between backticks."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(printable(text))))
+
+
+def _shown(value: object) -> object:
+    """Escaping leaves bidirectional overrides in force. Markup has already been through here."""
+    return printable(value) if type(value) is str else value
 
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("cueline.daemon.web"),
     autoescape=True,
+    finalize=_shown,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
