@@ -1,6 +1,7 @@
 """The webhook, against a real server on loopback."""
 
 import json
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -9,10 +10,36 @@ import pytest
 from support import ask, cli, drop, orbit, refusal, running, wait_for
 
 
+def slack_takes(body, _headers):
+    return 0 < len(body["text"]) <= 40_000 and not re.search("[<>]", body["text"])
+
+
+def discord_takes(body, headers):
+    return (
+        0 < len(body.get("content", "").encode("utf-16-le")) // 2 <= 2_000
+        and body["allowed_mentions"] == {"parse": []}
+        and not headers["User-Agent"].startswith("Python-urllib")
+    )
+
+
+def google_chat_takes(body, _headers):
+    return set(body) == {"text"} and len(body["text"].encode()) < 32_000 and "<" not in body["text"]
+
+
+SERVICES = {
+    "/services/T0/B0/secret": slack_takes,
+    "/api/webhooks/1/secret": discord_takes,
+    "/v1/spaces/AAAA/messages?key=k&token=secret%3D": google_chat_takes,
+}
+"""Each one's documented rules for a body, and that it must mention nobody."""
+
+
 class Receiver(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         status = self.server.statuses.pop(0) if self.server.statuses else 204
+        if self.path in SERVICES and not SERVICES[self.path](body, self.headers):
+            status = 400
         if status == 204:
             self.server.received.append(body)
         self.send_response(status)
@@ -58,6 +85,21 @@ def test_without_a_daemon_it_is_sent_at_once_or_else_later(adapted, hook, tmp_pa
     ask(adapted, "backup", tmp_path / "copy")
     shown = cli(adapted, "events").stdout + (tmp_path / "copy" / "config.yaml").read_text()
     assert "hunter2" not in shown
+
+
+@pytest.mark.parametrize("path", SERVICES, ids=["Slack", "Discord", "Google Chat"])
+def test_chat_services_take_a_long_reason_with_mentions(adapted, hook, monkeypatch, path):
+    monkeypatch.setenv("CUELINE_WEBHOOK__URL", f"http://127.0.0.1:{hook.server_port}{path}")
+    ask(adapted, "rollback", "--reason", "dirty @everyone <users/all> <!here> " + "😀&" * 20_000)
+    (body,) = hook.received
+    assert "dirty @everyone" in body.get("content", body["text"])
+
+
+def test_a_program_gets_the_documented_fields_with_the_whole_message(adapted, hook):
+    ask(adapted, "rollback", "--reason", reason := "a\nb" * 1000)
+    (body,) = hook.received
+    assert body.keys() >= {"id", "at", "kind", "topic", "model", "version", "message", "text"}
+    assert body["message"].endswith(reason)
 
 
 def test_run_once_tells_of_a_rejected_file(fresh, hook):

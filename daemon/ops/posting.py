@@ -3,6 +3,7 @@
 import urllib.error
 import urllib.request
 from http.client import HTTPException
+from importlib.metadata import version
 
 _TIMEOUT_SECONDS = 5
 
@@ -16,7 +17,9 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
 
 def post(url: str, body: bytes) -> str | None:
     """What went wrong, in words that hold no part of the URL, which is often a secret."""
-    request = urllib.request.Request(url, body, {"Content-Type": "application/json"})
+    # Discord answers 403 to urllib's own user agent.
+    headers = {"Content-Type": "application/json", "User-Agent": f"cueline/{version('cueline')}"}
+    request = urllib.request.Request(url, body, headers)
     try:
         urllib.request.build_opener(_NoRedirects).open(request, None, _TIMEOUT_SECONDS).close()
     except urllib.error.HTTPError as error:

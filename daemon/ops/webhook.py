@@ -1,12 +1,12 @@
 """Telling another service of holds, refusals, failures and rollbacks, each at least once."""
 
-import html
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 import orjson
 
+from cueline.daemon.ops.chat import body_for
 from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.reports import event_report
 from cueline.store.records import Event
@@ -52,10 +52,8 @@ class Webhook:
         from cueline.daemon.ops.posting import post  # Else every command would import urllib.
 
         name = self._project.settings.name
-        # Chat services show `text`, and would take <!everyone> in a reason for a command.
-        text = html.escape(f"cueline {name}: {event.message}", quote=False)
-        body = orjson.dumps(event_report(event) | {"model": name, "topic": topic, "text": text})
-        return post(url, body)
+        report = event_report(event) | {"model": name, "topic": topic}
+        return post(url, orjson.dumps(body_for(url, report, f"cueline {name}: {event.message}")))
 
     def _note(self, failure: str) -> None:
         self._not_before = time.monotonic() + min(2**self._failures, _MOST_PAUSE_SECONDS)
