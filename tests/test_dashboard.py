@@ -1,6 +1,8 @@
 """The dashboard over HTTP and in a real browser, and the report."""
 
+import html
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -85,6 +87,66 @@ def test_a_change_needs_the_token_a_reason_and_this_origin(adapted, site):
     rebound = site.get("", headers={"Host": "a.test"})
     assert (rebound.status_code, rebound.headers["www-authenticate"][:5]) == (401, "Basic")
     assert site.get("", headers={"Host": "a.test"}, auth=("", adapted.token())).is_success
+
+
+def filled(page, project, **typed):
+    """The page's form, as a browser would post it."""
+    hidden = re.findall(r'type="hidden" name="(\w+)" value="(.*?)"', page.text)
+    fields = {name: html.unescape(value) for name, value in hidden}
+    return fields | {"reason": "r", "by": "Ada", "token": project.token()} | typed
+
+
+def opened(site, project, **query):
+    return filled(site.get("change", params=query), project)
+
+
+def test_a_stale_resume_does_not_lift_a_newer_pause(adapted, site):
+    ask(adapted, "pause")
+    form = opened(site, adapted, action="resume")
+    ask(adapted, "pause", "--reason", "lens is off")
+    for slip, status in (({"token": "typo"}, 403), ({"reason": " "}, 400)):
+        page = site.post("change", data=form | slip)
+        assert page.status_code == status
+        form = filled(page, adapted)
+    page = site.post("change", data=form)
+    assert page.status_code == 409 and "lens is off" in page.text
+    assert ask(adapted, "status")["paused"]
+
+    form = filled(page, adapted)
+    assert [site.post("change", data=form).status_code for _ in range(2)] == [303, 303]
+    assert not ask(adapted, "status")["paused"]
+    ask(adapted, "pause")
+    assert site.post("change", data=form).status_code == 409
+
+
+def test_a_rollback_takes_back_only_the_domains_that_it_named(adapted, site):
+    target = ask(adapted, "status")["previous"]
+    form = opened(site, adapted, action="rollback", version=target)
+    adapt(adapted, orbit(100, 130, 400))
+    form = filled(site.post("change", data=form | {"token": "typo"}), adapted)
+    page = site.post("change", data=form)
+    assert page.status_code == 409 and "than you were shown: 120." in page.text
+    assert ask(adapted, "held", "list") == []
+
+    form, live = filled(page, adapted), ask(adapted, "status")["live"]
+    adapt(adapted, orbit(130, 134, 200))
+    assert ask(adapted, "status")["live"] > live
+    assert site.post("change", data=form).status_code == 303
+    assert ask(adapted, "status")["live"] == target
+
+
+@pytest.mark.parametrize("action", ["rollback", "promote", "pause"])
+def test_of_two_posts_at_once_only_one_is_carried_out(adapted, site, action):
+    def post(*forms):
+        before = len(ask(adapted, "events"))
+        with ThreadPoolExecutor(2) as pool:
+            pages = list(pool.map(lambda form: site.post("change", data=form), forms))
+        return sorted(page.status_code for page in pages), len(ask(adapted, "events")) - before
+
+    form = opened(site, adapted, action=action, version=3)
+    assert post(form, form | {"by": "Bob"}) == ([303, 409], 1)
+    form = opened(site, adapted, action=action, version=2) | {"reason": "a double click"}
+    assert post(form, form) == ([303, 303], 1)
 
 
 def test_odd_queries_get_a_page_that_says_why(site):

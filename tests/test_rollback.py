@@ -1,8 +1,11 @@
+import click
 import numpy as np
 import pytest
 from support import adapt, ask, cli, drop, orbit, predict, refusal, trainer
 
+from cueline.daemon.learn.bench import Bench
 from cueline.daemon.learn.learner import Learner
+from cueline.store.events import Events
 
 TEST = orbit(0, 100, 200, seed=2)
 
@@ -91,6 +94,35 @@ def test_a_one_domain_rollback_leaves_the_others_their_progress(adapted):
     assert ask(adapted, "held", "list") == []
 
 
+@pytest.mark.parametrize("step", [(Bench, "refit_cue"), (Events, "add")], ids=["early", "late"])
+def test_an_interrupted_one_domain_rollback_changes_nothing(adapted, monkeypatch, step):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    queue(adapted, orbit(100, 110, 50))
+    before = ask(adapted, "status")
+    monkeypatch.setattr(*step, interrupt)
+    refusal(adapted, "rollback", "--domain", 30)
+    after = ask(adapted, "status")
+    assert all(after[key] == before[key] for key in ("live", "versions", "samples", "held"))
+
+
+def test_a_one_domain_rollback_keeps_the_increments_made_meanwhile(adapted, monkeypatch):
+    first, refit = versions_of(adapted, 30)[0], Bench.refit_cue
+
+    def with_a_busy_daemon(*arguments):
+        monkeypatch.setattr(Bench, "refit_cue", refit)
+        adapt(adapted, orbit(100, 120, 300))
+        queue(adapted, orbit(120, 125, 50))
+        return refit(*arguments)
+
+    monkeypatch.setattr(Bench, "refit_cue", with_a_busy_daemon)
+    move = ask(adapted, "rollback", first, "--domain", 30)
+    expected = models(adapted, move["previous"]) | {30: models(adapted, first)[30]}
+    assert 120 in expected and models(adapted, move["live"]) == expected
+    assert ask(adapted, "status")["backlog"] == 0
+
+
 def test_a_version_without_the_domain_points_to_those_with_it(adapted):
     having = ", ".join(map(str, versions_of(adapted, 90)))
     assert having in refusal(adapted, "rollback", 2, "--domain", 90)
@@ -106,6 +138,19 @@ def test_promotion_asks_before_domains_go_back(adapted):
     assert (declined.exit_code, ask(adapted, "status")["live"]) == (1, last)
     cli(adapted, "promote", target, input="y\n")
     assert set(predict(adapted, TEST)["version"]) == {target}
+
+
+def test_a_promotion_is_refused_only_if_its_question_was_overtaken(adapted, monkeypatch):
+    def promoting(meanwhile):
+        live = ask(adapted, "status")["live"]
+        monkeypatch.setattr(click, "confirm", lambda *_, **__: adapt(adapted, meanwhile))
+        result = cli(adapted, "promote", 2)
+        assert ask(adapted, "status")["versions"] > live
+        return result
+
+    assert "than you were shown: 120." in promoting(orbit(100, 130, 400)).stderr
+    assert promoting(orbit(130, 134, 200)).exit_code == 0
+    assert ask(adapted, "status")["live"] == 2
 
 
 def test_a_damaged_version_never_goes_live(adapted):

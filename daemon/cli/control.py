@@ -9,6 +9,7 @@ from cueline.daemon.cli.shared import emit, json_option, open_project, progress_
 from cueline.daemon.ops import held as holds
 from cueline.daemon.ops import reports
 from cueline.daemon.ops import rollback as moves
+from cueline.daemon.ops.confirmation import Confirmation
 from cueline.daemon.ops.wording import place, places
 
 reason_option = click.option("--reason", default="", help="Why; recorded with who and when.")
@@ -40,14 +41,16 @@ def rollback(version: int | None, domain: str | None, reason: str, as_json: bool
 @json_option
 def promote(version: int, reason: str, yes: bool, as_json: bool) -> None:
     """Make VERSION live, even if the gate refused it."""
-
-    def confirm(domains: list[float]) -> None:
+    project = open_project()
+    outlook = moves.outlook(project, version, "promote")
+    if project.store.versions.get(version).parent != outlook.live:
         warning = f"Version {version}'s parent is not live. Domains that would go back"
-        click.echo(f"{warning}: {places(domains)}.", err=True)
+        click.echo(f"{warning}: {places(outlook.going_back)}.", err=True)
         if not yes:
             click.confirm("Promote it (--yes skips this question)?", abort=True, err=True)
-
-    emit(as_json, asdict(moves.promote(open_project(), version, confirm, reason)), _moved)
+    confirmation = None if yes else Confirmation(outlook.last_event, outlook.going_back)
+    move = moves.promote(project, version, reason, confirmation=confirmation)
+    emit(as_json, asdict(move), _moved)
 
 
 @click.command(epilog="Example: cueline pause")

@@ -2,7 +2,9 @@
 
 from collections.abc import Collection
 
+from cueline.daemon.ops.confirmation import SWITCHES, Confirmation
 from cueline.daemon.ops.project import Project, operator
+from cueline.daemon.ops.wording import with_reason
 from cueline.store.errors import NotFoundError
 from cueline.store.records import Hold, HoldKind
 from cueline.store.store import Store
@@ -41,13 +43,22 @@ def retry(store: Store, *kinds: HoldKind, within: Collection[float] | None = Non
     )
 
 
-def set_paused(project: Project, paused: bool, reason: str = "", by: str | None = None) -> None:
+def set_paused(
+    project: Project,
+    paused: bool,
+    reason: str = "",
+    by: str | None = None,
+    confirmation: Confirmation | None = None,
+) -> None:
     store, verb = project.store, "paused" if paused else "resumed"
+    message = with_reason(f"{by or operator()} {verb} adaptation", reason)
     with store.transaction():
-        if store.control.get().paused != paused:
+        if confirmation:
+            confirmation.require_first(store, verb, message)
+        # A pause on top of another is recorded too, so that whoever resumes hears of it.
+        if paused or store.control.get().paused:
             store.control.set_paused(paused)
-            what = f"{by or operator()} {verb} adaptation"
-            store.events.add(verb, f"{what}: {reason}" if reason else f"{what}.")
+            store.events.add_once(verb, message, again_after=SWITCHES)
 
 
 def chosen(project: Project, ids: Collection[int]) -> list[Hold]:

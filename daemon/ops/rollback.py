@@ -1,24 +1,24 @@
 """Moving the live pointer by hand: rollback, one-domain rollback and promotion."""
 
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from cueline.daemon.ops.confirmation import Confirmation
 from cueline.daemon.ops.domains import named_domain, trained_by
 from cueline.daemon.ops.held import retry
 from cueline.daemon.ops.project import Project, operator
 from cueline.daemon.ops.webhook import announced
+from cueline.daemon.ops.wording import with_reason
 from cueline.daemon.progress import Progress, silent
 from cueline.daemon.stream.axis import Axis
-from cueline.store.errors import ConflictError, CuelineError, NotFoundError
+from cueline.store.errors import CuelineError, NotFoundError
 from cueline.store.lineage import embodied
 from cueline.store.manifest import Manifest
 from cueline.store.records import BRIDGES, Account, HoldKind, Live, Version
 from cueline.store.store import Store
 
-_ATTEMPTS = 5
 _BEHIND = "They are behind a version that was rolled back."
 _BACKLOG = "They were waiting when the operator rolled back."
 
@@ -39,8 +39,7 @@ class Move:
 class Outlook:
     """What a rollback or promotion would do."""
 
-    move: int
-    """The live pointer's latest, to tell later whether another has come since."""
+    last_event: int
     live: int
     target: int
     going_back: list[float]
@@ -48,30 +47,49 @@ class Outlook:
     """Why the gate refused the target, if it did."""
 
 
+@dataclass(frozen=True)
+class _Order:
+    """Who asked for which kind of move, and why."""
+
+    action: str
+    by: str
+    reason: str
+
+    @property
+    def signature(self) -> str:
+        """How its event's message ends."""
+        return with_reason(f"by {self.by}", self.reason)
+
+
 def outlook(project: Project, target: int | None, action: str) -> Outlook:
     """It raises what the move itself would."""
-    store, live = project.store, project.store.versions.live()
+    store = project.store
+    # The event is read first, so that a change during this call counts as unseen.
+    last_event, live = store.events.last_id(), store.versions.live()
     version = store.versions.get(_earlier(store, live) if target is None else target)
     _require_usable(store, version, live)
     if action == "rollback":
         _require_once_live(version.id, store.versions.moves())
     going_back = _going_back(store, version, live)
-    return Outlook(live.id, live.version, version.id, going_back, version.reasons)
+    return Outlook(last_event, live.version, version.id, going_back, version.reasons)
 
 
 def rollback(
-    project: Project, target: int | None = None, reason: str = "", by: str | None = None
+    project: Project,
+    target: int | None = None,
+    reason: str = "",
+    by: str | None = None,
+    confirmation: Confirmation | None = None,
 ) -> Move:
     """Go back to `target`, or to what was live before. `by` is who asks, if not this user."""
-    store = project.store
+    store, order = project.store, _Order("rollback", by or operator(), reason)
     with announced(project), store.transaction():
         live, moves = store.versions.live(), store.versions.moves()
-        target = _earlier(store, live) if target is None else target
-        _require_usable(store, store.versions.get(target), live)
-        _require_once_live(target, moves)
-        held = store.holds.add_backlog(_BACKLOG)
-        previous = _before(target, live, moves)
-        return _move(store, live, target, previous, "rollback", reason, by, held)
+        version = store.versions.get(_earlier(store, live) if target is None else target)
+        _require_confirmed(store, order, version, live, confirmation)
+        _require_usable(store, version, live)
+        _require_once_live(version.id, moves)
+        return _move(store, order, live, version.id, _before(version.id, live, moves))
 
 
 def rollback_domain(
@@ -82,74 +100,72 @@ def rollback_domain(
     progress: Progress = silent,
 ) -> Move:
     """Make a version that is the live one, with one domain as it was in `target`."""
-    from cueline.daemon.ops.drafts import Drafter
+    from cueline.daemon.ops.beside import Beside  # It loads ONNX Runtime.
 
-    store, domain = project.store, named_domain(project, name)
-    target = _before_last_change(store, domain) if target is None else target
-    manifest = _with_restored(store, store.versions.live(), target, domain)
+    store, domain, work = project.store, named_domain(project, name), Beside(project)
+    origin = _before_last_change(store, domain) if target is None else target
+    restored = _with_restored(store, work.frontier, origin, domain)
     progress("Loading Keras", 0, 2)
     from cueline.daemon.learn.bench import Bench
 
-    bench, drafter = Bench(store, manifest, project.settings), Drafter(project)
-    account = Account(method="rollback", domain=domain, restored_from=target)
-    # With the backlog held first, the daemon soon has nothing left to race this with.
-    held = store.holds.add_backlog(_BACKLOG)
-    for _ in range(_ATTEMPTS):
-        began, live = time.monotonic(), store.versions.live()
-        manifest = _with_restored(store, live, target, domain)
+    bench = Bench(store, restored, project.settings)
+
+    def applied_to(frontier: Manifest) -> Manifest:
         progress("Refitting the cue head", 1, 2)
-        cue = bench.refit_cue(manifest, np.random.default_rng(project.settings.learn.seed))
-        draft = drafter.draft(replace(manifest, cue=cue), account, began)
-        with announced(project), store.transaction():
-            held += store.holds.add_backlog(_BACKLOG)
-            if store.versions.live() == live:
-                version = store.versions.add(draft, live.version)
-                move = _move(store, live, version, live.id, "rollback", reason, None, held, domain)
-                return replace(move, grown_from_abandoned=_offspring(store, move, domain))
-    raise ConflictError("New versions keep going live. Run `cueline pause`, then try again.")
+        manifest = _with_restored(store, frontier, origin, domain)
+        rng = np.random.default_rng(project.settings.learn.seed)
+        return replace(manifest, cue=bench.refit_cue(manifest, rng))
+
+    account = Account(method="rollback", domain=domain, restored_from=origin)
+    with announced(project), work.recording(applied_to, account) as (version, live):
+        move = _move(store, _Order("rollback", operator(), reason), live, version, live.id, domain)
+        return replace(move, grown_from_abandoned=_offspring(store, move, domain))
 
 
 def promote(
     project: Project,
     target: int,
-    confirm: Callable[[list[float]], None],
     reason: str = "",
     by: str | None = None,
+    confirmation: Confirmation | None = None,
 ) -> Move:
-    """Overrule the gate. If `target`'s parent is not live, `confirm` hears what would go back."""
-    store = project.store
-    live, version = store.versions.live(), store.versions.get(target)
-    _require_usable(store, version, live)
-    if version.parent != live.version:
-        confirm(_going_back(store, version, live))
+    """Overrule the gate."""
+    store, order = project.store, _Order("promote", by or operator(), reason)
     with store.transaction():
-        store.versions.require_live(live)
-        store.versions.whole_manifest(target)  # gc may have run while the operator was asked.
+        live, version = store.versions.live(), store.versions.get(target)
+        _require_confirmed(store, order, version, live, confirmation)
+        _require_usable(store, version, live)
         if version.method in BRIDGES:
             retry(store, HoldKind.UNLIKE)
-        return _move(store, live, target, live.id, "promote", reason, by)
+        return _move(store, order, live, target, live.id)
 
 
 def _move(
     store: Store,
+    order: _Order,
     live: Live,
     target: int,
     previous: int | None,
-    action: str,
-    reason: str,
-    by: str | None,
-    held: int = 0,
     domain: float | None = None,
 ) -> Move:
-    versions, who = store.versions.all(), by or operator()
+    versions = store.versions.all()
     before, after = embodied(versions, live.version), embodied(versions, target)
+    held = store.holds.add_backlog(_BACKLOG) if order.action == "rollback" else 0
     held += store.holds.add_behind(before - after, _BEHIND)
     store.holds.lift_behind(after - before)
-    store.versions.move_live(target, previous, action, who, reason)
+    store.versions.move_live(target, previous, order.action, order.by, order.reason)
     part = "" if domain is None else f" of domain {_name(store, domain)}"
-    what = f"{action.capitalize()}{part} from version {live.version} to {target} by {who}"
-    store.events.add(action, f"{what}: {reason}" if reason else f"{what}.", target)
+    what = f"{order.action.capitalize()}{part} from version {live.version} to {target}"
+    store.events.add(order.action, f"{what} {order.signature}", target)
     return Move(target, live.version, held, domain=domain)
+
+
+def _require_confirmed(
+    store: Store, order: _Order, version: Version, live: Live, confirmation: Confirmation | None
+) -> None:
+    if confirmation:
+        confirmation.require_first(store, order.action, order.signature, version.id)
+        confirmation.require_shown(_going_back(store, version, live))
 
 
 def _name(store: Store, domain: float) -> str:
@@ -202,9 +218,9 @@ def _before_last_change(store: Store, domain: float) -> int:
     raise NotFoundError(f"The live version holds no increment on domain {_name(store, domain)}.")
 
 
-def _with_restored(store: Store, live: Live, target: int, domain: float) -> Manifest:
-    """The live manifest with `target`'s domain, and a cue head that never saw what is dropped."""
-    old, current = store.versions.whole_manifest(target), store.versions.frontier(live.version)
+def _with_restored(store: Store, current: Manifest, target: int, domain: float) -> Manifest:
+    """`current` with `target`'s domain, and a cue head that never saw what is dropped."""
+    old = store.versions.whole_manifest(target)
     if domain not in old.domains:
         having = [v for v in store.versions.all() if domain in store.versions.manifest(v).domains]
         raise NotFoundError(

@@ -76,6 +76,10 @@ def counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'s' * (count != 1)}"
 
 
+def with_reason(what: str, reason: str) -> str:
+    return f"{what}: {reason}" if reason else f"{what}."
+
+
 def local(time: str) -> str:
     return datetime.fromisoformat(time).astimezone().strftime("%Y-%m-%d %H:%M:%S")
 

@@ -1,14 +1,14 @@
 """Rollback, promote, pause and resume: a page that says what will happen, and then the deed."""
 
-from dataclasses import asdict, replace
+from contextlib import suppress
 
 from cueline.daemon.ops import held, rollback
+from cueline.daemon.ops.confirmation import SWITCHES, AlreadyDoneError, Confirmation
 from cueline.daemon.ops.project import Project
 from cueline.daemon.serve.site import Page, Visit
-from cueline.daemon.text import printable
-from cueline.daemon.web.fields import choice, whole
+from cueline.daemon.web.fields import choice, numbers, whole
 from cueline.daemon.web.render import render
-from cueline.store.errors import ConflictError
+from cueline.store.errors import ConflictError, CuelineError
 
 _ACTIONS = ("rollback", "promote", "pause", "resume")
 _MOST_CHARACTERS = 500
@@ -17,42 +17,60 @@ _MOST_CHARACTERS = 500
 def answer(project: Project, visit: Visit) -> Page:
     action = choice(visit.fields, "action", _ACTIONS)
     if not visit.posted:
-        return _confirmation(project, visit, action)
-    reason, name = (
-        printable(visit.fields.get(key, "").strip())[:_MOST_CHARACTERS] for key in ("reason", "by")
-    )
+        return Page(_form(project, visit, action))
+    reason, name = (visit.fields.get(key, "")[:_MOST_CHARACTERS] for key in ("reason", "by"))
     if not visit.has_token:
-        return replace(_confirmation(project, visit, action, "That is not the token."), status=403)
-    if not reason:
-        return replace(_confirmation(project, visit, action, "Give a reason."), status=400)
+        return Page(_form(project, visit, action, "That is not the token.", renew=False), 403)
+    if not reason.strip():
+        return Page(_form(project, visit, action, "Give a reason.", renew=False), 400)
     try:
-        _do(project, visit, action, reason, f"{name or 'someone'} on the dashboard")
-    except ConflictError as error:
-        return replace(_confirmation(project, visit, action, str(error)), status=409)
+        with suppress(AlreadyDoneError):
+            _do(project, visit, action, reason, f"{name.strip() or 'someone'} on the dashboard")
+    except ConflictError as conflict:
+        try:
+            return Page(_form(project, visit, action, str(conflict)), 409)
+        except CuelineError as error:  # The other change has left nothing to ask.
+            return Page(render(project, "error", message=f"{conflict} {error}"), 409)
     return Page("", 303, "./")
 
 
-def _confirmation(project: Project, visit: Visit, action: str, problem: str = "") -> Page:
-    outlook = None
+def _form(
+    project: Project, visit: Visit, action: str, problem: str = "", renew: bool = True
+) -> str:
+    """Someone who only mends a typing error does not read the page again, so without `renew`
+    the form still stands for what it first showed."""
+    events, outlook, pause = project.store.events, None, None
+    hidden: dict[str, object]
     if action in ("rollback", "promote"):
-        target = whole(visit.fields, "version", 0) or None
-        outlook = asdict(rollback.outlook(project, target, action))
-    html = render(project, "change", action=action, outlook=outlook, visit=visit, problem=problem)
-    return Page(html)
+        outlook = rollback.outlook(project, whole(visit.fields, "version", 0) or None, action)
+        shown = " ".join(map(str, outlook.going_back))
+        hidden = {"version": outlook.target, "seen": outlook.last_event, "shown": shown}
+    else:
+        hidden = {"seen": events.last_id()}
+        if (switch := events.last_of(SWITCHES)) and switch.kind == "paused":
+            pause = switch.message
+    if not renew:
+        hidden = {name: visit.fields.get(name, value) for name, value in hidden.items()}
+    return render(
+        project,
+        "change",
+        action=action,
+        outlook=outlook,
+        pause=pause,
+        hidden=hidden,
+        visit=visit,
+        problem=problem,
+    )
 
 
 def _do(project: Project, visit: Visit, action: str, reason: str, by: str) -> None:
-    def confirm(domains: list[float]) -> None:
-        if not set(map(project.axis.name, domains)) <= set(visit.fields.get("shown", "").split()):
-            raise ConflictError("More domains would now go back than you were shown.")
-
-    # Never "the one before": the daemon may have moved on since the page was made.
-    target = whole(visit.fields, "version", 0)
-    if "seen" in visit.fields:
-        project.store.versions.require_only_increments(whole(visit.fields, "seen", 0))
-    if action == "rollback":
-        rollback.rollback(project, target, reason, by)
-    elif action == "promote":
-        rollback.promote(project, target, confirm, reason, by)
+    fields = visit.fields
+    # A script may post without a form. As with the commands, only a promotion then asks first.
+    shown = numbers(fields, "shown") if "shown" in fields or action == "promote" else None
+    confirmation = Confirmation(whole(fields, "seen", project.store.events.last_id()), shown)
+    if action in ("pause", "resume"):
+        held.set_paused(project, action == "pause", reason, by, confirmation)
     else:
-        held.set_paused(project, action == "pause", reason, by)
+        move = rollback.rollback if action == "rollback" else rollback.promote
+        # Never "the one before": the daemon may have moved on since the page was made.
+        move(project, whole(fields, "version", 0), reason, by, confirmation)

@@ -12,6 +12,13 @@ def whole(fields: Mapping[str, str], name: str, default: int) -> int:
         raise BadInputError(f"{name} must be a whole number, not {fields[name]!r:.40}.") from None
 
 
+def numbers(fields: Mapping[str, str], name: str) -> list[float]:
+    try:
+        return [float(word) for word in fields.get(name, "").split()]
+    except ValueError:
+        raise BadInputError(f"{name} must be numbers, not {fields[name]!r:.40}.") from None
+
+
 def choice(fields: Mapping[str, str], name: str, choices: Sequence[str]) -> str:
     """The first choice is the default."""
     if (value := fields.get(name, choices[0])) not in choices:
