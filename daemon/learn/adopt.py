@@ -8,6 +8,7 @@ import numpy as np
 from keras import KerasTensor, layers, ops
 from scipy.special import softmax
 
+from cueline.daemon.learn.augmentation import is_augmentation
 from cueline.daemon.learn.calls import Call, as_model, flatten
 from cueline.daemon.learn.defaults import cue_head
 from cueline.daemon.learn.networks import Networks, chain, stack
@@ -21,7 +22,7 @@ from cueline.store.records import Samples
 
 _CHECKED, _JUDGED = 4, 64
 _TOLERANCE = 0.02
-"""In probability. It allows for a model that was saved in half precision."""
+"""In probability."""
 _SQUASHING = ("softmax", "sigmoid")
 
 
@@ -80,15 +81,12 @@ def _with_front(original: Original, spec: Spec, scaling: keras.Layer) -> keras.M
     return stack(None, spec.shape, [scaling, *reshaping, original.model])
 
 
-def _prepared(operation: keras.Operation) -> keras.Operation | None:
-    name = type(operation).__name__
+def _prepared(operation: keras.Operation, args: tuple) -> keras.Operation | None:
     # Augmentation does nothing in inference, and in training would imitate a drift.
-    if name.startswith("Rand") and name != "RandomCrop":
+    if is_augmentation(operation, args):
         return None
     if isinstance(operation, layers.Normalization):
         return _as_rescaling(operation)
-    if isinstance(operation, keras.Layer):
-        operation.dtype_policy = "float32"
     return operation
 
 

@@ -1,5 +1,6 @@
 """A Keras model as one flat list of calls, which can be cut wherever a single tensor passes."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,8 @@ from cueline.store.errors import CuelineError
 
 Apply = Callable[..., Any]
 """Takes an operation and its arguments, and gives its outputs."""
+Prepare = Callable[[keras.Operation, tuple], keras.Operation | None]
+"""Takes an operation and its positional arguments, and gives what to call instead, if anything."""
 
 
 @dataclass(frozen=True)
@@ -30,24 +33,26 @@ class Call:
         return getattr(self.operation, "weights", [])
 
 
-def flatten(
-    model: keras.Model, x: KerasTensor, prepare: Callable[[keras.Operation], keras.Operation | None]
-) -> list[Call]:
-    """Call the model on `x`, through any nested ones. `prepare` may swap or drop an operation."""
+def flatten(model: keras.Model, x: KerasTensor, prepare: Prepare) -> list[Call]:
+    """Call the model on `x`, through any nested ones and pipelines."""
     calls: list[Call] = []
 
-    def visit(within: tuple[str, ...]) -> Apply:
+    def visit(within: tuple[str, ...], training: bool | None) -> Apply:
         def apply(operation: keras.Operation, *args: Any, **kwargs: Any) -> Any:
-            if isinstance(operation, keras.Model):
-                return _through(operation, args[0], visit((*within, operation.name)))
-            if (prepared := prepare(operation)) is None:
+            # As in Keras, a layer takes the mode of the call around it unless it has its own.
+            mode = training if kwargs.get("training") is None else kwargs["training"]
+            if isinstance(operation, keras.Model | keras.layers.Pipeline):
+                return _through(operation, args[0], visit((*within, operation.name), mode))
+            if (prepared := prepare(operation, args)) is None:
                 return args[0]
+            if mode is not None and _has_training_mode(prepared):
+                kwargs["training"] = mode
             calls.append(Call(prepared, (args, kwargs), prepared(*args, **kwargs), within))
             return calls[-1].outputs
 
         return apply
 
-    _through(model, x, visit(()))
+    _through(model, x, visit((), None))
     _name_apart(calls)
     return calls
 
@@ -78,8 +83,8 @@ def as_model(
     return keras.Model(x, finish(_replay(calls, [start], [x], calls[-1].outputs, _call)), name=name)
 
 
-def _through(model: keras.Model, x: Any, apply: Apply) -> Any:
-    if isinstance(model, keras.Sequential):
+def _through(model: keras.Layer, x: Any, apply: Apply) -> Any:
+    if isinstance(model, keras.Sequential | keras.layers.Pipeline):
         for layer in model.layers:
             x = apply(layer, x)
         return x
@@ -109,6 +114,10 @@ def _replay(calls: Sequence[Call], old: list, new: list, outputs: Any, apply: Ap
         results = tree.flatten(apply(call.operation, *args, **kwargs))
         tensors.update(zip(map(id, tree.flatten(call.outputs)), results, strict=True))
     return current(outputs)
+
+
+def _has_training_mode(operation: keras.Operation) -> bool:
+    return "training" in inspect.signature(operation.call).parameters
 
 
 def _call(operation: keras.Operation, *args: Any, **kwargs: Any) -> Any:

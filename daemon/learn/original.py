@@ -1,26 +1,22 @@
-"""An operator's own Keras model: loading it safely, and finding out what it takes and gives."""
+"""An operator's own Keras model: finding out what it takes and gives."""
 
-import zipfile
 from pathlib import Path
 
-import keras
 import numpy as np
 from scipy.special import log_softmax
 
+from cueline.daemon.learn.loading import cause, load
 from cueline.daemon.learn.trainer import infer
 from cueline.daemon.settings import PIXEL_RANGES
 from cueline.store.errors import CuelineError
 
-_MOST_BYTES = 2 * 2**30
 _SMOOTHING = 0.05
 
 
 class Original:
     def __init__(self, path: Path) -> None:
         self.name = path.name
-        self.model = _load(path)
-        if len(self.model.inputs) != 1 or len(self.model.outputs) != 1:
-            raise CuelineError(f"{self.name} must have one input and one output.")
+        self.model = load(path)
         self._takes, gives = self.model.inputs[0].shape[1:], self.model.outputs[0].shape[1:]
         if len(self._takes) not in (1, 2, 3) or len(gives) not in (1, 3):
             raise CuelineError(
@@ -52,7 +48,13 @@ class Original:
     def outputs(self, x: np.ndarray, pixels: str = "0:255") -> np.ndarray:
         scale, offset = PIXEL_RANGES[pixels]
         shaped = x.reshape(len(x), *self.input_shape(x.shape[1:])).astype(np.float32)
-        return infer(self.model, shaped * scale + offset).astype(np.float32)
+        try:
+            return infer(self.model, shaped * scale + offset).astype(np.float32)
+        except Exception as error:  # Each backend raises types of its own.
+            raise CuelineError(
+                f"Keras cannot run {self.name} on samples of shape {list(shaped.shape[1:])} "
+                f"({cause(error)}). Check that model.predict works on them."
+            ) from None
 
 
 def likeliest_pixels(logits: dict[str, np.ndarray], y: np.ndarray) -> str:
@@ -70,24 +72,3 @@ def likeliest_pixels(logits: dict[str, np.ndarray], y: np.ndarray) -> str:
     best, guessing = min(losses, key=losses.__getitem__), np.bincount(y).max() / len(y)
     knows = accuracies[best] > max(guessing + (1 - guessing) / 3, accuracies["0:255"] - 0.02)
     return best if knows and losses[best] < losses["0:255"] / 2 else "0:255"
-
-
-def _load(path: Path) -> keras.Model:
-    if path.suffix != ".keras" or not zipfile.is_zipfile(path):
-        raise CuelineError(
-            f"{path.name} is not a whole .keras file. Save the model with model.save('my.keras')."
-        )
-    with zipfile.ZipFile(path) as archive:
-        if sum(member.file_size for member in archive.infolist()) > _MOST_BYTES:
-            raise CuelineError(f"{path.name} unpacks to over {_MOST_BYTES / 2**30:g} GiB.")
-    try:
-        model = keras.saving.load_model(path, compile=False, safe_mode=True)
-        model.inputs  # noqa: B018  # A model that was never built has none.
-    except Exception as error:  # Keras raises a dozen types.
-        cause = str(error).strip().splitlines()[0][:160]
-        raise CuelineError(
-            f"{path.name} cannot be loaded ({cause}). cueline runs no code from a model file, so "
-            "it takes built Sequential and Functional models of Keras's own layers. Replace Lambda "
-            "and custom layers, for instance with Rescaling or keras.ops."
-        ) from None
-    return model

@@ -1,0 +1,18 @@
+"""Telling Keras's augmentation layers from its preprocessing layers, by what they do."""
+
+import keras
+import numpy as np
+from keras import layers, ops
+
+_PACKAGE = layers.RandomFlip.__module__.rpartition(".")[0]
+"""That of the image layers, of both sorts. Their base class is not public."""
+
+
+def is_augmentation(operation: keras.Operation, args: tuple) -> bool:
+    """Whether it is an image layer that leaves its input, `args[0]`, as it is in inference."""
+    is_image_layer = type(operation).__module__.startswith(_PACKAGE)
+    if not is_image_layer or isinstance(operation, layers.Resizing | layers.CenterCrop):
+        return False
+    x = np.random.default_rng(0).random((2, *args[0].shape[1:]), np.float32)
+    y = ops.convert_to_numpy(operation(x, training=False))
+    return y.shape == x.shape and np.allclose(y, x, atol=1e-4)
