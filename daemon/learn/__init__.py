@@ -5,6 +5,7 @@ import os
 import platform
 
 from cueline.daemon.hush import hushed
+from cueline.daemon.threads import limit_tensorflow, usable_cores
 from cueline.store.errors import CuelineError
 
 # TensorFlow is loud about things that no operator can act on, partly whatever its log level.
@@ -12,6 +13,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 # It turns oneDNN on by itself only for AVX-512, but convolutions gain a quarter with AVX2 too.
 if platform.machine() == "x86_64":
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+limit_tensorflow(usable_cores())
 try:
     with hushed():
         import keras  # noqa: F401

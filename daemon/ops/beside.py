@@ -14,6 +14,7 @@ class Beside:
     """Make it when the work begins."""
 
     def __init__(self, project: Project) -> None:
+        project.store.ownership.check()  # The work writes blobs long before its transaction.
         self._project, self._versions = project, project.store.versions
         self._began, self._live = time.monotonic(), self._versions.live()
         self.frontier = self._versions.frontier(self._live.version)

@@ -30,6 +30,7 @@ class Webhook:
         self._events, self._shelf = project.store.events, project.store.blobs.shelf
         self._failures, self._not_before, self._sent = 0, 0.0, 0
         if self._settings.url:
+            project.store.ownership.check()
             self._sent = self._events.last_id()
             with suppress(FileNotFoundError, ValueError):  # A restore takes events back.
                 self._sent = min(int(self._shelf.read(_MARK)), self._sent)
