@@ -48,6 +48,8 @@ data:
   context: null
   # The feature columns, in the model's order. null: the source's. Fixed by init.
   columns: null
+  # The names of all columns, in order, for tables that have no header.
+  header: null
   # Columns whose numbers are codes, not amounts. Read by init.
   categories: []
   # Where the clock hangs, such as Europe/Berlin. null: this machine's zone. Fixed by init.

@@ -135,6 +135,8 @@ class DataSettings(Section):
     """The column of contexts, two as "date+time", or "none". null: context, timestamp or such."""
     columns: Names | None = None
     """The feature columns, in the model's order. null: the source's. Fixed by init."""
+    header: Names | None = None
+    """The names of all columns, in order, for tables that have no header."""
     categories: Names = ()
     """Columns whose numbers are codes, not amounts. Read by init."""
     time_zone: str | None = None

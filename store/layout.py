@@ -15,6 +15,10 @@ class Feature:
     categories: tuple[str, ...] = ()
     fill: float | None = None
     """What a missing number becomes; None if there was no source to take it from."""
+    extent: tuple[float, ...] = ()
+    """The source's lowest and highest number, if they were recorded."""
+    codes: tuple[float, ...] = ()
+    """The numbers, such as -9999, that stood for a missing value in the source."""
 
     @property
     def width(self) -> int:
@@ -40,12 +44,20 @@ class Layout:
     """How the source wrote dates, for files that are too short to show it."""
     decimal: str | None = None
     """The same for its decimal mark."""
+    offsets: tuple[float, ...] = ()
+    """What is subtracted from each input, so that it fits a float32. Nearly always empty."""
+
+    @property
+    def inputs(self) -> list[str]:
+        return [name for feature in self.features for name in feature.inputs]
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
-        features = tuple(
-            Feature(entry["name"], tuple(entry["categories"]), entry["fill"])
-            for entry in fields.get("features", ())
-        )
-        fields = fields | {"features": features, "context": tuple(fields.get("context", ()))}
-        return cls(**fields)
+        features = tuple(Feature(**_with_tuples(entry)) for entry in fields.get("features", ()))
+        return cls(**_with_tuples(fields) | {"features": features})
+
+
+def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()
+    }

@@ -116,7 +116,7 @@ def test_a_manifest_names_only_images_in_its_folder(classes, cell, words):
     ("make", "words"),
     [
         (lambda p: p.symlink_to(picture(p.parents[2] / "private.png", GREY)), "a link"),
-        (lambda p: Image.fromarray(GREY).save(p, "GIF"), "not in PNG, JPEG or TIFF format"),
+        (lambda p: Image.fromarray(GREY).save(p, "GIF"), "not in PNG, JPEG, TIFF"),
         (lambda p: p.write_bytes(picture(p, GREY).read_bytes()[:60]), "cut short"),
         (lambda p: Image.new("1", (9000, 9000)).save(p), "64,000,000 pixels"),
         (lambda p: Image.new("F", (8, 6)).save(p, "TIFF"), "floats"),

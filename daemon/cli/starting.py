@@ -41,6 +41,7 @@ _READING = (
     click.option("--label", metavar="COLUMN", help="The column of labels."),
     click.option("--context", metavar="COLUMN", help="The column of contexts, DATE+TIME, or none."),
     click.option("--columns", metavar="A,B,C", help="The feature columns, in the model's order."),
+    click.option("--header", metavar="A,B,C", help="All columns' names, if the table has none."),
     click.option(
         "--time-zone", metavar="NAME", help="Such as Europe/Berlin. [default: this machine's]"
     ),

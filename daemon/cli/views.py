@@ -216,6 +216,9 @@ def evaluation(report: Report) -> str:
         ]
         rows.append(("mean", percent(report["score"]), percent(report["average_precision"])))
         lines += ["", table(("class", "IoU", "average precision"), rows)]
+    if unknown := report["unknown_classes"]:
+        named = (f"{c['class']!r} ({counted(c['samples'], 'sample')})" for c in unknown)
+        lines.append(f"Counted as wrong, as the model has no such class: {', '.join(named)}.")
     if "cue_error" in report:
         lines.append(f"The cue head misses the context by {report['cue_error']:.3g} on average.")
     return "\n".join(lines)

@@ -19,9 +19,10 @@ from cueline.daemon.learn.reference import lacks_reference, with_reference
 from cueline.daemon.learn.screen import Landmarks
 from cueline.daemon.learn.seen import Seen
 from cueline.daemon.learn.triage import Usable, grounded, has_drifted, triage
-from cueline.daemon.measure.garbage import find_garbage
+from cueline.daemon.measure.garbage import dead_columns, find_garbage
 from cueline.daemon.settings import Settings
 from cueline.daemon.stream import plan as planning
+from cueline.daemon.stream.axis import Axis
 from cueline.daemon.stream.outcomes import Candidate, Outcome, Recent, SetAside, Steady
 from cueline.daemon.stream.plan import Plan
 from cueline.store.manifest import Cue, Domain, Manifest
@@ -55,6 +56,11 @@ class Learner:
         holds: Sequence[Hold],
         rng: np.random.Generator,
     ) -> Outcome:
+        screened = ~plan.window.released & self._settings.gate.enabled
+        if screened.any() and planning.is_stray(frontier, plan, holds):
+            names = ", ".join(map(Axis.of(self._spec).name, np.unique(plan.window.context)))
+            reason = f"Their context ({names}) lies far from all others, and may be mistyped."
+            return SetAside(screened, HoldKind.UNLIKE, reason)
         outcome = self._attempt(frontier, plan, recent, planning.leeway(frontier, plan, holds), rng)
         if isinstance(outcome, SetAside) and outcome.kind is HoldKind.UNLIKE:
             count = int(np.cumprod(outcome.rows).sum())
@@ -111,6 +117,7 @@ class Learner:
                 landmarks = self._landmarks(start, replay, rng)
                 raw = (self._bench.inputs[ids] for ids in (plan.window.id, memory.id))
                 garbage = find_garbage(*(raw if start.front else (window.x, replay.x)))
+                garbage |= dead_columns(window.x, plan.window.id, replay.x, self._spec.layout)
                 usable = triage(
                     window, garbage, released, replay, landmarks, checks.tolerance, leeway
                 )

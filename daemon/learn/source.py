@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from dataclasses import replace
 
 import keras
 import numpy as np
@@ -16,6 +17,7 @@ from cueline.daemon.learn.memory import Memory
 from cueline.daemon.learn.networks import Networks, chain
 from cueline.daemon.learn.student import Student, task_of
 from cueline.daemon.learn.trainer import Trainer, batch_size
+from cueline.daemon.measure.outliers import clipped
 from cueline.daemon.progress import Progress
 from cueline.daemon.settings import LearnSettings
 from cueline.daemon.stream.axis import Axis
@@ -42,6 +44,8 @@ def first_version(
     """`ids` are the source's rows in the ledger; none if it is not kept. The cue is untrained."""
     keras.utils.set_random_seed(settings.seed)
     rng, window = np.random.default_rng(settings.seed), window_size(spec, settings.window)
+    if source and not spec.is_image:  # One gross value would otherwise set its column's scale.
+        source = replace(source, x=clipped(source.x))
     networks = adopted or _untrained(spec, source, settings)
     if settings.method != "coss":
         require_encoder(networks)

@@ -5,11 +5,14 @@ from collections import Counter
 
 import numpy as np
 
+from cueline.store.layout import Layout
+
 _BLANK_SPREAD = 0.5
 """In grey levels."""
 _RARE = 0.01
 _SMOOTH, _NOISE = 0.3, 0.2
 _STUCK_COPIES, _STUCK_LEAST = 30, 12
+_LONG_RUN, _SHORTEST_RUN = 20, 3
 
 
 def find_garbage(x: np.ndarray, good: np.ndarray) -> dict[str, np.ndarray]:
@@ -23,6 +26,30 @@ def find_garbage(x: np.ndarray, good: np.ndarray) -> dict[str, np.ndarray]:
             found[reason] = mask
             rest = rest & ~mask
     return found
+
+
+def dead_columns(
+    x: np.ndarray, ids: np.ndarray, good: np.ndarray, layout: Layout
+) -> dict[str, np.ndarray]:
+    """The same for long runs of samples, in the order of `ids`, in which a column was missing."""
+    found, arrival, place = {}, np.argsort(ids), 0
+    for feature in layout.features:
+        # Only with an extent is the fill known to differ from real readings.
+        if feature.fill is not None and len(set(feature.extent)) > 1:
+            fill = np.float32(feature.fill - (layout.offsets[place] if layout.offsets else 0))
+            filled = x[arrival, place] == fill
+            mask = np.empty(len(x), bool)
+            mask[arrival] = in_long_run(filled, max(min(_LONG_RUN, len(x)), _SHORTEST_RUN))
+            if mask.any() and not 2 * np.count_nonzero(good[:, place] == fill) > len(good):
+                found[f"Their column {feature.name!r} is empty, as a dead sensor's is."] = mask
+        place += feature.width
+    return found
+
+
+def in_long_run(mask: np.ndarray, length: int = _LONG_RUN) -> np.ndarray:
+    """Where `mask` is true at least `length` times in a row."""
+    run = np.cumsum(~mask)
+    return mask & (np.bincount(run, weights=mask)[run] >= length)
 
 
 def _blank(x: np.ndarray, good: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Scoring a version on a labelled file, with no daemon."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,14 @@ def evaluate(
     version = project.version(version)
     spec = _widest(project, version)
     with naming(file.absolute().name):
-        samples = labels.encode(files.read_labelled(file, spec, project.settings.data), spec)
+        samples = files.read_labelled(file, spec, project.settings.data)
+        assert samples.y is not None
+        # As further classes, which the model never predicts, they count as wrong.
+        unknown = labels.unknown_classes(samples.y, spec)
+        spec = replace(spec, classes=(*spec.classes, *unknown))
+        labels.require_class_count(spec.classes, spec.task)
+        counts = [{"class": name, "samples": _count_with(name, samples.y)} for name in unknown]
+        samples = labels.encode(samples, spec)
     tally, frozen, ranking, cued = new_tally(spec), new_tally(spec), Ranking(len(spec.classes)), []
     for some, prediction in predictions(project, samples, version, cue_only, progress):
         count(tally, some, prediction.probabilities, spec)
@@ -48,11 +56,16 @@ def evaluate(
         "metric": spec.metric,
         **_scores(tally, frozen),
         "domains": _by_domain(project, samples, tally, frozen),
+        "unknown_classes": counts,
     }
     if cue_only and samples.context is not None:
         errors = np.abs(project.axis.offset(np.concatenate(cued), samples.context))
         report["cue_error"] = float(errors.mean())
     return report | (_by_class(spec, tally, ranking) if spec.task == "segment" else {})
+
+
+def _count_with(label: int | str, y: np.ndarray) -> int:
+    return int((y == label).reshape(len(y), -1).any(1).sum())
 
 
 def _widest(project: Project, version: int) -> Spec:

@@ -47,8 +47,13 @@ def _parts(path: Path, rules: Rules, patience: float) -> Iterator[tuple[Path, Sa
     """File by file, as the inbox would take them, so that both know the same samples again."""
     if path.is_dir() and not any(map(images.is_image, paths := folders.contents(path))):
         for file in _readable(paths):
-            with naming(file.relative_to(path).as_posix()):
-                yield from _parts(file, rules, patience)
+            try:
+                with naming(file.relative_to(path).as_posix()):
+                    yield from _parts(file, rules, patience)
+            except BadInputError:
+                if not tables.is_note(file):
+                    raise
+                log.warning("Left out %s, which is no table.", quoted(file.name))
         return
     found = formats.recognise(path, rules, growing=time.time() - path.stat().st_mtime < patience)
     if not isinstance(found, Album):

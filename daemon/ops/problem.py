@@ -58,7 +58,9 @@ def read_probes(path: Path, spec: Spec, settings: Settings, need_context: bool) 
 def from_source(path: Path, model: "Original | None", settings: Settings, ask: AskWidth) -> Problem:
     task, stream = _task(model, settings), settings.stream
     image = model.shape if model and len(model.shape or ()) == 3 else None
-    source, layout = files.read_source(path, settings.data, stream.period, task == "segment", image)
+    source, layout = files.read_source(
+        path, settings.data, stream.period, task == "segment", image, adopted=model is not None
+    )
     assert source.y is not None
     context = np.zeros(len(source)) if source.context is None else source.context
     void = settings.model.void

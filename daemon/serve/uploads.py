@@ -14,7 +14,6 @@ from cueline.daemon.stream.validate import BadInputError
 from cueline.store.manifest import Spec
 from cueline.store.records import Samples
 
-_IMAGE_STARTS = (b"\x89PNG", b"\xff\xd8", b"II*\0", b"MM\0*")
 _FILE_STARTS = {b"PK\x03\x04": ".npz", b"\x89HDF": ".h5", b"PAR1": ".parquet"}
 _WITH_CURL = "With curl, send a file as --data-binary @FILE."
 
@@ -33,7 +32,7 @@ class Upload:
     @property
     def is_image(self) -> bool:
         named = Path(self.name).suffix.lower() in images.SUFFIXES
-        return named or self.body.startswith(_IMAGE_STARTS)
+        return named or bool(images.START.match(self.body))
 
     @property
     def is_arrays(self) -> bool:
@@ -76,13 +75,13 @@ class Upload:
         suffix = _FILE_STARTS.get(body[:4], suffix if suffix in tables.SUFFIXES else ".csv")
         if spec.is_image and suffix in tables.SUFFIXES:  # It would be taken for a manifest.
             raise BadInputError(
-                f"The body is not a PNG, JPEG or TIFF image, arrays, or JSON. {_WITH_CURL}"
+                f"The body is not a {images.KINDS} image, arrays, or JSON. {_WITH_CURL}"
             )
         if suffix == ".csv" and b"\n" not in body:
             raise BadInputError(f"The body is not JSON, or a table of several lines. {_WITH_CURL}")
         with tempfile.TemporaryDirectory() as folder, tightened(self.most_bytes):
             (path := Path(folder) / f"body{suffix}").write_bytes(body)
-            return files.read_unlabelled(path, spec, data), False
+            return files.read_named(path, spec, data).samples, False
 
 
 def _from_json(message: Any, spec: Spec, data: DataSettings) -> tuple[Samples, bool]:
@@ -100,7 +99,7 @@ def _from_json(message: Any, spec: Spec, data: DataSettings) -> tuple[Samples, b
         raise BadInputError(f"Beside x there may be a context, but no {unknown[0]!r:.80}.")
     x, context = tensors.listed("x", message["x"]), None
     single = x.shape in (spec.shape, spec.shape[:2])
-    x = validate.inputs(x[None] if single else x, spec.shape)
+    x = validate.inputs(x[None] if single else x, spec.shape, spec.layout)
     if (given := message.get("context")) is not None:
         texts = list(map(str, given if isinstance(given, list) and given else [given]))
         context = validate.contexts(files.decode_contexts(texts, spec, data), len(x))

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from cueline.daemon.settings import DataSettings
 from cueline.daemon.stream import validate
-from cueline.daemon.stream.read import albums, arrays, frames, records, tables
+from cueline.daemon.stream.read import albums, arrays, frames, records, slips, tables
 from cueline.daemon.stream.read.contexts import Clock
 from cueline.daemon.stream.read.folders import Album
 from cueline.daemon.stream.read.formats import read, recognise
@@ -18,6 +18,7 @@ from cueline.daemon.stream.read.problems import naming
 from cueline.daemon.stream.read.rules import Reading, Rules
 from cueline.daemon.stream.read.table import Table
 from cueline.daemon.stream.validate import BadInputError
+from cueline.daemon.stream.zones import local_zone_name
 from cueline.store.layout import Feature, Layout
 from cueline.store.manifest import Spec
 from cueline.store.records import Samples
@@ -29,10 +30,11 @@ def read_source(
     period: float | None,
     segment: bool = False,
     shape: tuple[int, ...] | None = None,
+    adopted: bool = False,
 ) -> tuple[Samples, Layout]:
     """`shape` is given if an adopted model dictates it."""
     layout = layout_without_source(data, period)
-    rules = Rules(layout, data, period, shape, segment)
+    rules = Rules(layout, data, period, shape, segment, finds_offsets=not adopted)
     with naming(path.absolute().name):
         found = recognise(path, rules)
         if isinstance(found, Album):
@@ -41,17 +43,20 @@ def read_source(
             if isinstance(found, Table):
                 layout = tables.learn_layout(found, rules)
             reading = read(found, replace(rules, layout=layout), labelled=True)
+        if not period:
+            slips.refuse_stray_times(reading, layout)
+        if not segment:
+            slips.refuse_mistyped_labels(reading)
     context = reading.samples.context
     placed = reading.context_kind == "times" or (context is not None and context.any())
-    return reading.samples, replace(layout, context_kind=reading.context_kind if placed else None)
+    kind = reading.context_kind if placed else None
+    return reading.samples, replace(layout, context_kind=kind, offsets=reading.offsets)
 
 
 def layout_without_source(data: DataSettings, period: float | None) -> Layout:
-    from tzlocal import get_localzone_name
-
     return Layout(
         features=tuple(map(Feature, data.columns or ())),
-        time_zone=data.time_zone or get_localzone_name() or "UTC",
+        time_zone=data.time_zone or local_zone_name(),
         time_unit=data.time_unit or "hours",
         bit_depth=data.bit_depth or 16,
     )
@@ -62,14 +67,14 @@ def read_labelled(path: Path, spec: Spec, data: DataSettings) -> Samples:
 
 
 def read_unlabelled(path: Path, spec: Spec, data: DataSettings) -> Samples:
-    return read_named(path, spec, data).samples
+    return _read(path, Rules.of(spec, data), labelled=False).samples
 
 
 def read_named(path: Path, spec: Spec, data: DataSettings, no_context: bool = False) -> Reading:
-    """Unlabelled samples, with the file or row that each came from."""
+    """Samples to predict, with the file or row that each came from."""
     if no_context:
         data = data.model_copy(update={"context": "none"})
-    return _read(path, Rules.of(spec, data), labelled=False)
+    return _read(path, replace(Rules.of(spec, data), predicting=True), labelled=False)
 
 
 def read_split(path: Path, suffix: str) -> Samples:
@@ -93,8 +98,8 @@ def decode_rows(objects: Sequence[Any], spec: Spec, data: DataSettings) -> Sampl
     if not objects:
         raise BadInputError("there are no rows.")
     table = records.from_objects(objects, list(range(1, len(objects) + 1)))
-    rules = Rules.of(spec, data)
-    records.require_keys(objects, [feature.name for feature in tables.features(rules)])
+    rules = replace(Rules.of(spec, data), predicting=True)
+    records.require_keys(table, [feature.name for feature in tables.features(rules)])
     return tables.read_table(table, rules, labelled=False).samples
 
 

@@ -32,10 +32,14 @@ def require_class_count(classes: Classes, task: str) -> None:
         )
 
 
+def unknown_classes(y: np.ndarray, spec: Spec) -> Classes:
+    known = _spellings(spec.classes)
+    return tuple(label for label in classes_in(y, spec.void) if _index(label, known) is None)
+
+
 def with_classes_of(y: np.ndarray, spec: Spec) -> Spec:
     """New classes go last, so that every stored index keeps its meaning."""
-    known = _spellings(spec.classes)
-    new = [label for label in classes_in(y, spec.void) if _index(label, known) is None]
+    new = list(unknown_classes(y, spec))
     if isinstance(spec.classes[0], str):
         new = list({_folded(label): str(label).strip() for label in new}.values())
     elif new and isinstance(new[0], str):

@@ -18,6 +18,7 @@ _STEPS_PER_DOMAIN = 8
 _MOST_VALUES = 2**25
 _PER_CLASS = 100
 """The window of a model that came without its source."""
+_STRAY_WIDTHS, _MOST_STRAYS = 10, 9
 _ACROSS_A_STEP, ACROSS_A_HOLE, _BEYOND_A_JUMP = 0.8, 0.6, 0.3
 
 
@@ -160,6 +161,18 @@ def leeway(frontier: Manifest, plan: Plan, holds: Sequence[Hold]) -> float:
     if plan.approach.crosses_a_hole(frontier.spec):
         return ACROSS_A_HOLE
     return _ACROSS_A_STEP if gap > frontier.spec.domain_width / 2 else 1.0
+
+
+def is_stray(frontier: Manifest, plan: Plan, holds: Sequence[Hold]) -> bool:
+    """Whether the plan has a few samples far from all others, as a mistyped year gives.
+
+    Held samples nearby count too, so that a stream which resumes after a long pause gets through.
+    """
+    gap = plan.approach.gap
+    if frontier.spec.period or gap <= _STRAY_WIDTHS * frontier.spec.domain_width:
+        return False
+    nearby = sum(hold.count for hold in holds if abs(hold.domain - plan.domain) < gap / 2)
+    return len(plan.span) + nearby <= _MOST_STRAYS
 
 
 def plan(frontier: Manifest, queue: Queue, queued: Entries, window: int, backlog: int) -> Plan:

@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from cueline.daemon.stream import offsets
 from cueline.store.errors import CuelineError
+from cueline.store.layout import Layout
 
 _MOST_CHANNELS = 4
 _LARGEST_CONTEXT = 1e30
@@ -27,14 +29,20 @@ def source_shape(x: np.ndarray) -> tuple[int, ...]:
     )
 
 
-def inputs(x: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """`x` as the model takes it: uint8 images with a channel axis, or float32 vectors."""
+def inputs(x: np.ndarray, shape: tuple[int, ...], layout: Layout | None = None) -> np.ndarray:
+    """`x` in raw units as the model takes it: uint8 images with channels, or float32 vectors."""
     if x.ndim == 0 or not (x.shape[1:] == shape or (*x.shape[1:], 1) == shape):
         expected = ", ".join(["n", *map(str, shape)])
         raise BadInputError(f"x has shape {list(x.shape)}, but the model takes [{expected}].")
     if x.size == 0:
         raise BadInputError("x holds no samples.")
     x = _numbers("x", x, _LARGEST_INPUT).reshape(len(x), *shape)
+    if layout and layout.offsets:
+        if x.dtype.kind == "f" and x.dtype.itemsize < 8:
+            raise BadInputError(
+                f"x has type {x.dtype}, but {offsets.describe(layout)}. Give x as float64 (FP64)."
+            )
+        x = x - np.array(layout.offsets)
     return _pixels(x) if len(shape) == 3 else x.astype(np.float32, copy=False)
 
 

@@ -1,22 +1,30 @@
 """`.npz` and `.h5` files as samples."""
 
+import math
 import zipfile
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
+from typing import IO, TYPE_CHECKING
 
 import numpy as np
 
 from cueline.daemon.stream import validate
 from cueline.daemon.stream.read.contexts import Clock
-from cueline.daemon.stream.read.problems import CellError, limit, unreadable
-from cueline.daemon.stream.read.rules import Reading, Rules
+from cueline.daemon.stream.read.problems import CellError, IncompleteError, limit, unreadable
+from cueline.daemon.stream.read.rules import Reading, Rules, model_inputs
 from cueline.daemon.stream.validate import BadInputError
 from cueline.store.layout import ContextKind
 from cueline.store.records import Samples
 
+if TYPE_CHECKING:
+    import h5py
+
 Arrays = dict[str, np.ndarray]
 Names = Collection[str]
 _ZIP, _HDF5 = b"PK\x03\x04", b"\x89HDF"
+_FEW_SAMPLES = 100_000
+_BYTES_PER_SAMPLE = 256
+"""The least that a sample or a text takes while it is handled, however small it is in the file."""
 
 
 def read_arrays(path: Path, rules: Rules, labelled: bool) -> Reading:
@@ -26,7 +34,7 @@ def read_arrays(path: Path, rules: Rules, labelled: bool) -> Reading:
 
 
 def checked(arrays: Arrays, rules: Rules, labelled: bool) -> Reading:
-    x = validate.inputs(arrays["x"], rules.shape or validate.source_shape(arrays["x"]))
+    x, offsets = model_inputs(arrays["x"], rules)
     context, kind = None, None
     if "context" in arrays and not rules.ignores_context:
         context, kind = _contexts(arrays["context"], len(x), rules)
@@ -34,7 +42,7 @@ def checked(arrays: Arrays, rules: Rules, labelled: bool) -> Reading:
         omits = _omits(arrays["omits"], len(x)) if "omits" in arrays else None
         return Reading(Samples(x, context, _masks(arrays["y"], x), omits), kind)
     y = validate.labels(arrays["y"], len(x)) if labelled else None
-    return Reading(Samples(x, context, y), kind)
+    return Reading(Samples(x, context, y), kind, offsets=offsets)
 
 
 def load(path: Path, required: Names, optional: Names = ()) -> Arrays:
@@ -105,6 +113,8 @@ def _read_npz(path: Path, required: Names, optional: Names) -> Arrays:
             limit(f"unpacked, {name}", members[spelling].file_size)
             with archive.open(members[spelling]) as member:
                 try:
+                    _limit_array(name, *_npy_header(member), path)
+                    member.seek(0)
                     arrays[name] = np.lib.format.read_array(member, allow_pickle=False)
                 except ValueError as error:
                     raise BadInputError(
@@ -125,10 +135,45 @@ def _read_h5(path: Path, required: Names, optional: Names) -> Arrays:
                 raise BadInputError(
                     f"{name} must be an array held in the file, not a link or group."
                 )
-            limit(f"unpacked, {name}", data.nbytes if data.shape is not None else 0)
-            text = h5py.check_string_dtype(data.dtype)
-            arrays[name] = np.array(data.asstr("utf-8")[()], str) if text else np.asarray(data[()])
+            _limit_array(name, data.shape or (), data.dtype, path)
+            if data.size and not _is_written(data):
+                raise IncompleteError(
+                    f"{name} has shape {list(data.shape)}, but not all of it was written. Write "
+                    "the rest, or resize it to the rows that it holds."
+                )
+            if h5py.check_string_dtype(data.dtype):
+                texts = np.asarray(data.asstr("utf-8")[()], object)
+                limit(f"unpacked, {name}", 4 * texts.size * max(map(len, texts.flat), default=0))
+                arrays[name] = texts.astype(str)
+            else:
+                arrays[name] = np.asarray(data[()])
         return arrays
+
+
+def _is_written(data: "h5py.Dataset") -> bool:
+    """HDF5 gives zeros for what was never written, and keeps no space for it."""
+    if data.chunks is None:
+        return data.id.get_storage_size() > 0
+    counts = (math.ceil(side / chunk) for side, chunk in zip(data.shape, data.chunks, strict=True))
+    return data.id.get_num_chunks() >= math.prod(counts)
+
+
+def _npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype]:
+    npy = np.lib.format
+    read = npy.read_array_header_1_0 if npy.read_magic(file)[0] == 1 else npy.read_array_header_2_0
+    shape, _, dtype = read(file)
+    return shape, dtype
+
+
+def _limit_array(name: str, shape: tuple[int, ...], dtype: np.dtype, path: Path) -> None:
+    """Judge an array by what its header claims, before any of it is unpacked."""
+    count = math.prod(shape[:1] if dtype.kind in "buif" else shape)
+    if count > max(size := path.stat().st_size, _FEW_SAMPLES):
+        raise BadInputError(
+            f"{name} claims {count:,} samples in a file of {size:,} bytes. Split it into files of "
+            f"{_FEW_SAMPLES:,} samples, or save it without compression."
+        )
+    limit(f"unpacked, {name}", max(math.prod(shape) * dtype.itemsize, count * _BYTES_PER_SAMPLE))
 
 
 def _find(present: Iterable[str], required: Names, optional: Names) -> dict[str, str]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, time
-from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from cueline.daemon.stream.read.numbers import is_missing, is_number, numbers
 from cueline.daemon.stream.read.problems import CellError, quoted
 from cueline.daemon.stream.read.rules import Rules
 from cueline.daemon.stream.unix import unix_seconds
+from cueline.daemon.stream.zones import zone
 from cueline.store.layout import SECONDS, ContextKind
 
 _DAY = SECONDS["days"]
@@ -25,9 +25,9 @@ class Clock:
 
     def __init__(self, rules: Rules) -> None:
         self._layout, self._data, self._period = rules.layout, rules.data, rules.period
-        self._zone = ZoneInfo(self._layout.time_zone or self._data.time_zone or "UTC")
-        self._unit = SECONDS[self._layout.time_unit or self._data.time_unit or "hours"]
-        lap = round((self._period or 0) * self._unit, 3)
+        self._zone = zone(self._layout.time_zone or self._data.time_zone or "UTC")
+        self.unit = SECONDS[self._layout.time_unit or self._data.time_unit or "hours"]
+        lap = round((self._period or 0) * self.unit, 3)
         self.daily = lap in (_DAY, _DAY / 2)
         self.cyclic = self.daily or lap == 7 * _DAY
         """With such a period, a number and a time can mean the same: 18.5 is 18:30."""
@@ -61,14 +61,14 @@ class Clock:
         """It may also hold places on the axis, as answers give them."""
         if (placed := self.unix_times(values)) is not None:
             return placed
-        years = values * self._unit / (365 * _DAY)
+        years = values * self.unit / (365 * _DAY)
         likely = years >= 0 if self._period else np.abs(years) > 1
         self._require(values, likely & (np.abs(years) < _MOST_YEARS))
         return values
 
     def unix_times(self, values: np.ndarray) -> np.ndarray | None:
         """Where times are expected, numbers this large can only be Unix times."""
-        if not (self._layout.context_kind == "times" or (self.cyclic and self._unit > 1)):
+        if not (self._layout.context_kind == "times" or (self.cyclic and self.unit > 1)):
             return None
         if (odd := np.isnan(seconds := unix_seconds(values))).all():
             return None
@@ -109,7 +109,7 @@ class Clock:
 
     def _place(self, moments: list[datetime]) -> np.ndarray:
         seconds = self._on_the_wall(moments) if self._period else self._elapsed(moments)
-        return np.array(seconds) / self._unit
+        return np.array(seconds) / self.unit
 
     def _on_the_wall(self, moments: list[datetime]) -> list[float]:
         local = (m.astimezone(self._zone).replace(tzinfo=None) if m.tzinfo else m for m in moments)

@@ -1,18 +1,21 @@
-"""CSV and TSV: finding the separator and the header."""
+"""Tables as delimited text: finding the separator and the header."""
 
 import csv
 import io
 import logging
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
+from statistics import median_low
 
 from cueline.daemon.stream.read import images
 from cueline.daemon.stream.read.numbers import is_missing, is_number
 from cueline.daemon.stream.read.problems import IncompleteError, quoted
 from cueline.daemon.stream.read.rules import fold
 from cueline.daemon.stream.read.table import Table, limit_cells
+from cueline.daemon.stream.read.times import looks_like_time
 from cueline.daemon.stream.validate import BadInputError
 
 log = logging.getLogger(__name__)
@@ -20,6 +23,8 @@ log = logging.getLogger(__name__)
 _SEPARATORS = ",;\t|"
 _HEAD_ROWS = 100
 _HEAD_CHARACTERS = 2**18
+_DATED = re.compile(r"\d(?!/[^\W\d])")
+"""Starts with a digit, as a date does, but is no unit such as 1/min."""
 _TOTALS = ("total", "totals", "grand total", "sum")
 
 Row = tuple[int, list[str]]
@@ -28,13 +33,18 @@ Row = tuple[int, list[str]]
 def read_delimited(text: str, expected: Collection[str], earlier: Sequence[str] = ()) -> Table:
     """`expected` holds folded column names, which tell the header from titles above it.
 
-    `earlier` is the header for rows that continue a table and so have none.
+    `earlier` names the columns if the text has no header.
     """
     separator = max(_SEPARATORS, key=lambda each: _neatness(text[:_HEAD_CHARACTERS], each))
+    if _usual_width(text, separator) <= 1 < _usual_width(text, " "):
+        text, separator = re.sub(r"[ \t]+", " ", text), " "
     limit_cells(text.count(separator) + max(text.count("\n"), text.count("\r")))
     rows = _rows(text, separator)
     if not (head := list(islice(rows, _HEAD_ROWS))):
         return Table([], [], [])
+    if _has_row_names([cells for _, cells in head], separator != "," or text.startswith('"')):
+        head[1:] = [(number, cells[1:]) for number, cells in head[1:]]
+        rows = ((number, cells[1:]) for number, cells in rows)
     names, head = _split_header(head, expected, earlier)
     numbers, body = [], []
     for number, cells in chain(head, rows):
@@ -71,6 +81,24 @@ def _neatness(text: str, separator: str) -> int:
     return score
 
 
+def _usual_width(text: str, separator: str) -> int:
+    widths = []
+    with suppress(BadInputError):
+        for _, cells in islice(_rows(text[:_HEAD_CHARACTERS], separator), _HEAD_ROWS):
+            widths.append(len(cells))
+    return median_low(widths or [0])
+
+
+def _has_row_names(lines: list[list[str]], unambiguous: bool) -> bool:
+    """R starts each row with a unique name, for which the header has no cell.
+
+    Unquoted decimal commas add a cell too, so `unambiguous` says that those are ruled out.
+    """
+    header, *body = lines
+    longer = all(len(cells) == len(header) + 1 for cells in body) and any(c[-1] for c in body)
+    return unambiguous and longer and len({cells[0] for cells in body}) == len(body)
+
+
 def _split_header(
     head: list[Row], expected: Collection[str], earlier: Sequence[str]
 ) -> tuple[list[str], list[Row]]:
@@ -80,6 +108,14 @@ def _split_header(
         return list(earlier), head
     start = _header_place(lines, expected) + 1
     names = _trimmed(lines[start - 1])
+    if _is_data(names, lines[: start - 1] + lines[start:], expected):
+        if earlier:
+            return list(earlier), head
+        raise BadInputError(
+            f"there is no header: row {head[start - 1][0]} holds values ({quoted(*names)}). Add a "
+            f"row of names, or name the {len(names)} columns with --header A,B,C (after init, "
+            "data.header)."
+        )
     if len(lines) > start + 1 and _are_units(lines[start], lines[start + 1 :]):
         log.warning(
             "Left out row %d, which holds units: %s.", head[start][0], quoted(*lines[start])
@@ -88,10 +124,30 @@ def _split_header(
     return names, head[start:]
 
 
+def _is_data(cells: list[str], others: list[list[str]], expected: Collection[str]) -> bool:
+    """Whether the best candidate for the header is mostly numbers, times and values of its columns.
+
+    Names may be numbers too, as wavelengths are, or the 0, 1, 2 that pandas gives.
+    """
+    others = [row for row in others if row[: len(cells)] != cells]
+    values = [
+        is_number(cell)
+        or looks_like_time(cell)
+        or any(row[at : at + 1] == [cell] for row in others)
+        for at, cell in enumerate(cells)
+    ]
+    known = [value for cell, value in zip(cells, values, strict=True) if fold(cell) in expected]
+    numbered = [cell for cell in cells if cell][:3] == ["0", "1", "2"][: len(cells)]
+    named = not all(known) or 2 * len(known) > len(cells) or numbered
+    return not named and 2 * sum(values) > len(cells)
+
+
 def _are_units(cells: list[str], below: list[list[str]]) -> bool:
     """Words above columns of numbers, in a row that has no number, date or image of its own."""
-    if any(is_number(c) or c[:1].isdigit() or c.lower().endswith(images.SUFFIXES) for c in cells):
+    if any(is_number(c) or _DATED.match(c) or c.lower().endswith(images.SUFFIXES) for c in cells):
         return False
+    if set(cells) <= {"", "-"}:  # A dash stands for no unit.
+        return True
     columns = zip(cells, zip(*below, strict=False), strict=False)
     present = (
         [c for c in under if not is_missing(c)] for cell, under in columns if not is_missing(cell)

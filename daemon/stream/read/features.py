@@ -6,6 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from cueline.daemon.measure.garbage import in_long_run
+from cueline.daemon.measure.outliers import missing_codes
 from cueline.daemon.stream.read.numbers import is_missing, is_number, numbers
 from cueline.daemon.stream.read.problems import CellError, limit, quoted
 from cueline.daemon.stream.read.roles import TIME_NAMES
@@ -18,6 +20,7 @@ from cueline.store.layout import Feature
 log = logging.getLogger(__name__)
 
 _IDENTIFIER = re.compile(r"|#|id|uuid|index|idx|row|unnamed: \d+|__index_level_\d+__|.*[_ ]id")
+_TRUTHS = (("false", "no", "off", "0"), ("true", "yes", "on", "1"))
 _MOST_CATEGORIES = 100
 _FEW = 5
 _SAMPLED = 1_000
@@ -37,6 +40,7 @@ def learn_features(table: Table, rules: Rules) -> tuple[Feature, ...]:
 
 
 def encode(table: Table, features: Sequence[Feature], rules: Rules) -> np.ndarray:
+    """In raw units, as float64."""
     if absent := [feature.name for feature in features if not table.has(feature.name)]:
         raise BadInputError(f"the model needs the columns {quoted(*absent)}. {table.listing}")
     limit("as numbers, the table", 4 * len(table.rows) * sum(f.width for f in features))
@@ -99,8 +103,11 @@ def _learn(table: Table, name: str, rules: Rules) -> Feature:
     cells = table.cells(name)
     if _numeric(cells) and not _declared_category(name, rules):
         values = _numbers(table, name, rules)
-        present = values[~np.isnan(values)]
-        return Feature(name, fill=float(np.median(present)) if present.size else None)
+        codes = missing_codes(values)
+        if not (present := values[~np.isnan(values) & ~codes]).size:
+            return Feature(name)
+        extent = float(present.min()), float(present.max())
+        return Feature(name, (), _fill(present), extent, tuple(np.unique(values[codes]).tolist()))
     categories = sorted({_category(cell) for cell in set(cells)} - {""})
     if not 0 < len(categories) <= _MOST_CATEGORIES or NESTED in categories:
         raise BadInputError(
@@ -110,13 +117,29 @@ def _learn(table: Table, name: str, rules: Rules) -> Feature:
     return Feature(name, tuple(categories))
 
 
+def _fill(present: np.ndarray) -> float:
+    """The median. If readings often equal it, the next float32, so that gaps can be told apart."""
+    median, span = float(np.median(present)), float(np.ptp(present))
+    if np.count_nonzero(present == median) <= 1:
+        return median
+    return median + min(float(np.spacing(np.float32(max(abs(median), span)))), span / 32)
+
+
 def _category(cell: str) -> str:
     """A gap in a column of codes makes pandas write 3 as 3.0."""
     return re.sub(r"^(\d+)[.,]0$", r"\1", fold(cell))
 
 
-def _numbers(table: Table, name: str, rules: Rules) -> np.ndarray:
+def _synonyms(word: str) -> tuple[str, ...]:
+    """All spellings of the same truth value, if the word is one."""
+    return next((words for words in _TRUTHS if word in words), ())
+
+
+def _numbers(table: Table, name: str, rules: Rules, is_flag: bool = False) -> np.ndarray:
     cells = table.cells(name)
+    if is_flag:
+        digits = {word: words[-1] for words in _TRUTHS for word in words}
+        cells = [digits.get(cell.lower(), cell) for cell in cells]
     with table.at(name):
         values = numbers(cells, lambda: table.usual_mark(rules))
         if (huge := np.flatnonzero(np.abs(values) > _LARGEST)).size:
@@ -125,7 +148,8 @@ def _numbers(table: Table, name: str, rules: Rules) -> np.ndarray:
 
 
 def _filled(table: Table, feature: Feature, rules: Rules) -> np.ndarray:
-    values = _numbers(table, feature.name, rules)
+    values = _numbers(table, feature.name, rules, is_flag=feature.extent == (0, 1))
+    values[_codes(table, feature, values, rules)] = np.nan
     if (gaps := np.flatnonzero(np.isnan(values))).size:
         with table.at(feature.name):
             if feature.fill is None:
@@ -134,14 +158,39 @@ def _filled(table: Table, feature: Feature, rules: Rules) -> np.ndarray:
                     "Fill it in, or remove the row.",
                     gaps[0],
                 )
-        if len(gaps) == len(values) > 1:
-            log.warning("Column %s is empty, so it gets the source's median.", quoted(feature.name))
+        if len(gaps) == len(values) > 1 or in_long_run(np.isnan(values)).any():
+            log.warning(
+                "Column %s is empty in %d of %d rows, which get the source's median.",
+                *(quoted(feature.name), len(gaps), len(values)),
+            )
         values[gaps] = feature.fill
-    return values.astype(np.float32)
+    return values
+
+
+def _codes(table: Table, feature: Feature, values: np.ndarray, rules: Rules) -> np.ndarray:
+    """The rows whose number stands for a missing value."""
+    known = feature.extent or (() if feature.fill is None else (feature.fill,))
+    rows, cells = np.flatnonzero(missing_codes(values, known)), table.cells(feature.name)
+    usual = [code for each in rules.layout.features for code in each.codes]
+    if rules.predicting and (new := rows[~np.isin(values[rows], usual)]).size:
+        with table.at(feature.name):
+            raise CellError(
+                f"{quoted(cells[new[0]])} looks like a code for a missing value, and the source "
+                "had no such code. Empty the cell to use the source's median, or remove the row.",
+                new[0],
+            )
+    if rows.size:
+        log.warning(
+            "Column %s holds %s (first in row %d, %d in all). It counts as missing.",
+            *(quoted(feature.name), quoted(cells[rows[0]]), table.rows[rows[0]], len(rows)),
+        )
+    return rows
 
 
 def _one_hot(table: Table, feature: Feature) -> np.ndarray:
     cells, places = table.cells(feature.name), {c: i for i, c in enumerate(feature.categories)}
+    if all(_synonyms(category) for category in places if not is_missing(category)):
+        places = {word: places[c] for c in places for word in _synonyms(c)} | places
     place = {cell: places.get(_category(cell), -1) for cell in dict.fromkeys(cells)}
     if unseen := [cell for cell in place if place[cell] < 0 and not is_missing(cell)]:
         log.warning(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cueline.daemon.stream.read import manifests, tables
-from cueline.daemon.stream.read.images import is_image
+from cueline.daemon.stream.read.images import KINDS, is_image
 from cueline.daemon.stream.read.manifests import Catalogue, Listing
 from cueline.daemon.stream.read.problems import CellError, naming, quoted
 from cueline.daemon.stream.read.rules import Rules
@@ -51,7 +51,7 @@ def of_folder(folder: Path, paths: list[Path], rules: Rules) -> Album:
         else:
             others.append(path.relative_to(folder).as_posix())
     if others:
-        log.warning("Left out what is neither PNG, JPEG, TIFF nor manifest: %s.", quoted(*others))
+        log.warning("Left out what is neither %s nor a manifest: %s.", KINDS, quoted(*others))
     return _album(folder, list(filter(is_image, paths)), listings, rules)
 
 
@@ -72,7 +72,7 @@ def _refuse_links_out(paths: list[Path], folder: Path) -> None:
 
 
 def _listing(path: Path, folder: Path, rules: Rules) -> Listing | None:
-    if path.suffix.lower() not in tables.SUFFIXES:
+    if path.suffix.lower() not in tables.SUFFIXES or not tables.may_be_manifest(path):
         return None
     with naming(_name(path, folder)):
         table = tables.open_table(path, rules)

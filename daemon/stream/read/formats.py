@@ -44,14 +44,16 @@ def _folder(path: Path, rules: Rules) -> Album:
     if any(map(images.is_image, paths)) and (album := folders.of_folder(path, paths, rules)).frames:
         return album
     raise BadInputError(
-        "the folder holds no PNG, JPEG or TIFF images. For a table or arrays, name the file."
+        f"the folder holds no {images.KINDS} images. For a table or arrays, name the file."
     )
 
 
 def _is_manifest(table: Table, path: Path, rules: Rules) -> bool:
     if rules.shape:
         return len(rules.shape) == 3
-    if rules.data.columns or not (column := manifests.image_column(table)):
+    if rules.data.columns or not tables.may_be_manifest(path):
+        return False
+    if not (column := manifests.image_column(table)):
         return False
     # A wide table may hold features that were measured on images kept elsewhere.
     return len(table.names) <= _NARROW or (path.parent / table.cells(column)[0]).is_file()

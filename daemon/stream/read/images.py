@@ -1,6 +1,7 @@
 """One image or mask as an array. Training and serving both come through here."""
 
 import io
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,15 +17,22 @@ from cueline.daemon.stream.validate import BadInputError
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff")
-MOST_PIXELS = 64_000_000
-_FORMATS = ("PNG", "JPEG", "TIFF")
-_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*")
+SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".pgm", ".ppm", ".webp")
+KINDS = "PNG, JPEG, TIFF, BMP, PGM, PPM or WebP"
+MOST_PIXELS, MOST_SIDE = 64_000_000, 65_535
+_FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "PPM", "WEBP")
+_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*", b"BM", b"P5", b"P6", b"RIFF")
+START = re.compile(
+    rb"\x89PNG|\xff\xd8|II\*\0|MM\0\*|BM.{4}\0{4}|P[2356]\s+(#|\d+\s+\d+\s)|RIFF.{4}WEBP", re.DOTALL
+)
+"""How an image begins, and a table such as one with a column BMI does not."""
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _ORIENTATION, _EXIF, _WRITTEN, _TAKEN, _TAKEN_OFFSET = 0x112, 0x8769, 0x132, 0x9003, 0x9011
 _SIDEWAYS = (5, 6, 7, 8)
 _DRAFT_MARGIN = 4
-_TOO_LARGE = f"the image has over {MOST_PIXELS:,} pixels. Scale it down."
+_TOO_LARGE = (
+    f"the image has over {MOST_PIXELS:,} pixels, or {MOST_SIDE:,} on a side. Scale it down."
+)
 
 
 @dataclass(frozen=True)
@@ -78,6 +86,7 @@ def read_image(
         header = Header.of(image)
         # A large JPEG decodes many times faster at a fraction of its size.
         image.draft(None, (_DRAFT_MARGIN * max(height, width),) * 2)
+        bits = 16 if image.format == "PPM" else bits  # It states its range, and Pillow scales it.
         upright = _eight_bit(ImageOps.exif_transpose(image), bits).convert(_MODES[channels])
         resized = upright.resize((width, height), Image.Resampling.BILINEAR)
         return np.asarray(resized).reshape(shape), header
@@ -88,8 +97,10 @@ def read_mask(source: Path, shape: tuple[int, ...], of: Header) -> np.ndarray:
     from PIL import Image, ImageOps
 
     with _opened(source) as mask:
-        if mask.format in ("JPEG", "MPO"):
-            raise BadInputError("JPEG blurs a mask's class values. Save masks as PNG.")
+        if mask.format in ("JPEG", "MPO", "WEBP"):
+            raise BadInputError(
+                "JPEG blurs a mask's class values, and WebP may. Save masks as PNG."
+            )
         own = Header.of(mask)
         mask.load()
         # A mask that is as wide as the upright image was drawn on that, and needs no turning.
@@ -129,11 +140,11 @@ def _opened(source: Path | bytes) -> Iterator["Image"]:
         cause = (
             ValueError("no header") if isinstance(error, Image.UnidentifiedImageError) else error
         )
-        raise unreadable(content[:4], _SIGNATURES, "PNG, JPEG or TIFF", cause) from None
+        raise unreadable(content[:4], _SIGNATURES, KINDS, cause) from None
 
 
 def _check(image: "Image") -> None:
-    if image.width * image.height > MOST_PIXELS:
+    if image.width * image.height > MOST_PIXELS or max(image.size) > MOST_SIDE:
         raise BadInputError(_TOO_LARGE)
     if image.mode == "F":
         raise BadInputError("the pixels are floats, of unknown range. Save it with 8 or 16 bits.")

@@ -70,6 +70,8 @@ def read_contexts(table: Table, rules: Rules) -> tuple[np.ndarray | None, Contex
     clock = Clock(rules)
     with table.at("+".join(names)):
         values, kind = clock.read(_joined(table, names), lambda: table.usual_mark(rules))
+        if fold(names[0]) in table.durations:
+            values = values / clock.unit
         dated = fold(names[0]) in TIME_NAMES and kind == "numbers" and clock.cyclic
         if dated and _SPREADSHEET_DAYS[0] < values.min() <= values.max() < _SPREADSHEET_DAYS[1]:
             raise CellError(

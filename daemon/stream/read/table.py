@@ -1,9 +1,9 @@
 """A table of text cells, whatever format it came from."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from cueline.daemon.stream.read.numbers import IN_DOUBT, decimal_mark, is_number
@@ -26,6 +26,10 @@ class Table:
     """True if the format has numbers of its own, so that 1.234 needs no guessing."""
     unended: bool = False
     """True if a last line was left out because its writer may not have finished it."""
+    keys: Mapping[frozenset[str], int] = field(default_factory=dict)
+    """For JSON objects: each set of folded keys that occurs, and the first row with it."""
+    durations: Collection[str] = ()
+    """The folded names of the columns that hold durations, in seconds."""
 
     def has(self, name: str) -> bool:
         return fold(name) in self._places

@@ -1,6 +1,7 @@
 """Tables as samples."""
 
 import codecs
+import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,14 +10,16 @@ from pathlib import Path
 from cueline.daemon.stream.read import delimited, records, roles
 from cueline.daemon.stream.read.features import encode, learn_features
 from cueline.daemon.stream.read.problems import MOST_FILE_BYTES, IncompleteError, limit, quoted
-from cueline.daemon.stream.read.rules import Reading, Rules
+from cueline.daemon.stream.read.rules import Reading, Rules, model_inputs
 from cueline.daemon.stream.read.table import Table
 from cueline.daemon.stream.validate import BadInputError
 from cueline.store.layout import Feature, Layout
 from cueline.store.records import Samples
 
 _JSON_SUFFIXES = (".jsonl", ".ndjson")
-TEXT_SUFFIXES = (".csv", ".tsv", *_JSON_SUFFIXES)
+_LOOSE_SUFFIXES = (".txt", ".data")
+"""Such a file may be a table, or any other text."""
+TEXT_SUFFIXES = (".csv", ".tsv", *_LOOSE_SUFFIXES, *_JSON_SUFFIXES)
 SUFFIXES = (*TEXT_SUFFIXES, ".parquet")
 UNENDED = (
     "its last line has no line end, so it may be half-written and was left out. "
@@ -29,6 +32,8 @@ def open_table(
 ) -> Table:
     """If `growing`, a last line that may be half-written is left out."""
     limit("the table", path.stat().st_size, MOST_FILE_BYTES)
+    if not may_be_manifest(path) and len(rules.shape or ()) == 3:
+        raise BadInputError("the model takes images. If this is a manifest, name it .csv or .tsv.")
     if path.suffix.lower() not in TEXT_SUFFIXES:
         table = records.read_parquet(path)
     elif path.suffix.lower() in _JSON_SUFFIXES:
@@ -36,11 +41,26 @@ def open_table(
     else:
         text = _text(path, rules, growing)
         end = max(text.rfind("\n"), text.rfind("\r")) + 1 if growing else len(text)
-        table = delimited.read_delimited(text[:end], roles.expected_names(rules), earlier)
+        names = earlier or rules.data.header or ()
+        table = delimited.read_delimited(text[:end], roles.expected_names(rules), names)
         table = replace(table, unended=bool(text[end:].strip()))
     if not table.rows:
         raise IncompleteError(f"{UNENDED if table.unended else 'the table has no rows of data'}.")
     return table
+
+
+def may_be_manifest(path: Path) -> bool:
+    return path.suffix.lower() not in _LOOSE_SUFFIXES
+
+
+def is_note(path: Path) -> bool:
+    """Whether a file with a table's ending is prose, such as a README.txt."""
+    if path.suffix.lower() not in _LOOSE_SUFFIXES:
+        return False
+    with path.open("rb") as file:
+        start = file.read(2**16)
+    words, numbers = (len(re.findall(kind, start)) for kind in (rb"[a-z] [a-z]", rb"\d+"))
+    return path.name.endswith(".reason.txt") or words > numbers or not numbers
 
 
 def learn_layout(table: Table, rules: Rules) -> Layout:
@@ -50,10 +70,12 @@ def learn_layout(table: Table, rules: Rules) -> Layout:
 
 
 def read_table(table: Table, rules: Rules, labelled: bool) -> Reading:
-    x = encode(table, features(rules), rules)
+    used = features(rules)
+    records.refuse_renamed_keys(table, [feature.name for feature in used], not rules.classes)
+    x, offsets = model_inputs(encode(table, used, rules), rules)
     context, kind = roles.read_contexts(table, rules)
     y = roles.read_labels(table, _label_column(table, rules), rules) if labelled else None
-    return Reading(Samples(x, context, y), kind, rows=table.rows)
+    return Reading(Samples(x, context, y), kind, rows=table.rows, offsets=offsets)
 
 
 def _text(path: Path, rules: Rules, growing: bool) -> str:

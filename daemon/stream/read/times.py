@@ -3,13 +3,19 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import datetime, time, tzinfo
+from datetime import datetime, time, timedelta, tzinfo
 from functools import partial
 
 _YEAR_LAST = re.compile(r"(\d\d?)([./-])(\d\d?)\2(\d{4}|(?<!-)\d\d)(?!\d)")
 _YEAR_FIRST = re.compile(r"\d{4}([./:-])(\d\d?)\1(\d\d?)(?!\d)")
 _MONTH_NAME = re.compile(r"(?i)(?<![a-z])(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)")
 _CLOCK = re.compile(r"(?i)\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([ap]\.?m\.?)?")
+_DATE_AND_CLOCK = re.compile(
+    r"(\d{1,4}[-./:]\d\d?[-./:]\d{1,4}|\d{8}|[\w ,.-]{0,20}[a-z][\w ,.-]{0,8}?\d{4})[T _,-]{1,3}"
+    r"(\d\d?)([-.,:h])(\d\d?)(?:\3(\d\d))?(?!\d)",
+    re.IGNORECASE,
+)
+_LEAP_SECOND = re.compile(r"(?<=\d:\d[49]:)60(?!\d)")
 _UNLIKE_DEFAULTS = (datetime(2000, 1, 1), datetime(2004, 3, 3))
 _UNKNOWN = "is not a number or a time. Write times as 2024-01-31 18:30, or remove the row"
 
@@ -32,6 +38,25 @@ def date_order(texts: Iterable[str]) -> str | None:
 
 def parse(text: str, order: str | None, zone: tzinfo) -> datetime | time:
     """Raises a ValueError that completes a sentence about `text`."""
+    late = timedelta()
+    if match := _DATE_AND_CLOCK.match(text):
+        # The parsers would take 18-45 for an hour and an offset, and 18.30 for a fraction.
+        date, hour, mark, minute, second = match.groups(default="00")
+        if len(minute) < 2 and mark != ":":
+            raise ValueError(_UNKNOWN)
+        if (hour, minute, second) == ("24", "00", "00"):
+            hour, late = "00", timedelta(days=1)
+        rest = text[match.end() :]
+        text = f"{date} {hour:0>2}:{minute:0>2}{f':{second}' if match[5] else ''}{rest}"
+    if _LEAP_SECOND.search(text):  # As in Unix time, it is the next minute's first second.
+        text, late = _LEAP_SECOND.sub("59", text), timedelta(seconds=1)
+    moment = _parsed(text, order, zone)
+    if not late or isinstance(moment, time) or moment.year == datetime.max.year:
+        return moment
+    return moment + late
+
+
+def _parsed(text: str, order: str | None, zone: tzinfo) -> datetime | time:
     with suppress(ValueError):
         return datetime.fromisoformat(text)
     if _CLOCK.fullmatch(text):
@@ -75,6 +100,8 @@ def _spelt_out(text: str, zone: tzinfo) -> datetime:
 
 def _offset(zone: tzinfo, name: str | None, seconds: int | None) -> int | None:
     """Abbreviations such as CST mean several things, so only those of `zone` count."""
+    if abs(seconds or 0) >= timedelta(days=1).total_seconds():
+        raise ValueError(_UNKNOWN)
     if name is None or seconds is not None:
         return seconds
     for month in (1, 7):

@@ -1,0 +1,53 @@
+"""Values that are no measurements: codes for a missing value, and gross outliers."""
+
+import numpy as np
+
+_NINES = [
+    float(f"{'9' * whole}.{'9' * decimals}") for whole in range(2, 10) for decimals in range(5)
+]
+_CODES = np.array(
+    [*_NINES[1:], *(-code for code in _NINES), -200, -32768, -32767, 32767, 65535], np.float32
+)
+_CODE_RATIO = 2.5
+_TAIL = 0.01
+_GROSS = 10
+
+
+def missing_codes(values: np.ndarray, known: tuple[float, ...] = ()) -> np.ndarray:
+    """Where one column holds a customary code, such as -9999, that does not fit its other values.
+
+    999 is a fine reading of a column that also holds 950, so a code must differ from all others in
+    sign, or by a factor in size. `known` are further real values of the column.
+    """
+    suspect = np.isin(values.astype(np.float32), _CODES)
+    if (
+        not suspect.any()
+        or not (others := np.append(values[~suspect & ~np.isnan(values)], known)).size
+    ):
+        return np.zeros(len(values), bool)
+    low, high = others.min(), others.max()
+    too_large = np.abs(values) > _CODE_RATIO * max(-low, high)
+    too_small = _CODE_RATIO * values < low if low >= 0 else False
+    # Beside a single other value, such as 0, a positive code is more likely a second state.
+    return suspect & (too_large | too_small) & ((low < high) | (values < 0))
+
+
+def bulk(x: np.ndarray, tail: float = _TAIL) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's range without its tails. A tail has at least one value."""
+    ordered, cut = np.sort(x, axis=0), min(max(1, int(tail * len(x))), (len(x) - 1) // 2)
+    return ordered[cut].astype(float), ordered[-1 - cut].astype(float)
+
+
+def clipped(x: np.ndarray) -> np.ndarray:
+    """Feature vectors with codes and gross outliers moved near to their column's bulk.
+
+    They stay clearly outside it, because such values may be what marks a rare class.
+    """
+    result = x.copy()
+    for column in result.T:
+        codes = missing_codes(column)
+        low, high = bulk(column[~codes])
+        if span := high - low:
+            gross = codes | (column < low - _GROSS * span) | (column > high + _GROSS * span)
+            column[gross] = column[gross].clip(low - span, high + span)
+    return result

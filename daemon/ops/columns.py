@@ -1,0 +1,28 @@
+"""The names that `data.columns` gives to a store whose source had none."""
+
+import json
+
+from cueline.daemon.config import ConfigError
+from cueline.store.manifest import Spec
+from cueline.store.store import Store
+
+_KIND = "columns"
+_PREFIX = "The model's inputs are named "
+
+
+def keep_order(store: Store, spec: Spec, columns: tuple[str, ...] | None) -> None:
+    """Record the names. They may change later, but none may move to another input."""
+    if spec.layout.features or not columns or spec.shape != (len(columns),):
+        return
+    names = [name.casefold() for name in columns]
+    last = store.events.last_of([_KIND])
+    recorded = json.loads(last.message.removeprefix(_PREFIX)) if last else []
+    for place, name in enumerate(names):
+        if name in recorded and recorded[place] != name:
+            raise ConfigError(
+                f"data.columns lists {columns[place]!r} as input {place + 1}, but it was input "
+                f"{recorded.index(name) + 1}. Set it back to {', '.join(recorded)}. If that order "
+                "was wrong, run `cueline status` with placeholder names, then set the right ones."
+            )
+    if names != recorded:
+        store.events.add(_KIND, _PREFIX + json.dumps(names))

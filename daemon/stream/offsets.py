@@ -1,0 +1,39 @@
+"""Inputs such as 10,000,000.3, whose variation a model's 32-bit floats would round away.
+
+`init` finds an offset for each. It is subtracted in 64 bits, before anything else sees the input.
+"""
+
+import numpy as np
+
+from cueline.daemon.measure.outliers import bulk
+from cueline.store.errors import CuelineError
+from cueline.store.layout import Layout
+
+_LEAST_STEPS = 32
+"""How many float32 values a column's range must hold to do without an offset."""
+_ROUNDING_ERROR = 1e-13
+"""A column that varies by less than this share of its size is constant."""
+
+
+def find(x: np.ndarray) -> tuple[float, ...]:
+    """One for each column of the source, or none at all if no column needs one."""
+    low, high = bulk(x)
+    coarse = high - low < _LEAST_STEPS * np.spacing(np.abs(low).astype(np.float32))
+    varies = high - low > _ROUNDING_ERROR * np.abs(low)
+    needed = coarse & varies & (x.astype(np.float32) != x).any(0)
+    return tuple(np.where(needed, low, 0).tolist()) if needed.any() else ()
+
+
+def describe(layout: Layout) -> str:
+    """The start of a refusal, which names the first input with an offset."""
+    place = int(np.flatnonzero(layout.offsets)[0])
+    name = f"column {layout.inputs[place]!r}" if layout.inputs else f"column {place} of x"
+    return f"{name} varies too little around {layout.offsets[place]:.12g} for 32-bit floats"
+
+
+def refuse_export(layout: Layout) -> None:
+    if layout.offsets:
+        raise CuelineError(
+            f"An exported model takes 32-bit floats, but {describe(layout)}. Serve the model with "
+            "cueline, or subtract that value in your data and run `cueline init` again."
+        )
