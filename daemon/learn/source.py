@@ -44,8 +44,11 @@ def first_version(
     """`ids` are the source's rows in the ledger; none if it is not kept. The cue is untrained."""
     keras.utils.set_random_seed(settings.seed)
     rng, window = np.random.default_rng(settings.seed), window_size(spec, settings.window)
+    replayable = np.ones(len(ids), bool)
     if source and not spec.is_image:  # One gross value would otherwise set its column's scale.
-        source = replace(source, x=clipped(source.x))
+        x = clipped(source.x)
+        replayable = _replayable(source, x)[: len(ids)]
+        source = replace(source, x=x)
     networks = adopted or _untrained(spec, source, settings)
     if settings.method != "coss":
         require_encoder(networks)
@@ -59,7 +62,7 @@ def first_version(
     model = blobs.put_weights(networks.model_weights())
     domains = {
         centre: Domain(centre, model, memory.save(blobs), low, high, state=state)
-        for centre, low, high, memory in _domains(spec, source, ids, window, rng)
+        for centre, low, high, memory in _domains(spec, source, ids, replayable, window, rng)
     }
     progress("Exporting the graphs", 0, 1)
     return Manifest(
@@ -72,6 +75,13 @@ def first_version(
         crowding=crowding(student.observe, source.x, rng) if source and not spec.is_image else 0.0,
         pace=None if adopted else student.task.pace,
     )
+
+
+def _replayable(source: Samples, clipped_x: np.ndarray) -> np.ndarray:
+    """A replay reads samples as stored, so it omits gross ones, unless a class has no others."""
+    assert source.y is not None
+    ordinary = (clipped_x == source.x).all(1)
+    return ordinary | ~np.isin(source.y, source.y[ordinary])
 
 
 def _untrained(spec: Spec, source: Samples | None, settings: LearnSettings) -> Networks:
@@ -105,7 +115,12 @@ def _train(
 
 
 def _domains(
-    spec: Spec, source: Samples | None, ids: np.ndarray, window: int, rng: np.random.Generator
+    spec: Spec,
+    source: Samples | None,
+    ids: np.ndarray,
+    replayable: np.ndarray,
+    window: int,
+    rng: np.random.Generator,
 ) -> Iterator[tuple[float, float, float, Memory]]:
     """Each source domain's centre, reach, and memory of the samples in or nearest to it."""
     if source is None:
@@ -113,8 +128,10 @@ def _domains(
         return
     assert source.context is not None and source.y is not None
     axis, task, kept = Axis.of(spec), task_of(spec), len(ids)
-    homes = axis.domain(source.context)
-    shuffled = Memory.labelled(ids, task.kind(source.y[:kept]), homes[:kept])[rng.permutation(kept)]
+    homes, order = axis.domain(source.context), rng.permutation(kept)
+    shuffled = Memory.labelled(ids, task.kind(source.y[:kept]), homes[:kept])[
+        order[replayable[order]]
+    ]
     for span in spans(axis, source.context):
         nearest_last = np.argsort(-np.abs(axis.offset(shuffled.domain, span.domain)), kind="stable")
         memory = shuffled[nearest_last].trimmed(window, task.kinds)

@@ -21,6 +21,7 @@ from cueline.daemon.stream.validate import BadInputError
 log = logging.getLogger(__name__)
 
 _SEPARATORS = ",;\t|"
+_BLANKS = re.compile(r"[ \t]+")
 _HEAD_ROWS = 100
 _HEAD_CHARACTERS = 2**18
 _DATED = re.compile(r"\d(?!/[^\W\d])")
@@ -36,8 +37,8 @@ def read_delimited(text: str, expected: Collection[str], earlier: Sequence[str] 
     `earlier` names the columns if the text has no header.
     """
     separator = max(_SEPARATORS, key=lambda each: _neatness(text[:_HEAD_CHARACTERS], each))
-    if _usual_width(text, separator) <= 1 < _usual_width(text, " "):
-        text, separator = re.sub(r"[ \t]+", " ", text), " "
+    if _is_spaced(text[:_HEAD_CHARACTERS], separator):
+        text, separator = _BLANKS.sub(" ", text), " "
     limit_cells(text.count(separator) + max(text.count("\n"), text.count("\r")))
     rows = _rows(text, separator)
     if not (head := list(islice(rows, _HEAD_ROWS))):
@@ -81,12 +82,19 @@ def _neatness(text: str, separator: str) -> int:
     return score
 
 
-def _usual_width(text: str, separator: str) -> int:
+def _is_spaced(text: str, separator: str) -> bool:
+    """Whether blanks part the cells: `separator` parts nothing, or is a tab that only pads."""
+    own, spaced = _widths(text, separator), _widths(_BLANKS.sub(" ", text), " ")
+    pads = separator == "\t" and len(set(own)) > len(set(spaced)) == 1
+    return (median_low(own) <= 1 or pads) and median_low(spaced) > 1
+
+
+def _widths(text: str, separator: str) -> list[int]:
     widths = []
     with suppress(BadInputError):
-        for _, cells in islice(_rows(text[:_HEAD_CHARACTERS], separator), _HEAD_ROWS):
-            widths.append(len(cells))
-    return median_low(widths or [0])
+        for _, cells in islice(_rows(text, separator), _HEAD_ROWS):
+            widths.append(len(_trimmed(cells) if separator == " " else cells))
+    return widths or [0]
 
 
 def _has_row_names(lines: list[list[str]], unambiguous: bool) -> bool:
