@@ -208,7 +208,7 @@ def test_a_table_without_a_header_needs_names(tmp_path, separator):
     assert same(files.read_labelled(path, spec, DataSettings(header="a,b,y")), samples)
 
 
-@pytest.mark.parametrize("header", ["0,1,2,3", "400,410,420,sugar"])
+@pytest.mark.parametrize("header", ["0,1,2,3", "1,2,3,4", "400,410,420,sugar"])
 def test_column_names_may_be_numbers(tmp_path, header):
     path = write(tmp_path / "a.csv", f"{header}\n.5,.25,.5,7\n.5,.75,.5,8\n")
     samples, spec = source(path, label=header.split(",")[-1])

@@ -145,7 +145,11 @@ def _is_data(cells: list[str], others: list[list[str]], expected: Collection[str
         for at, cell in enumerate(cells)
     ]
     known = [value for cell, value in zip(cells, values, strict=True) if fold(cell) in expected]
-    numbered = [cell for cell in cells if cell][:3] == ["0", "1", "2"][: len(cells)]
+    numbered = [cell for cell in cells if cell][:3] in (
+        ["0", "1"],
+        ["0", "1", "2"],
+        ["1", "2", "3"],
+    )
     named = not all(known) or 2 * len(known) > len(cells) or numbered
     return not named and 2 * sum(values) > len(cells)
 
