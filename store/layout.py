@@ -54,7 +54,7 @@ class Layout:
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
         features = tuple(Feature(**_with_tuples(entry)) for entry in fields.get("features", ()))
-        return cls(**_with_tuples(fields) | {"features": features})
+        return cls(**_with_tuples(fields | {"features": features}))
 
 
 def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
