@@ -106,9 +106,13 @@ def test_a_mistyped_year_or_label_in_the_source_is_refused_by_row(tmp_path, colu
     assert "row 12" in message and "mistyped" in message
 
 
-def test_a_rare_class_is_kept_and_named(tmp_path, caplog):
-    assert "cracked" in source(changed(tmp_path, 12, 3, "cracked"))[1].classes
-    assert "Only row 12 has the label 'cracked'" in caplog.text
+@pytest.mark.parametrize(
+    ("common", "rare"), [("worn", "cracked"), ("im", "imS"), ("class 1", "class 11"), ("A", "A+")]
+)
+def test_a_rare_class_is_kept_and_named(tmp_path, caplog, common, rare):
+    path = write(tmp_path / "a.csv", "a,y\n" + f"0.5,{common}\n" * 30 + f"1.5,{rare}\n")
+    assert set(source(path)[1].classes) == {common, rare}
+    assert f"{rare!r} becomes a class" in caplog.text and "row 32" in caplog.text
 
 
 def test_truth_values_are_the_same_as_words_and_digits(tmp_path, spec):

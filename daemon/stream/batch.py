@@ -62,11 +62,11 @@ class Batch:
     def _refuse_if_context_needed(self, path: Path) -> None:
         layout, earlier = self._spec.layout, self._store.ledger.stream_has_context()
         if path.suffix.lower() in arrays.SUFFIXES:
-            if self._spec.period:
-                raise NoContextError("there is no array 'context', which a period needs. Add it.")
             if earlier or layout.context_kind == "times":
                 who = "earlier files" if earlier else "the source"
                 raise NoContextError(f"there is no array 'context', though {who} had one. Add it.")
+            if self._spec.period:
+                raise NoContextError("there is no array 'context', which a period needs. Add it.")
         elif needs_context(self._store, self._spec):
             if images.is_image(path):
                 raise NoContextError(f"{frames.NO_CONTEXT}.")

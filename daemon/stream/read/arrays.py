@@ -170,8 +170,8 @@ def _limit_array(name: str, shape: tuple[int, ...], dtype: np.dtype, path: Path)
     count = math.prod(shape[:1] if dtype.kind in "buif" else shape)
     if count > max(size := path.stat().st_size, _FEW_SAMPLES):
         raise BadInputError(
-            f"{name} claims {count:,} samples in a file of {size:,} bytes. Split it into files of "
-            f"{_FEW_SAMPLES:,} samples, or save it without compression."
+            f"{name} claims {count:,} samples in a file of {size:,} bytes. Split the file into "
+            f"parts of {_FEW_SAMPLES:,} samples, or save it without compression."
         )
     limit(f"unpacked, {name}", max(math.prod(shape) * dtype.itemsize, count * _BYTES_PER_SAMPLE))
 

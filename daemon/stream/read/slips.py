@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import Counter
-from difflib import get_close_matches
+from difflib import SequenceMatcher
 
 import numpy as np
 
@@ -21,7 +21,8 @@ _STRAY_SPANS = 2
 _LEAST_SAMPLES = 10
 _RARE = 3
 _RARER = 10
-_SHORTEST_WORD = 3
+_SHORTEST_WORD = 4
+_STRAY_MARKS = ".,;:!?'\"`"
 
 
 def refuse_stray_times(reading: Reading, layout: Layout) -> None:
@@ -40,28 +41,33 @@ def refuse_stray_times(reading: Reading, layout: Layout) -> None:
 
 
 def refuse_mistyped_labels(reading: Reading) -> None:
-    """A rare label that is spelt almost as a common one is refused; any other lone one is named."""
+    """A rare label that is spelt almost as a common one is refused; any other rare one is named."""
     assert reading.samples.y is not None
     labels = list(map(str, reading.samples.y.tolist()))
     counts = Counter(labels)
-    common = [label for label, count in counts.items() if count >= _RARER]
-    for label in (label for label, count in counts.items() if common and count <= _RARE):
+    frequent = [label for label, count in counts.items() if count >= _RARER]
+    for label, count in counts.items():
+        if count > _RARE or not (common := [c for c in frequent if counts[c] >= _RARER * count]):
+            continue
         place = _place(reading, labels.index(label))
-        # Short codes, and names that differ in a number, are alike by design.
-        likely = [
-            other
-            for other in common
-            if counts[other] >= _RARER * counts[label]
-            and max(len(label), len(other)) >= _SHORTEST_WORD
-            and re.findall(r"\d+", other) == re.findall(r"\d+", label)
-        ]
-        if close := get_close_matches(label, likely, 1, 0.75):
+        if meant := [other for other in common if _is_typo(label, other, count)]:
             raise BadInputError(
                 f"{place}: the label {quoted(label)} is rare, and looks like a mistyped "
-                f"{quoted(*close)}. Correct it or, if it is a class, give it a less similar name."
+                f"{quoted(meant[0])}. Correct it or, if it is a class, give it a less similar name."
             )
-        if counts[label] == 1:
-            log.warning("Only %s has the label %s. It becomes a class.", place, quoted(label))
+        log.warning(
+            "The label %s becomes a class, though only %d of %d samples have it (first: %s).",
+            *(quoted(label), count, len(labels), place),
+        )
+
+
+def _is_typo(label: str, other: str, count: int) -> bool:
+    if label.strip(_STRAY_MARKS) == other:
+        return True
+    # Short codes, and names that differ in a number, are alike by design.
+    words = min(len(label), len(other)) >= _SHORTEST_WORD
+    alike = re.findall(r"\d+", label) == re.findall(r"\d+", other)
+    return count == 1 and words and alike and SequenceMatcher(None, label, other).ratio() >= 0.75
 
 
 def _place(reading: Reading, index: int) -> str:
