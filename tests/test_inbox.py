@@ -1,6 +1,7 @@
 import io
 import os
 import zipfile
+from dataclasses import replace
 
 import h5py
 import numpy as np
@@ -18,6 +19,12 @@ def take_in(project):
     with trainer(project) as increments:
         increments.take_in()
     return project.store.ledger.backlog()
+
+
+def forget_period(project):
+    """Only a store without a period counts samples that have no context."""
+    manifest = project.manifest_at_start
+    vars(project)["manifest_at_start"] = replace(manifest, spec=replace(manifest.spec, period=None))
 
 
 def write_h5(path, arrays):
@@ -51,6 +58,7 @@ def test_equal_rows_of_one_file_all_count(fresh):
 
 
 def test_without_a_context_samples_are_counted(fresh):
+    forget_period(fresh)
     for rows in (slice(0, 10), slice(0, 25)):
         drop(fresh, {"x": STREAM["x"][rows]})
         take_in(fresh)
@@ -80,7 +88,7 @@ def test_a_half_written_file_is_waited_for(fresh, kept):
         ("a.npz", npz_bytes(**STREAM)[:300], "cut short"),
         ("a.npz", b"x,context\n1,2\n", "not in .npz format"),
         ("a.h5", b"x,context\n1,2\n", "not in .h5 format"),
-        ("a.txt", b"notes", "reads .npz"),
+        ("a.doc", b"notes", "reads .npz"),
         ("a.npz", npz_bytes(frames=STREAM["x"]), "no array 'x'"),
         ("a.npz", npz_bytes(x=np.ones((4, 5))), "shape [4, 5]"),
         ("a.npz", npz_bytes(x=np.ones((0, 3))), "no samples"),
@@ -109,6 +117,7 @@ def test_files_stay_if_the_store_cannot_be_written(fresh, monkeypatch, fault):
         monkeypatch.undo()
         raise fault
 
+    forget_period(fresh)
     os.utime(drop(fresh, {"x": STREAM["x"]}, "counted.npz"), (0, 0))
     drop(fresh, STREAM)
     monkeypatch.setattr(fresh.store.blobs, "put", fail_once)

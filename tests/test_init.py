@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support import accuracy, ask, orbit, predict, refusal, reopen, save
+from support import accuracy, adapt, ask, orbit, predict, refusal, reopen, save
 
 from cueline.daemon.ops.init import init
 from cueline.store.errors import CuelineError
@@ -77,3 +77,5 @@ def test_one_gross_value_in_the_source_does_no_harm(tmp_path):
     options = {"stream": {"period": 360, "domain_width": 30}}
     project = init(tmp_path, save(tmp_path / "s.npz", source), options=options)
     assert accuracy(project, orbit(0, 0, 300)) > 0.98
+    adapt(project, orbit(0, 70, 400))
+    assert accuracy(project, orbit(70, 70, 300)) > 0.95

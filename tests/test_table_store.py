@@ -1,13 +1,16 @@
 """A store made from a table of times, with an offset: what it holds, scores and refuses."""
 
+import json
 from datetime import datetime, timedelta
 
 import numpy as np
 import pytest
 from readers import write
-from support import adapt, ask, cli, copy, orbit, refusal, save
+from support import adapt, ask, cli, copy, orbit, refusal, request, save
 
 from cueline.daemon.ops.init import init
+from cueline.daemon.serve import protocol
+from cueline.daemon.stream.axis import Axis
 
 
 def log(path, start, count, dead=()):
@@ -75,3 +78,22 @@ def test_notes_in_a_folder_of_tables_are_left_out(pump, tmp_path):
 def test_arrays_need_a_context_if_there_is_a_period(fresh, tmp_path):
     path = save(tmp_path / "a.npz", {"x": orbit(0, 0, 5)["x"]})
     assert "no array 'context'" in refusal(fresh, "ingest", path)
+
+
+def test_tensors_are_in_raw_units_and_an_export_that_cannot_be_is_refused(pump, tmp_path):
+    body = json.dumps(request(np.array([[1e7, 0], [1e7 + 0.1, 0]]), datatype="FP64")).encode()
+    samples, _ = protocol.parse(body, None, pump.spec, pump.settings.data)
+    assert np.diff(samples.x[:, 0]) == pytest.approx(0.1) and np.abs(samples.x).max() < 1
+    assert "column 'hz'" in refusal(pump, "export", 1, tmp_path / "model.onnx")
+
+
+def test_a_moment_is_named_in_a_posix_zone():
+    assert Axis(1, None, 3600, "JST-9").name(0) == "1970-01-01T09:00"
+
+
+def test_the_columns_of_a_store_made_from_arrays_may_be_renamed_but_not_swapped(fresh):
+    def status(columns):
+        return cli(fresh, "status", env={"CUELINE_DATA__COLUMNS": columns})
+
+    assert status("a,b,c").exit_code == status("a,b,d").exit_code == 0
+    assert "'b' as input 1, but it was input 2" in status("b,a,d").stderr

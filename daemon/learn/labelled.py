@@ -5,6 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from cueline.daemon.learn.examples import Examples
+from cueline.daemon.measure.outliers import clipped
 from cueline.store.records import State
 from cueline.store.store import Store
 
@@ -35,4 +36,5 @@ class Labelled:
         ids = np.random.default_rng(0).permutation(ids)[: self._most]
         source = ledger.load(ids)
         assert source.y is not None
-        return ids, Examples.of(source.x, source.y, omits=source.omits)
+        x = clipped(source.x) if source.x.ndim == 2 else source.x
+        return ids, Examples.of(x, source.y, omits=source.omits)

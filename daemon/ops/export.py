@@ -10,6 +10,7 @@ from cueline.daemon.graphs import needs_tensorflow
 from cueline.daemon.ops import outputs
 from cueline.daemon.ops.project import Project
 from cueline.daemon.progress import Progress, silent
+from cueline.daemon.stream.offsets import refuse_export
 from cueline.store.errors import CuelineError
 
 _ENDINGS = (".keras", ".onnx", ".tflite")
@@ -26,6 +27,7 @@ def export(
     if output.suffix.lower() not in _ENDINGS:
         raise CuelineError(f"{output.name} must end in {', '.join(_ENDINGS)}: that is the format.")
     outputs.check_output(output, _is_an_export)
+    refuse_export(manifest.spec.layout)
     if output.suffix.lower() == ".onnx" and needs_tensorflow(blobs, manifest):
         raise CuelineError("ONNX cannot express this model. Use .keras.")
     progress("Exporting", 0, 1)

@@ -15,6 +15,7 @@ from typing import Self
 from sqlalchemy import make_url
 
 from cueline.daemon import config
+from cueline.daemon.ops.columns import keep_order
 from cueline.daemon.settings import Settings
 from cueline.daemon.stream.axis import Axis
 from cueline.daemon.stream.ownership import StreamFolders
@@ -44,6 +45,7 @@ class Project:
         if check_settings:
             project._check_axis(config_file)
             project._check_layout(config_file)
+            keep_order(project.store, project.spec, project.settings.data.columns)
         return project
 
     @cached_property

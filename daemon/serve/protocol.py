@@ -74,7 +74,7 @@ def _unpack_message(message: Any, spec: Spec, binary: memoryview | None = None) 
     inputs = _inputs(_by_name(message, "inputs", ("x", "context")), binary or memoryview(b""))
     if "x" not in inputs:
         raise BadInputError("The request has no input named 'x'.")
-    x, context = validate.inputs(inputs["x"], spec.shape), inputs.get("context")
+    x, context = validate.inputs(inputs["x"], spec.shape, spec.layout), inputs.get("context")
     if not isinstance(request_id := message.get("id"), str | None):
         raise BadInputError("id must be text.")
     usual = _parameters(message).get("binary_data_output", False)
@@ -110,14 +110,15 @@ def metadata(name: str, router: Router) -> dict[str, Any]:
     spec = router.spec
     names = {
         "classes": spec.classes,
-        "columns": [i for f in spec.layout.features for i in f.inputs],
+        "columns": spec.layout.inputs,
     }
+    numbers = "FP64" if spec.layout.offsets else "FP32"
     return {
         "name": name,
         "versions": [str(router.version)],
         "platform": router.trunk.platform,
         "inputs": [
-            tensor("x", "UINT8" if spec.is_image else "FP32", *spec.shape),
+            tensor("x", "UINT8" if spec.is_image else numbers, *spec.shape),
             tensor("context", "FP64") | {"optional": True},
         ],
         "outputs": [

@@ -5,11 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Self
-from zoneinfo import ZoneInfo
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cueline.daemon.stream.zones import zone
 from cueline.store.layout import SECONDS
 from cueline.store.manifest import Spec
 
@@ -50,7 +50,7 @@ class Axis:
         """As people read it, and may type it. A moment is on the store's clock."""
         with suppress(ValueError, OverflowError, OSError):  # No calendar goes that far.
             if self.unit:
-                moment = datetime.fromtimestamp(round(context * self.unit), ZoneInfo(self.zone))
+                moment = datetime.fromtimestamp(round(context * self.unit), zone(self.zone))
                 precision = "minutes" if self.width * self.unit >= 600 else "seconds"
                 return moment.replace(tzinfo=None).isoformat(timespec=precision)
         return spell(context)
