@@ -5,7 +5,6 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
-from zoneinfo import ZoneInfo
 
 from pydantic import (
     BaseModel,
@@ -16,6 +15,8 @@ from pydantic import (
     field_validator,
     model_validator,
 )
+
+from cueline.daemon.zones import zone
 
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -160,7 +161,7 @@ class DataSettings(Section):
     @classmethod
     def _is_a_zone(cls, name: str | None) -> str | None:
         try:
-            return name and ZoneInfo(name).key
+            return name and zone(name).key
         except (KeyError, ValueError, OSError):
             raise ValueError("Give a zone's name, such as Europe/Berlin or UTC") from None
 

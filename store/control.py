@@ -32,6 +32,13 @@ class Controls:
     def set_paused(self, paused: bool) -> None:
         self._db.execute(control.update().values(paused=paused))
 
+    def columns(self) -> list[str]:
+        """The names that were last given to the inputs of a model whose source had none."""
+        return self._db.rows(sa.select(control.c.input_names))[0].input_names or []
+
+    def set_columns(self, names: list[str]) -> None:
+        self._db.execute(control.update().values(input_names=names))
+
     def trainer(self) -> Control | None:
         """The lease, if its holder is alive."""
         lease = self.get()

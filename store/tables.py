@@ -146,7 +146,7 @@ headers = Table(
 )
 
 # One row: the pause switch, the trainer's lease, the count of stream samples, whether any of them
-# brought a context, and the fingerprint of the place where the blobs lie.
+# brought a context, the fingerprint of the place where the blobs lie, and the last data.columns.
 control = Table(
     "control",
     metadata,
@@ -161,4 +161,5 @@ control = Table(
     Column("next_run", Double),
     Column("address", Text),
     Column("blobs", Text),
+    Column("input_names", JSON),
 )

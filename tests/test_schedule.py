@@ -17,7 +17,6 @@ def zone(monkeypatch):
     def use(name):
         monkeypatch.setenv("TZ", name)
         time.tzset()
-        monkeypatch.setattr("tzlocal.unix._cache_tz", None)
 
     yield use
     monkeypatch.undo()

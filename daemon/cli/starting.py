@@ -10,7 +10,6 @@ import click
 
 from cueline.daemon.cli.shared import (
     DATA,
-    FILE,
     emit,
     interactive,
     json_option,
@@ -67,7 +66,7 @@ def reading_options(command: Callable[..., None]) -> Callable[..., None]:
     "--source", type=DATA, help="Labelled samples: arrays, a table or a folder of images."
 )
 @click.option(
-    "--model", type=FILE, help="A .keras file to adopt as version 1, instead of training."
+    "--model", type=DATA, help="A .keras file to adopt as version 1, instead of training."
 )
 @click.option("--probes", type=DATA, help="Labelled samples that only measure.")
 @reading_options

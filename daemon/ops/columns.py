@@ -1,22 +1,18 @@
 """The names that `data.columns` gives to a store whose source had none."""
 
-import json
+from contextlib import suppress
 
 from cueline.daemon.config import ConfigError
+from cueline.store.errors import ForeignError
 from cueline.store.manifest import Spec
 from cueline.store.store import Store
-
-_KIND = "columns"
-_PREFIX = "The model's inputs are named "
 
 
 def keep_order(store: Store, spec: Spec, columns: tuple[str, ...] | None) -> None:
     """Record the names. They may change later, but none may move to another input."""
     if spec.layout.features or not columns or spec.shape != (len(columns),):
         return
-    names = [name.casefold() for name in columns]
-    last = store.events.last_of([_KIND])
-    recorded = json.loads(last.message.removeprefix(_PREFIX)) if last else []
+    names, recorded = [name.casefold() for name in columns], store.control.columns()
     for place, name in enumerate(names):
         if name in recorded and recorded[place] != name:
             raise ConfigError(
@@ -25,4 +21,5 @@ def keep_order(store: Store, spec: Spec, columns: tuple[str, ...] | None) -> Non
                 "was wrong, run `cueline status` with placeholder names, then set the right ones."
             )
     if names != recorded:
-        store.events.add(_KIND, _PREFIX + json.dumps(names))
+        with suppress(ForeignError):  # A copy of the project may still read.
+            store.control.set_columns(names)

@@ -19,7 +19,7 @@ from cueline.daemon.ops.worker import Serving, Worker, WorkerError
 from cueline.daemon.progress import Progress, silent
 from cueline.daemon.serve.background import in_background
 from cueline.daemon.settings import ScheduleSettings
-from cueline.daemon.zone import local_zone
+from cueline.daemon.zones import local_zone
 from cueline.store.database import explain
 from cueline.store.errors import CuelineError, ForeignError, LeaseError
 
@@ -68,7 +68,7 @@ class Schedule:
             schedule = cls(project, token, serving)
             renewing = partial(_every, control.lease_seconds / _RENEWALS, schedule._renew)
             with ExitStack() as stack:  # Undone in reverse: the worker goes first.
-                stack.callback(lambda: schedule.deposed or schedule._notify())
+                stack.callback(schedule._notify)
                 schedule._scheduler.start()
                 stack.callback(schedule._scheduler.shutdown)
                 stack.enter_context(in_background(renewing, partial(_every, 1, schedule._notify)))
@@ -136,8 +136,9 @@ class Schedule:
                 log.error("%s Serving goes on.", explain(error))
 
     def _notify(self) -> None:
-        with self._surviving_an_outage():
-            self._webhook.deliver()
+        if not self.deposed:
+            with self._surviving_an_outage():
+                self._webhook.deliver()
 
     def _log_events(self) -> None:
         for event in self._store.events.latest(after=self._logged):

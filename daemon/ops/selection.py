@@ -7,7 +7,7 @@ from datetime import date, datetime, time
 
 from cueline.daemon.ops.domains import named_domain, trained_by
 from cueline.daemon.ops.project import Project
-from cueline.daemon.zone import local_zone
+from cueline.daemon.zones import local_zone
 from cueline.store.errors import CuelineError, NotFoundError
 from cueline.store.records import Version
 

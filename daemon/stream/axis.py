@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cueline.daemon.stream.zones import zone
+from cueline.daemon.zones import zone
 from cueline.store.layout import SECONDS
 from cueline.store.manifest import Spec
 

@@ -18,7 +18,7 @@ from cueline.daemon.stream.read.problems import naming
 from cueline.daemon.stream.read.rules import Reading, Rules
 from cueline.daemon.stream.read.table import Table
 from cueline.daemon.stream.validate import BadInputError
-from cueline.daemon.stream.zones import local_zone_name
+from cueline.daemon.zones import local_zone_name
 from cueline.store.layout import Feature, Layout
 from cueline.store.manifest import Spec
 from cueline.store.records import Samples

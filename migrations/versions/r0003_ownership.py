@@ -1,4 +1,4 @@
-"""Which blobs belong to the database, and the headers of tables that have left the inbox."""
+"""Which blobs belong to the database, and the column names of inputs and of logged tables."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -9,6 +9,7 @@ down_revision = "0002"
 
 def upgrade() -> None:
     op.add_column("control", sa.Column("blobs", sa.Text()))
+    op.add_column("control", sa.Column("input_names", sa.JSON()))
     op.create_table(
         "headers",
         sa.Column("file", sa.LargeBinary(), nullable=False),

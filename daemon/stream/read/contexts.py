@@ -10,7 +10,7 @@ from cueline.daemon.stream.read.numbers import is_missing, is_number, numbers
 from cueline.daemon.stream.read.problems import CellError, quoted
 from cueline.daemon.stream.read.rules import Rules
 from cueline.daemon.stream.unix import unix_seconds
-from cueline.daemon.stream.zones import zone
+from cueline.daemon.zones import zone
 from cueline.store.layout import SECONDS, ContextKind
 
 _DAY = SECONDS["days"]

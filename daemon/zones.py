@@ -19,9 +19,20 @@ def zone(name: str) -> ZoneInfo:
         return ZoneInfo.from_file(io.BytesIO(2 * _EMPTY_TZIF + f"\n{name}\n".encode()), name)
 
 
+def local_zone() -> ZoneInfo:
+    from tzlocal import get_localzone
+
+    return _from_environment() or get_localzone()
+
+
 def local_zone_name() -> str:
     from tzlocal import get_localzone_name
 
-    with suppress(KeyError, ValueError, OSError):  # tzlocal ignores a POSIX rule in TZ.
-        return zone(os.environ["TZ"]).key
-    return get_localzone_name() or "UTC"
+    return found.key if (found := _from_environment()) else get_localzone_name() or "UTC"
+
+
+def _from_environment() -> ZoneInfo | None:
+    """tzlocal ignores or refuses a POSIX rule in TZ."""
+    with suppress(KeyError, ValueError, OSError):
+        return zone(os.environ["TZ"])
+    return None
