@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cueline.daemon.ops import reports, rollback
 from cueline.daemon.ops.project import Project
-from cueline.daemon.ops.reports import Report
-from cueline.daemon.ops.rollback import Move
-from cueline.daemon.ops.selection import Moment, Selection
+from cueline.daemon.ops.reports import queries
+from cueline.daemon.ops.reports.filters import Moment, Selection
+from cueline.daemon.ops.reports.queries import Report
+from cueline.daemon.ops.versions import rollback
+from cueline.daemon.ops.versions.rollback import Move
 from cueline.daemon.serve.router import Prediction, Router
 from cueline.daemon.serve.runtime import Runtime
 from cueline.daemon.stream import files
@@ -50,7 +51,7 @@ class Cueline:
         self._project.store.db.engine.dispose()
 
     def status(self) -> Report:
-        return reports.status(self._project)
+        return queries.status(self._project)
 
     def history(
         self,
@@ -62,16 +63,16 @@ class Cueline:
         at: Moment | None = None,
     ) -> list[Report]:
         """Oldest first. With `at`, only the version that was live then."""
-        return reports.history(self._project, Selection(domain, verdict, since, until, at))
+        return queries.history(self._project, Selection(domain, verdict, since, until, at))
 
     def show(self, version: int | None = None) -> Report:
-        return reports.show(self._project, self._project.version(version))
+        return queries.show(self._project, self._project.version(version))
 
     def metrics(self) -> Report:
-        return reports.metrics(self._project)
+        return queries.metrics(self._project)
 
     def diff(self, a: int, b: int) -> Report:
-        from cueline.daemon.ops.diff import diff
+        from cueline.daemon.ops.reports.diff import diff
 
         return diff(self._project, self._project.version(a), self._project.version(b))
 
@@ -89,7 +90,7 @@ class Cueline:
         """From `x`, or from `[x, context]`, to the probabilities that `predict` gives."""
         store = self._project.store
         manifest = store.versions.whole_manifest(self._project.version(version))
-        from cueline.daemon.learn.portable import routed_model
+        from cueline.daemon.learn.networks.standalone import routed_model
 
         return routed_model(store.blobs, manifest, by_context)
 

@@ -19,7 +19,7 @@ from cueline.store import disk
 from cueline.store.errors import CuelineError
 
 _PREFIX = "CUELINE_"
-_MOST_BYTES = 2**16
+_MAX_BYTES = 2**16
 _HEADER = """\
 # cueline's settings. Relative paths start at this file's folder. Restart the daemon after a change.
 # An environment variable overrides a key: CUELINE_SERVE__PORT=9000 sets serve.port.
@@ -64,8 +64,8 @@ def read(path: Path) -> Tree:
             f"There is no {path}. Change to your project's folder, name its file with -c, "
             "or start one with `cueline init DIR --source FILE`."
         )
-    if path.stat().st_size > _MOST_BYTES:
-        raise ConfigError(f"{path} is over {_MOST_BYTES // 1024} KiB, too large for a config file.")
+    if path.stat().st_size > _MAX_BYTES:
+        raise ConfigError(f"{path} is over {_MAX_BYTES // 1024} KiB, too large for a config file.")
     try:
         with path.open("rb") as file:
             tree = yaml.load(file, _Loader) or {}

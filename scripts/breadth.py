@@ -22,19 +22,19 @@ from pyarrow import csv, parquet
 from stores import lengthen
 from timing import Client, cueline, mebibytes, seconds, serving
 
-from cueline.daemon import digits
+from cueline.daemon.ops.setup import demo_data
 
 Rows = Iterator[tuple[str, str]]
 Arrays = dict[str, np.ndarray]
 INFER = "/v2/models/default/infer"
 RNG = np.random.default_rng(0)
-DIGITS = digits.bundled(RNG)[1]
+DIGITS = demo_data.bundled(RNG)[1]
 
 
 def turning(count: int, start: float, stop: float, side: int = 28, segment: bool = False) -> Arrays:
     """Digits that turn with the context; in colour if they are enlarged."""
     some, context = DIGITS[RNG.integers(len(DIGITS), size=count)], np.linspace(start, stop, count)
-    x = digits.turn(some.x, context).repeat(side // 28, 1).repeat(side // 28, 2)
+    x = demo_data.turn(some.x, context).repeat(side // 28, 1).repeat(side // 28, 2)
     y = (x > 100).astype(np.uint8) if segment else some.y
     return {"x": x[..., None].repeat(3 if side > 28 else 1, 3), "y": y, "context": context}
 

@@ -19,11 +19,11 @@ import psutil
 from timing import Client, cueline, serving
 
 from cueline.daemon.ops.project import Project
-from cueline.daemon.ops.rollback import rollback
-from cueline.daemon.ops.verify import verify
+from cueline.daemon.ops.storage.verify import verify
+from cueline.daemon.ops.versions.rollback import rollback
 from cueline.store.records import State
 
-_BATCH, _MOST_BATCHES, _PATIENCE = 10, 12, 300
+_BATCH, _MAX_BATCHES, _PATIENCE = 10, 12, 300
 _LABELLED = (State.SOURCE, State.PROBE)
 
 
@@ -104,7 +104,7 @@ class Trial:
         _require(not later or versions.get(later[0].version).parent == move.live, "a rollback lost")
         self.kills["rollbacks raced"] += 1
 
-    def _batches(self, count: int = _MOST_BATCHES) -> list[bytes]:
+    def _batches(self, count: int = _MAX_BATCHES) -> list[bytes]:
         first = len(self._sent)
         new = [
             orbits.packed(orbits.orbit(n, n + 1, _BATCH, self._rng))

@@ -11,7 +11,7 @@ from forms import Arrays
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
-from cueline.daemon.digits import turn
+from cueline.daemon.ops.setup.demo_data import turn
 
 SKEW = np.array([8, 8, 1, 1, 1, 1, 1, 1, 0.2, 0.2])
 

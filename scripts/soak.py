@@ -16,7 +16,7 @@ from timing import Client, serving
 from cueline.daemon.ops.project import Project
 
 _REPORTS, _AHEAD, _WINDOW = 8, 5, 20
-_MOST_GROWTH = 1.25
+_MAX_GROWTH = 1.25
 _SECONDS_EACH = 30
 
 
@@ -61,7 +61,7 @@ def main(increments: int) -> None:
                         f"{count}: " + ", ".join(f"{v:.3g} {k}" for k, v in readings[-1].items())
                     )
     grown = [
-        name for name, value in readings[-1].items() if value > _MOST_GROWTH * readings[1][name]
+        name for name, value in readings[-1].items() if value > _MAX_GROWTH * readings[1][name]
     ]
     if grown or len(readings) < _REPORTS:
         raise click.ClickException(f"Grew, or stalled: {', '.join(grown)}.")

@@ -28,9 +28,9 @@ import scenarios
 from stores import lengthen
 from timing import Client, cueline, load, mebibytes, run, seconds, serving
 
-from cueline.daemon.ops.cores import plan_threads
 from cueline.daemon.ops.project import Project
-from cueline.daemon.ops.rollback import rollback
+from cueline.daemon.ops.service.cpu import plan_threads
+from cueline.daemon.ops.versions.rollback import rollback
 
 PEERS = Path(__file__).absolute().parent / "peers"
 REQUIREMENTS = {
@@ -89,11 +89,13 @@ def overhead(project: Project) -> None:
     plan_threads(project)  # As in the worker.
     import keras
 
-    from cueline.daemon.learn import coss, networks, student, trainer
-    from cueline.daemon.ops.increments import Increments
+    from cueline.daemon.learn.methods import coss
+    from cueline.daemon.learn.networks import parts
+    from cueline.daemon.learn.training import domain_model, loop
+    from cueline.daemon.ops.service.increment_loop import IncrementLoop
 
-    parts = networks.Networks.load(project.store.blobs, project.store.versions.manifest(1))
-    model, file = networks.chain(parts.trunk, parts.encoder, parts.head), project.folder / "m.keras"
+    parts = parts.Networks.load(project.store.blobs, project.store.versions.manifest(1))
+    model, file = parts.chain(parts.trunk, parts.encoder, parts.head), project.folder / "m.keras"
 
     def round_trip() -> None:
         model.save(file)
@@ -114,11 +116,11 @@ def overhead(project: Project) -> None:
     times, peer = [], []
     with (
         clocked(coss.Coss, "adapt"),
-        clocked(trainer.Trainer, "fit"),
-        clocked(student.Student, "observe"),
+        clocked(loop.Trainer, "fit"),
+        clocked(domain_model.DomainModel, "observe"),
         project.store.control.lease() as token,
     ):
-        increments = Increments(project, token)
+        increments = IncrementLoop(project, token)
         increments.take_in()
         while project.store.ledger.backlog():
             calls.clear()

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from cueline.daemon.ops.measures import ROUTINGS
 from cueline.daemon.ops.project import Project
-from cueline.store.records import Account, Draft
+from cueline.daemon.ops.reports.metrics import ROUTINGS
+from cueline.store.records import Draft, Provenance
 
 
 def lengthen(folder: Path, versions: int, domains: int | None = None) -> None:
@@ -16,7 +16,7 @@ def lengthen(folder: Path, versions: int, domains: int | None = None) -> None:
     live = store.versions.live().version
     manifest, probed = store.versions.manifest(live), store.versions.score_table([1], ROUTINGS)[0]
     model = asdict(store.versions.get(live))
-    account = Account(**{field.name: model[field.name] for field in fields(Account)})
+    provenance = Provenance(**{field.name: model[field.name] for field in fields(Provenance)})
     last, rng = manifest.domains[max(manifest.domains)], np.random.default_rng(0)
     weights = store.blobs.get_weights(last.model)
     while len(manifest.domains) < (domains or 0):
@@ -30,7 +30,7 @@ def lengthen(folder: Path, versions: int, domains: int | None = None) -> None:
             changes = {"domain": centres[number // 5 % len(centres)], "readings": readings}
             varied = {by: {d: rng.random() for d in probed.tolist()} for by in ROUTINGS}
             move = store.versions.live()
-            draft = Draft(manifest, replace(account, method="coss", **changes), varied)
+            draft = Draft(manifest, replace(provenance, method="coss", **changes), varied)
             version = store.versions.add(draft, move.version)
             store.versions.move_live(version, move.id, "increment", "daemon")
             store.events.add("increment", f"Version {version} is live.", version)

@@ -8,8 +8,8 @@ from contextlib import suppress
 
 import numpy as np
 
+from cueline.store.blob_backends import BlobBackend, Item
 from cueline.store.errors import DamagedError
-from cueline.store.shelves import Item, Shelf
 
 _NAME = re.compile(r"[0-9a-f]{2}/([0-9a-f]{64}|\.[0-9a-f]{32})")
 """A blob, or the draft of one."""
@@ -17,23 +17,23 @@ _MEND = "Check store.blobs, or mend it with `cueline restore BACKUP --blobs-only
 
 
 class Blobs:
-    def __init__(self, shelf: Shelf) -> None:
-        self.shelf = shelf
+    def __init__(self, backend: BlobBackend) -> None:
+        self.backend = backend
 
     def put(self, content: bytes) -> str:
         """Store `content` durably and return its key. Writing again mends a damaged copy."""
         key = hashlib.sha256(content).hexdigest()
-        self.shelf.write(_name(key), content)
+        self.backend.write(_name(key), content)
         return key
 
     def get(self, key: str) -> bytes:
         name = _name(key)
         try:
-            content = self.shelf.read(name)
+            content = self.backend.read(name)
         except FileNotFoundError:
-            raise DamagedError(f"{self.shelf}/{name} is missing. {_MEND}", key) from None
+            raise DamagedError(f"{self.backend}/{name} is missing. {_MEND}", key) from None
         if hashlib.sha256(content).hexdigest() != key:
-            raise DamagedError(f"{self.shelf}/{name} does not match its hash. {_MEND}", key)
+            raise DamagedError(f"{self.backend}/{name} does not match its hash. {_MEND}", key)
         return content
 
     def is_sound(self, key: str) -> bool:
@@ -43,14 +43,14 @@ class Blobs:
         return False
 
     def size(self, key: str) -> int:
-        return self.shelf.size(_name(key))
+        return self.backend.size(_name(key))
 
     def delete(self, key_or_name: str) -> None:
-        self.shelf.delete(key_or_name if "/" in key_or_name else _name(key_or_name))
+        self.backend.delete(key_or_name if "/" in key_or_name else _name(key_or_name))
 
     def items(self) -> Iterator[Item]:
         """Only what cueline wrote, whatever else lies on the shelf."""
-        return (item for item in self.shelf.items() if _NAME.fullmatch(item.name))
+        return (item for item in self.backend.items() if _NAME.fullmatch(item.name))
 
     def put_arrays(self, arrays: Mapping[str, np.ndarray]) -> str:
         """Store arrays as HDF5. Without timestamps in it, equal arrays get the same key."""

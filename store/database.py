@@ -20,7 +20,7 @@ T = TypeVar("T")
 _BUSY_SECONDS = 60
 _STALL_SECONDS = 45
 _WRITE_LOCK = sa.func.hashtext(sa.func.current_schema() + ".cueline")
-_MOST_PARAMETERS = 5_000
+_MAX_PARAMETERS = 5_000
 _MIN_SQLITE = (3, 35)
 """The first with RETURNING."""
 _OBJECT_IDS = sa.text(
@@ -219,7 +219,7 @@ def _remote_options(url: sa.URL) -> dict[str, Any]:
     return {"pool_pre_ping": True, "connect_args": unset | {"prepare_threshold": None}}
 
 
-def batches(values: Sequence[T], size: int = _MOST_PARAMETERS) -> Iterator[Sequence[T]]:
+def batches(values: Sequence[T], size: int = _MAX_PARAMETERS) -> Iterator[Sequence[T]]:
     """By default, as many as an IN clause may hold, which every database limits."""
     for start in range(0, len(values), size):
         yield values[start : start + size]

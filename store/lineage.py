@@ -13,7 +13,7 @@ def ancestry(versions: Mapping[int, Version], start: int) -> Iterator[Version]:
         current = versions[current].parent
 
 
-def embodied(versions: Mapping[int, Version], start: int) -> set[int]:
+def effective_ancestors(versions: Mapping[int, Version], start: int) -> set[int]:
     """The versions whose learning `start` contains: its ancestry, less one-domain rollbacks."""
     found: set[int] = set()
     restored: dict[float | None, int] = {}
@@ -25,15 +25,15 @@ def embodied(versions: Mapping[int, Version], start: int) -> set[int]:
         else:
             restored[version.domain] = version.restored_from
     for domain, origin in restored.items():
-        found |= _embodied_in(versions, origin, domain)
+        found |= _effective_in(versions, origin, domain)
     return found
 
 
-def _embodied_in(versions: Mapping[int, Version], start: int, domain: float | None) -> set[int]:
+def _effective_in(versions: Mapping[int, Version], start: int, domain: float | None) -> set[int]:
     found: set[int] = set()
     for version in ancestry(versions, start):
         if version.domain == domain and version.restored_from is not None:
-            return found | _embodied_in(versions, version.restored_from, domain)
+            return found | _effective_in(versions, version.restored_from, domain)
         if version.domain == domain:
             found.add(version.id)
     return found

@@ -9,7 +9,7 @@ from cueline.store.layout import Layout
 
 VOID = 255
 """In a stored mask, a pixel without a label."""
-CANDIDATES, LEAST_WEIGHT, SURENESS = 4, 0.01, 3
+CANDIDATES, MIN_WEIGHT, CONFIDENCE_POWER = 4, 0.01, 3
 """Routing by cue: how many domains answer, the least weight beside the likeliest's, and the power
 of its own confidence that each answer is weighted by."""
 
@@ -56,7 +56,7 @@ class Front(NamedTuple):
     weights: str
 
 
-class Answerer(NamedTuple):
+class ModelKey(NamedTuple):
     """All that tells one domain's answers from another's."""
 
     model: str
@@ -84,8 +84,8 @@ class Domain:
     front: Front | None = None
 
     @property
-    def answerer(self) -> Answerer:
-        return Answerer(self.model, self.front)
+    def model_key(self) -> ModelKey:
+        return ModelKey(self.model, self.front)
 
     def reaching(self, low: float, high: float) -> Self:
         return replace(self, low=min(self.low, low), high=max(self.high, high))

@@ -41,7 +41,7 @@ class _Owner(NamedTuple):
 
 class Ownership:
     def __init__(self, db: Database, blobs: Blobs, project_folder: Path) -> None:
-        self._db, self._blobs, self._shelf = db, blobs, blobs.shelf
+        self._db, self._blobs, self._backend = db, blobs, blobs.backend
         self._project_folder = project_folder
         self._opened_in = db.file and inode(db.file.parent)
         self._bucket_is_proven = False
@@ -61,10 +61,10 @@ class Ownership:
             if not owner.store:
                 self._require_first_manifest(identity)
             if owner != (rightful := _Owner(identity, self._db.fingerprint())):
-                self._shelf.write(_OWNER, rightful.to_bytes())
-            self._bucket_is_proven = self._shelf.root is None
-        if self._recorded_blobs() != self._shelf.fingerprint():
-            self._db.execute(control.update().values(blobs=self._shelf.fingerprint()))
+                self._backend.write(_OWNER, rightful.to_bytes())
+            self._bucket_is_proven = self._backend.root is None
+        if self._recorded_blobs() != self._backend.fingerprint():
+            self._db.execute(control.update().values(blobs=self._backend.fingerprint()))
 
     def check(self) -> None:
         """Prove it afresh, before work that does not begin with a transaction."""
@@ -78,23 +78,23 @@ class Ownership:
             identity = self.identity()
             assert identity is not None
             self.require_own_blobs(identity, claiming=True)
-            self._shelf.write(_OWNER, _Owner(identity, self._db.fingerprint()).to_bytes())
-            self._db.execute(control.update().values(blobs=self._shelf.fingerprint()))
+            self._backend.write(_OWNER, _Owner(identity, self._db.fingerprint()).to_bytes())
+            self._db.execute(control.update().values(blobs=self._backend.fingerprint()))
 
     def require_own_blobs(self, identity: str | None, claiming: bool = False) -> _Owner:
         """Raise if the blobs are another store's, or are shared with another copy of this one."""
         owner = _Owner()
         with suppress(FileNotFoundError):
-            owner = _Owner.parse(self._shelf.read(_OWNER))
+            owner = _Owner.parse(self._backend.read(_OWNER))
         if owner.store not in ("", identity):
             raise ForeignError(
-                f"{self._shelf} holds the blobs of another store. Give store.blobs a place of its "
+                f"{self._backend} holds the blobs of another store. Give store.blobs a place of its "
                 "own, or empty it if that store is gone."
             )
-        contested = owner.database and not claiming and self._is_shared(self._shelf.root)
+        contested = owner.database and not claiming and self._is_shared(self._backend.root)
         if contested and owner.database != self._db.fingerprint():
             raise ForeignError(
-                f"The blobs in {self._shelf} (store.blobs) belong to another copy of this "
+                f"The blobs in {self._backend} (store.blobs) belong to another copy of this "
                 f"database, so nothing was changed. {CLAIM}"
             )
         return owner
@@ -102,10 +102,10 @@ class Ownership:
     def require_own_database(self) -> None:
         if self._is_shared(self._db.file) and self._recorded_blobs() not in (
             None,
-            self._shelf.fingerprint(),
+            self._backend.fingerprint(),
         ):
             raise ForeignError(
-                f"The database (store.url) keeps its blobs in another place than {self._shelf}, "
+                f"The database (store.url) keeps its blobs in another place than {self._backend}, "
                 f"so nothing was changed. {CLAIM}"
             )
 
@@ -126,7 +126,7 @@ class Ownership:
             self._blobs.size(identity.split()[0])
         except FileNotFoundError:
             raise ForeignError(
-                f"{self._shelf} does not hold this store's blobs, so nothing was changed. Check "
+                f"{self._backend} does not hold this store's blobs, so nothing was changed. Check "
                 "store.blobs, or bring them back with `cueline restore BACKUP --blobs-only`."
             ) from None
 

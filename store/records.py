@@ -71,7 +71,7 @@ class Queue:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Account:
+class Provenance:
     """How a version came to be."""
 
     method: str
@@ -97,14 +97,14 @@ class Draft:
     """A version that has no number yet."""
 
     manifest: Manifest
-    account: Account
+    provenance: Provenance
     scores: Scores
     probes: int | None = None
     """How many probes the scores rest on."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Version(Account):
+class Version(Provenance):
     id: int
     parent: int | None
     manifest: str

@@ -6,27 +6,27 @@ from pathlib import Path
 
 from sqlalchemy import URL
 
+from cueline.store.blob_backends import BlobBackend
 from cueline.store.blobs import Blobs
-from cueline.store.control import Controls
 from cueline.store.database import Database
 from cueline.store.disk import free_bytes
-from cueline.store.events import Events
-from cueline.store.headers import Headers
-from cueline.store.holds import Holds
-from cueline.store.inventory import Inventory
-from cueline.store.ledger import Ledger
 from cueline.store.ownership import Ownership
-from cueline.store.retention import Retention
-from cueline.store.shelves import Shelf
-from cueline.store.versions import Versions
+from cueline.store.repositories.control import Controls
+from cueline.store.repositories.events import Events
+from cueline.store.repositories.headers import Headers
+from cueline.store.repositories.holds import Holds
+from cueline.store.repositories.inventory import Inventory
+from cueline.store.repositories.ledger import Ledger
+from cueline.store.repositories.retention import Retention
+from cueline.store.repositories.versions import Versions
 
 
 class Store:
     def __init__(
-        self, url: URL, shelf: Shelf, project_folder: Path, lease_seconds: float = 30
+        self, url: URL, backend: BlobBackend, project_folder: Path, lease_seconds: float = 30
     ) -> None:
         self.db = Database(url)
-        self.blobs = Blobs(shelf)
+        self.blobs = Blobs(backend)
         self.ownership = Ownership(self.db, self.blobs, project_folder)
         self.db.guard = self.ownership.guard
         self.headers = Headers(self.db)
@@ -46,7 +46,7 @@ class Store:
 
     @property
     def local_paths(self) -> list[Path]:
-        return [path for path in (self.db.file, self.blobs.shelf.root) if path]
+        return [path for path in (self.db.file, self.blobs.backend.root) if path]
 
     def size(self) -> int:
         return self.inventory.total() + self.db.size()

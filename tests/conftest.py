@@ -6,7 +6,7 @@ from hypothesis import settings
 from services import KEYS, moved, postgres_database, seaweed
 from support import adapt, copy, join, orbit, save, scenes
 
-from cueline.daemon.ops.init import init
+from cueline.daemon.ops.setup.init import init
 
 # Tests run side by side, and their networks are too small to gain from threads.
 for name in ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"):

@@ -16,8 +16,8 @@ import sqlalchemy as sa
 from support import reopen, wait_for
 
 from cueline.daemon import config
-from cueline.daemon.ops.backup import backup
-from cueline.daemon.ops.restore import restore
+from cueline.daemon.ops.storage.backup import backup
+from cueline.daemon.ops.storage.restore import restore
 
 KEYS = {
     "AWS_ACCESS_KEY_ID": "tests",

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import httpx
 import numpy as np
@@ -14,9 +15,10 @@ import psutil
 from click.testing import CliRunner
 
 from cueline.daemon.cli.main import main
-from cueline.daemon.ops.increments import Increments
 from cueline.daemon.ops.project import Project
+from cueline.daemon.ops.service.increment_loop import IncrementLoop
 
+ROOT = Path(__file__).parents[1]
 CLASSES = np.array(["ash", "birch", "cedar"])
 COMMAND = [sys.executable, "-m", "cueline.daemon.cli"]
 
@@ -60,7 +62,7 @@ def drop(project, arrays, name="stream.npz"):
 
 
 def blob_file(store, key):
-    return store.blobs.shelf.root / key[:2] / key
+    return store.blobs.backend.root / key[:2] / key
 
 
 def reopen(folder):
@@ -76,7 +78,7 @@ def copy(project, folder):
 @contextmanager
 def trainer(project):
     with project.store.control.lease() as token:
-        yield Increments(project, token)
+        yield IncrementLoop(project, token)
 
 
 def drain(increments):

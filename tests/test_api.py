@@ -3,11 +3,10 @@
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ask, orbit, predict
+from support import ROOT, ask, orbit, predict
 
 import cueline
 
@@ -48,7 +47,7 @@ def test_a_mistake_raises_its_own_error(fresh, call):
 
 
 def test_the_example_in_the_docs_runs(adapted):
-    page = (Path(__file__).parents[1] / "docs" / "python.md").read_text()
+    page = (ROOT / "docs" / "python.md").read_text()
     (example,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     adapted.folder.rename(adapted.folder.with_name("plant"))
     np.savez(adapted.folder.with_name("evening"), **orbit(30, 30, 5))

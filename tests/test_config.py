@@ -1,7 +1,5 @@
-from pathlib import Path
-
 import pytest
-from support import refusal
+from support import ROOT, refusal
 
 from cueline.daemon import config
 from cueline.daemon.settings import Settings
@@ -13,7 +11,7 @@ def load(tmp_path, text, encoding="utf-8"):
 
 
 def test_the_example_is_what_init_writes_by_default():
-    example = Path(__file__).parents[1] / "config.yaml"
+    example = ROOT / "config.yaml"
     assert example.read_text() == config.render(Settings())
     assert config.load(example) == Settings()
 

@@ -26,7 +26,7 @@ def test_telemetry_is_off_before_onnx_runtime_loads(given):
         "        if name == 'onnxruntime':  # It never loads, so a failure here sends nothing.\n"
         "            sys.exit(print(os.environ.get('ORT_DISABLE_TELEMETRY')))\n"
         "sys.meta_path.insert(0, Watch())\n"
-        "import cueline.daemon.graphs"
+        "import cueline.daemon.graph_runner"
     )
     assert python(code, ORT_DISABLE_TELEMETRY=given) == "1"
 

@@ -6,11 +6,11 @@ import click
 
 from cueline.daemon.cli import views
 from cueline.daemon.cli.shared import emit, json_option, open_project, progress_bar
-from cueline.daemon.ops import held as holds
-from cueline.daemon.ops import reports
-from cueline.daemon.ops import rollback as moves
-from cueline.daemon.ops.confirmation import Confirmation
-from cueline.daemon.ops.wording import place, places
+from cueline.daemon.ops.formatting import place, places
+from cueline.daemon.ops.reports import queries
+from cueline.daemon.ops.versions import held as holds
+from cueline.daemon.ops.versions import rollback as moves
+from cueline.daemon.ops.versions.confirmation import Confirmation
 
 reason_option = click.option("--reason", default="", help="Why; recorded with who and when.")
 holds_argument = click.argument("ids", metavar="[HOLD]...", type=int, nargs=-1)
@@ -80,7 +80,7 @@ def held() -> None:
 @json_option
 def list_held(as_json: bool) -> None:
     """List the holds and their reasons."""
-    emit(as_json, reports.held(open_project()), views.held)
+    emit(as_json, queries.held(open_project()), views.held)
 
 
 @held.command(epilog="Example: cueline held release 3 4")
@@ -101,7 +101,7 @@ def discard(ids: tuple[int, ...], as_json: bool) -> None:
     emit(as_json, {"discarded": count}, lambda _: f"Discarded {count:,} samples.")
 
 
-def _moved(move: reports.Report) -> str:
+def _moved(move: queries.Report) -> str:
     lines = [f"Version {move['live']} is live, in place of {move['previous']}."]
     if move["domain"] is not None:
         lines.append(f"Domain {place(move['domain'])} went back.")

@@ -10,9 +10,9 @@ from pathlib import Path
 import click
 
 from cueline.daemon.cli.shared import FILE, emit, json_option, port_option, progress_bar
+from cueline.daemon.ops.formatting import percent, place, table
 from cueline.daemon.ops.project import Project
-from cueline.daemon.ops.reports import Report
-from cueline.daemon.ops.wording import percent, place, table
+from cueline.daemon.ops.reports.queries import Report
 
 
 @click.command(epilog="Example: cueline demo --exit")
@@ -32,7 +32,9 @@ def demo(
     data: Path | None, folder: Path | None, then_exit: bool, port: int | None, as_json: bool
 ) -> None:
     """Adapt to handwritten digits that turn to 90°, then keep serving."""
-    from cueline.daemon.ops import demo, evaluate, run
+    from cueline.daemon.ops.data import evaluate
+    from cueline.daemon.ops.service import run
+    from cueline.daemon.ops.setup import demo
     from cueline.daemon.web.site import dashboard
 
     folder = demo.prepare(folder, data)

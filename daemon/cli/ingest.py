@@ -12,7 +12,7 @@ from cueline.daemon.cli.shared import DATA, emit, json_option, open_project
 @json_option
 def ingest(files: tuple[Path, ...], as_json: bool) -> None:
     """Store the samples in files or folders, for the daemon to learn from. The files stay."""
-    from cueline.daemon.ops.ingest import ingest_files
+    from cueline.daemon.ops.data.ingest import ingest_files
 
     report = ingest_files(open_project(), files)
     emit(as_json, report, "Read {samples:,} samples, of which {new:,} were new.".format_map)

@@ -8,10 +8,11 @@ import click
 
 from cueline.daemon.cli import views
 from cueline.daemon.cli.shared import emit, json_option, open_project
-from cueline.daemon.ops import outputs, reports
-from cueline.daemon.ops.measures import ROUTINGS
-from cueline.daemon.ops.selection import VERDICTS, Selection
-from cueline.daemon.ops.spreadsheets import holds_metrics, metrics_rows, write_rows
+from cueline.daemon.ops import outputs
+from cueline.daemon.ops.reports import queries
+from cueline.daemon.ops.reports.csv_export import holds_metrics, metrics_rows, write_rows
+from cueline.daemon.ops.reports.filters import VERDICTS, Selection
+from cueline.daemon.ops.reports.metrics import ROUTINGS
 
 routing_option = click.option(
     "--routing",
@@ -26,7 +27,7 @@ routing_option = click.option(
 @json_option
 def status(as_json: bool) -> None:
     """Show the live version, domains, backlog, next run and anything held."""
-    emit(as_json, reports.status(open_project()), views.status)
+    emit(as_json, queries.status(open_project()), views.status)
 
 
 @click.command(epilog='Example: cueline history --at "2024-01-31 18:30"')
@@ -39,7 +40,7 @@ def status(as_json: bool) -> None:
 @json_option
 def history(routing: str, as_json: bool, **filters: Any) -> None:
     """List versions with their verdicts and measures. Times without a zone are local."""
-    versions = reports.history(open_project(), Selection(**filters))
+    versions = queries.history(open_project(), Selection(**filters))
     emit(as_json, versions, lambda rows: views.history(rows, routing))
 
 
@@ -48,7 +49,7 @@ def history(routing: str, as_json: bool, **filters: Any) -> None:
 @json_option
 def show(version: int, as_json: bool) -> None:
     """Explain one version: samples, settings, gate readings and domains."""
-    emit(as_json, reports.show(open_project(), version), views.show)
+    emit(as_json, queries.show(open_project(), version), views.show)
 
 
 @click.command(epilog="Example: cueline metrics --routing newest")
@@ -71,7 +72,7 @@ def metrics(routing: str, every_version: bool, csv: str | None, as_json: bool) -
         raise click.UsageError("The file for --csv must end in .csv.")
     if csv and csv != "-":
         outputs.check_output(Path(csv), holds_metrics)
-    report = reports.metrics(open_project())
+    report = queries.metrics(open_project())
     if csv:
         with (
             nullcontext(csv) if csv == "-" else outputs.writing(Path(csv)) as path,
@@ -87,7 +88,7 @@ def metrics(routing: str, every_version: bool, csv: str | None, as_json: bool) -
 @json_option
 def events(last: int | None, as_json: bool) -> None:
     """List what happened, oldest first."""
-    emit(as_json, reports.events(open_project(), last), views.events)
+    emit(as_json, queries.events(open_project(), last), views.events)
 
 
 COMMANDS = (status, history, show, metrics, events)

@@ -11,16 +11,16 @@ from sqlalchemy.exc import DBAPIError
 
 from cueline.daemon import logs
 from cueline.daemon.cli import (
-    bridging,
+    analyze,
+    bridge,
     control,
+    data,
     demo,
     ingest,
-    insight,
+    init,
     inspect,
-    running,
-    starting,
-    upkeep,
-    using,
+    run,
+    storage,
 )
 from cueline.daemon.text import printable_lines
 from cueline.store.database import explain
@@ -61,7 +61,7 @@ def main(ctx: click.Context, config: Path) -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
 
-for module in (bridging, control, demo, ingest, insight, inspect, running, starting, upkeep, using):
+for module in (analyze, bridge, control, data, demo, ingest, init, inspect, run, storage):
     for command in module.COMMANDS:
         command.short_help = str(command.help).partition("\n")[0]  # Else click cuts it short.
         main.add_command(command)

@@ -11,8 +11,8 @@ import click
 import orjson
 
 from cueline.daemon import logs
+from cueline.daemon.ops.formatting import AXIS
 from cueline.daemon.ops.project import Project
-from cueline.daemon.ops.wording import AXIS
 from cueline.daemon.progress import Progress
 from cueline.daemon.stream.axis import Axis
 from cueline.daemon.text import printable_json, printable_lines

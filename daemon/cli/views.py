@@ -2,9 +2,7 @@
 
 from collections import Counter
 
-from cueline.daemon.ops.measures import ROUTINGS
-from cueline.daemon.ops.reports import Report, milestones
-from cueline.daemon.ops.wording import (
+from cueline.daemon.ops.formatting import (
     MEASURES,
     METRICS,
     ROUTED,
@@ -20,6 +18,8 @@ from cueline.daemon.ops.wording import (
     span,
     table,
 )
+from cueline.daemon.ops.reports.metrics import ROUTINGS
+from cueline.daemon.ops.reports.queries import Report, milestones
 from cueline.daemon.text import amount
 
 _READINGS = ("agreement", "confidence", "strangeness")

@@ -4,7 +4,7 @@ import logging
 import os
 import platform
 
-from cueline.daemon.hush import hushed
+from cueline.daemon.quiet_stderr import quiet_stderr
 from cueline.daemon.threads import limit_tensorflow, usable_cores
 from cueline.store.errors import CuelineError
 
@@ -15,7 +15,7 @@ if platform.machine() == "x86_64":
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 limit_tensorflow(usable_cores())
 try:
-    with hushed():
+    with quiet_stderr():
         import keras  # noqa: F401
 except (ImportError, ValueError) as error:  # The backend is not installed, or has no such name.
     raise CuelineError(

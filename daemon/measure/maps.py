@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cueline.daemon.measure.similarity import principal, sketch
+from cueline.daemon.measure.similarity import downsampled, principal
 
-LEAST_SAMPLES = 5
+MIN_SAMPLES = 5
 """In a group. Fewer give no usable covariance."""
 _COMPONENTS = 50
 _PERPLEXITY = 30
@@ -17,7 +17,7 @@ def embedded(groups: Sequence[np.ndarray]) -> list[np.ndarray]:
     from sklearn.manifold import TSNE  # Slow to import.
 
     x = np.concatenate(groups)
-    short = principal(sketch(x, x), _COMPONENTS)
+    short = principal(downsampled(x, x), _COMPONENTS)
     tsne = TSNE(perplexity=min(_PERPLEXITY, (len(x) - 1) / 3), init="random", random_state=0)
     points = tsne.fit_transform(short).astype(float)
     return np.split(points, np.cumsum([len(group) for group in groups])[:-1])

@@ -51,3 +51,9 @@ def clipped(x: np.ndarray) -> np.ndarray:
             gross = codes | (column < low - _GROSS * span) | (column > high + _GROSS * span)
             column[gross] = column[gross].clip(low - span, high + span)
     return result
+
+
+def in_long_run(mask: np.ndarray, length: int = 20) -> np.ndarray:
+    """Where `mask` is true at least `length` times in a row."""
+    run = np.cumsum(~mask)
+    return mask & (np.bincount(run, weights=mask)[run] >= length)

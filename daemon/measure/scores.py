@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from cueline.daemon.measure.thesis import mean
+from cueline.daemon.measure.continual import mean
 
 _BINS = 10_000
 

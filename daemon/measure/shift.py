@@ -8,18 +8,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cueline.daemon.measure.similarity import evenly, outlines, principal, sketch
+from cueline.daemon.measure.similarity import downsampled, evenly, outlines, principal
 
 SHIFTED, MARGIN = 0.04, 0.11
 """The novelty that counts as a shift, and the thesis's m: that of a step which counts as a jump."""
-LEAST_SAMPLES = 10
+MIN_SAMPLES = 10
 _EVIDENCE = 3.5
 """Standard errors by which a stretch must lie beyond none."""
 _NEW_LIGHT, _EDGES_EXPLAIN = 0.15, 0.75
 _NEIGHBOURS = 5
 _COMPONENTS = 48
-_MOST_STRETCHES, _STRETCH = 60, 30
-_MOST_KNOWN, _RECENT = 500, 3
+_MAX_STRETCHES, _STRETCH = 60, 30
+_MAX_KNOWN, _RECENT = 500, 3
 
 
 @dataclass(frozen=True)
@@ -38,14 +38,14 @@ class Stretch:
 
 class Survey:
     def __init__(self, source: np.ndarray, others: np.ndarray) -> None:
-        both = principal(sketch(np.concatenate([source, others]), source), _COMPONENTS)
+        both = principal(downsampled(np.concatenate([source, others]), source), _COMPONENTS)
         self._source, self._others = np.split(both, [len(source)])
-        self._from_source = _Known(self._source[evenly(len(source), 2 * _MOST_KNOWN)])
+        self._from_source = _Known(self._source[evenly(len(source), 2 * _MAX_KNOWN)])
 
     def along(self, path: np.ndarray) -> tuple[list[Stretch], list[int]]:
         """The stretches of a path of rows that leads away from the source, and where it jumps."""
         x = self._others[path]
-        edges = evenly(len(x) + 1, min(max(len(x) // _STRETCH, 1), _MOST_STRETCHES) + 1).tolist()
+        edges = evenly(len(x) + 1, min(max(len(x) // _STRETCH, 1), _MAX_STRETCHES) + 1).tolist()
         distances, steps, stretches = self._from_source.novelty(x), np.zeros(len(x)), []
         for index, rows in enumerate(map(slice, edges, edges[1:])):
             # The stretch just before is left out, or a jump within it would go unnoticed.
@@ -62,13 +62,13 @@ class Survey:
         if not len(earlier):
             return self._from_source
         parts = (self._source, earlier[:recent_from], earlier[recent_from:])
-        return _Known(np.concatenate([part[evenly(len(part), _MOST_KNOWN)] for part in parts]))
+        return _Known(np.concatenate([part[evenly(len(part), _MAX_KNOWN)] for part in parts]))
 
 
 def differs_only_in_light(near: np.ndarray, far: np.ndarray) -> bool:
     """Whether the far images have a new light, but edges much where near ones do."""
-    near, far = (x[evenly(len(x), 2 * _MOST_KNOWN)] for x in (near, far))
-    as_they_are = _Known(sketch(near, near)).novelty(sketch(far, near))
+    near, far = (x[evenly(len(x), 2 * _MAX_KNOWN)] for x in (near, far))
+    as_they_are = _Known(downsampled(near, near)).novelty(downsampled(far, near))
     by_edges = _Known(outlines(near)).novelty(outlines(far))
     relit = np.abs(_light(far) - _light(near)).max() > _NEW_LIGHT
     return bool(relit and np.median(by_edges) < _EDGES_EXPLAIN * np.median(as_they_are))

@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-_SKETCH_SIDE = 16
+_THUMBNAIL_SIDE = 16
 
 
 def unit(rows: np.ndarray) -> np.ndarray:
     return rows / (np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None] + 1e-12)
 
 
-def sketch(x: np.ndarray, reference: np.ndarray) -> np.ndarray:
+def downsampled(x: np.ndarray, reference: np.ndarray) -> np.ndarray:
     """Each input as a short vector, centred on `reference`, in which distances make sense."""
     if x.ndim == 4:
         small = thumbnails(x)
@@ -24,7 +24,7 @@ def sketch(x: np.ndarray, reference: np.ndarray) -> np.ndarray:
 def pattern(x: np.ndarray, reference: np.ndarray) -> np.ndarray:
     """The direction of each sketch. An image's is the same in any light."""
     if x.ndim != 4:
-        return unit(sketch(x, reference))
+        return unit(downsampled(x, reference))
     small = thumbnails(x)
     return unit(small - small.mean(1, keepdims=True))
 
@@ -49,7 +49,7 @@ def nearest(view: np.ndarray, count: int) -> np.ndarray:
     return found
 
 
-def thumbnails(images: np.ndarray, cells_across: int = _SKETCH_SIDE) -> np.ndarray:
+def thumbnails(images: np.ndarray, cells_across: int = _THUMBNAIL_SIDE) -> np.ndarray:
     down, across = (math.ceil(side / cells_across) for side in images.shape[1:3])
     height, width = images.shape[1] // down * down, images.shape[2] // across * across
     cells = np.zeros((len(images), height // down, width // across, images.shape[3]), np.float32)

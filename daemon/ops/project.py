@@ -18,11 +18,11 @@ from cueline.daemon import config
 from cueline.daemon.ops.columns import keep_order
 from cueline.daemon.settings import Settings
 from cueline.daemon.stream.axis import Axis
-from cueline.daemon.stream.ownership import StreamFolders
+from cueline.daemon.stream.inbox.ownership import StreamFolders
+from cueline.store.blob_backends import LocalBackend, S3Backend
 from cueline.store.disk import is_within, make_private_folder
 from cueline.store.errors import DamagedError
 from cueline.store.manifest import Manifest, Spec
-from cueline.store.shelves import Bucket, Folder
 from cueline.store.store import Store
 
 _SHORTEST_TOKEN = 16
@@ -58,8 +58,12 @@ class Project:
             url = url.set(drivername="postgresql+psycopg")
         try:
             remote = settings.blobs.startswith("s3://")
-            shelf = Bucket(settings.blobs) if remote else Folder(self.path(Path(settings.blobs)))
-            return Store(url, shelf, self.folder, settings.lease_seconds)
+            backend = (
+                S3Backend(settings.blobs)
+                if remote
+                else LocalBackend(self.path(Path(settings.blobs)))
+            )
+            return Store(url, backend, self.folder, settings.lease_seconds)
         except ModuleNotFoundError as error:
             raise config.ConfigError(
                 f"This store needs {error.name}. Install cueline with its extras: "

@@ -3,11 +3,11 @@
 import asyncio
 from collections import defaultdict
 
-from cueline.daemon.serve.lanes import BusyError
+from cueline.daemon.serve.executors import BusyError
 from cueline.daemon.serve.router import Prediction, Router
 from cueline.store.records import Samples
 
-_MOST_SECONDS = 0.1
+_MAX_SECONDS = 0.1
 """Of predicting in one turn of the loop. Health checks wait no longer than about this."""
 _EXTRA_TURNS = 4
 """While requests come in crowds, the loop gets these turns to read the rest of one."""
@@ -31,7 +31,7 @@ class Batcher:
         return not (self._crowded or self._groups) and self._asked % _LOOK_EVERY != 0
 
     def predict(self, router: Router, samples: Samples) -> asyncio.Future[Prediction]:
-        if self._seconds > _MOST_SECONDS:
+        if self._seconds > _MAX_SECONDS:
             raise BusyError
         loop = asyncio.get_running_loop()
         if not self._groups:

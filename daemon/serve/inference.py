@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from cueline.daemon.serve import plain, protocol
+from cueline.daemon.serve import json_response, protocol
 from cueline.daemon.serve.batcher import Batcher
-from cueline.daemon.serve.intake import Intake
-from cueline.daemon.serve.lanes import Lanes
+from cueline.daemon.serve.executors import Executors
+from cueline.daemon.serve.ingest import Intake
 from cueline.daemon.serve.metrics import Metrics
 from cueline.daemon.serve.protocol import Reply
 from cueline.daemon.serve.router import Prediction, Router
@@ -28,7 +28,7 @@ _TEXT_PER_TIME = 32
 """Times and named columns are this much slower to read than numbers."""
 _TEXT_PER_VALUE = 12
 _FEW = 8
-_MOST_ANSWER_VALUES = 2**26
+_MAX_ANSWER_VALUES = 2**26
 
 
 class Inference:
@@ -38,7 +38,7 @@ class Inference:
         self._intake = intake
         self._metrics = metrics
         self._batcher = Batcher()
-        self.lanes = Lanes(settings.serve.max_queue_seconds)
+        self.executors = Executors(settings.serve.max_queue_seconds)
 
     async def tensors(self, router: Router, body: bytes, json_length: int | None) -> Reply:
         text = len(body) if json_length is None else min(json_length, len(body))
@@ -64,7 +64,7 @@ class Inference:
         prediction = await self._predict(router, samples)
         text = prediction.probabilities.size * _TEXT_PER_VALUE
         return await self._convert(
-            text, 0, plain.reply, router.spec, router.version, single, prediction
+            text, 0, json_response.reply, router.spec, router.version, single, prediction
         )
 
     async def read(self, upload: "Upload", spec: Spec) -> tuple[Samples, bool]:
@@ -74,7 +74,7 @@ class Inference:
             quick = min(upload.json_length or math.inf, len(upload.body)) <= _SHORT_TEXT
         else:  # A small file may unpack to a large one. Images and arrays let other threads run.
             quick = upload.is_image or upload.is_arrays or upload.is_short_text(_SHORT_TEXT)
-        return await (self.lanes.few if quick else self.lanes.text).run(
+        return await (self.executors.few if quick else self.executors.text).run(
             upload.read, spec, self._data
         )
 
@@ -85,13 +85,13 @@ class Inference:
         elif quick:
             prediction = await self._batcher.predict(router, samples)
         elif len(samples) > (
-            most := max(_MOST_ANSWER_VALUES // math.prod(router.spec.output_shape), 1)
+            most := max(_MAX_ANSWER_VALUES // math.prod(router.spec.output_shape), 1)
         ):
             raise BadInputError(f"The answer would be too large. Send at most {most:,} samples.")
         else:
             small = len(samples) <= _FEW or seconds <= _SHORT_SECONDS
-            lane = self.lanes.few if small else self.lanes.many
-            prediction = await lane.run(router.predict, samples.x, samples.context)
+            executor = self.executors.few if small else self.executors.many
+            prediction = await executor.run(router.predict, samples.x, samples.context)
         self._metrics.count_answers(prediction.domain, by_cue=samples.context is None)
         self._intake.overhear(samples)
         return prediction
@@ -100,6 +100,6 @@ class Inference:
         """Read or write so many bytes of each kind."""
         if text + binary // _BINARY_PER_TEXT <= _SHORT_TEXT:
             return work(*arguments)
-        return await (self.lanes.text if text > _LONG_TEXT else self.lanes.few).run(
+        return await (self.executors.text if text > _LONG_TEXT else self.executors.few).run(
             work, *arguments
         )

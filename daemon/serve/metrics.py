@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from cueline.daemon.serve.follower import Follower
+from cueline.daemon.serve.hot_swap import HotSwap
 from cueline.daemon.stream.axis import spell
 from cueline.store.records import State
 from cueline.store.store import Store
@@ -20,12 +20,12 @@ _BUCKETS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.
 
 
 class Metrics:
-    def __init__(self, store: Store, follower: Follower) -> None:
+    def __init__(self, store: Store, hot_swap: HotSwap) -> None:
         import prometheus_client as prometheus
         from prometheus_client.multiprocess import MultiProcessCollector
 
         self._store = store
-        self._follower = follower
+        self._hot_swap = hot_swap
         self.last_answer = -math.inf
         self._registry = prometheus.CollectorRegistry()
         self._registry.register(self)
@@ -68,7 +68,7 @@ class Metrics:
         def gauge(name: str, meaning: str, value: float) -> GaugeMetricFamily:
             return GaugeMetricFamily(f"cueline_{name}", meaning, value)
 
-        yield gauge("live_version", "The version that answers.", self._follower.live.version)
+        yield gauge("live_version", "The version that answers.", self._hot_swap.live.version)
         store = self._store
         try:
             backlog, held = (store.ledger.count(state) for state in (State.QUEUED, State.HELD))

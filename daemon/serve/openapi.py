@@ -7,12 +7,12 @@ from html import escape
 from typing import Any
 
 from cueline.daemon.serve import protocol, tensors
-from cueline.daemon.serve.messages import Route
+from cueline.daemon.serve.http.messages import Route
 from cueline.daemon.serve.router import Router
 
 Schema = dict[str, Any]
 _TEXT, _NUMBER, _WHOLE = ({"type": kind} for kind in ("string", "number", "integer"))
-_MOST_EXAMPLE_VALUES = 1_024
+_MAX_EXAMPLE_VALUES = 1_024
 _QUERIES = {
     "context": "The context of all samples: a number or a time. It overrules their own.",
     "name": "The file's name, for a time in it, or to tell a table's format.",
@@ -128,7 +128,7 @@ def _body(kind: str, router: Router) -> Schema:
         schema = {"anyOf": [row, _list(row), arrays]}
         example = {f.name: (*f.categories, 0)[0] for f in spec.layout.features}
         example = example or ({} if spec.is_image else {"x": [0] * spec.shape[0]})
-    small = example and math.prod(spec.shape) <= _MOST_EXAMPLE_VALUES
+    small = example and math.prod(spec.shape) <= _MAX_EXAMPLE_VALUES
     return {
         "application/json": {"schema": schema} | ({"example": example} if small else {}),
         "application/octet-stream": {"schema": _TEXT | {"format": "binary"}},

@@ -19,7 +19,7 @@ JSON_LENGTH = "inference-header-content-length"
 """The header that says where a body's JSON ends and its binary tensors begin."""
 OUTPUTS = ("label", "probabilities", "domain")
 _NOT_A_NUMBER = re.compile(r"-?(NaN|Infinity)")
-_MOST_LISTS = 2**20
+_MAX_LISTS = 2**20
 """An empty list is 2 bytes of JSON, but 56 of memory."""
 
 
@@ -133,8 +133,8 @@ def metadata(name: str, router: Router) -> dict[str, Any]:
 
 
 def decode(body: bytes) -> Any:
-    if len(body) > _MOST_LISTS and body.count(b"[") + body.count(b"{") > max(
-        _MOST_LISTS, len(body) // 7
+    if len(body) > _MAX_LISTS and body.count(b"[") + body.count(b"{") > max(
+        _MAX_LISTS, len(body) // 7
     ):
         raise BadInputError("The request has too many lists. Send its data flat, or as binary.")
     try:

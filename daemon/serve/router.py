@@ -7,15 +7,15 @@ from functools import partial
 
 import numpy as np
 
-from cueline.daemon.graphs import Graph
+from cueline.daemon.graph_runner import Graph
 from cueline.daemon.serve.runtime import Runtime
 from cueline.daemon.stream.axis import Axis
 from cueline.daemon.stream.validate import BadInputError
 from cueline.store.columns import Columns
-from cueline.store.manifest import CANDIDATES, LEAST_WEIGHT, SURENESS, Answerer, Manifest
+from cueline.store.manifest import CANDIDATES, CONFIDENCE_POWER, MIN_WEIGHT, Manifest, ModelKey
 from cueline.store.records import Samples
 
-Answer = Callable[[Answerer, np.ndarray | slice], np.ndarray]
+Answer = Callable[[ModelKey, np.ndarray | slice], np.ndarray]
 """Gives a model's class probabilities for some rows of a batch."""
 
 
@@ -37,7 +37,7 @@ class Router:
         self._runtime = runtime
         self._centres = np.array(list(manifest.domains))
         self._stretches = Axis.of(self.spec).stretches(self._centres)
-        self._models = [domain.answerer for domain in manifest.domains.values()]
+        self._models = [domain.model_key for domain in manifest.domains.values()]
         self._slots = np.searchsorted(self._centres, manifest.cue.slots)
         self._loaded: dict[str, Graph] = {}
         self._sample_seconds = math.inf
@@ -49,7 +49,7 @@ class Router:
         Returns how many that was.
         """
         fronts = [(a.front.graph, a.front.weights) for a in self._models if a.front]
-        models = [(self.manifest.graphs["model"], answerer.model) for answerer in self._models]
+        models = [(self.manifest.graphs["model"], model_key.model) for model_key in self._models]
         distinct = list(dict.fromkeys(fronts + models))
         loaded = {pair[1]: self._graph(*pair) for pair in distinct[: self._runtime.capacity]}
         cue = {self.manifest.cue.weights: self._cue()}
@@ -79,10 +79,10 @@ class Router:
         return Prediction(self.classes[probabilities.argmax(-1)], probabilities, domain)
 
     def run(
-        self, x: np.ndarray, features: np.ndarray, answerer: Answerer, rows: np.ndarray | slice
+        self, x: np.ndarray, features: np.ndarray, model_key: ModelKey, rows: np.ndarray | slice
     ) -> np.ndarray:
         """`features` are the trunk's of `x`, which a domain with a front stage cannot use."""
-        model, front = self._graph(self.manifest.graphs["model"], answerer.model), answerer.front
+        model, front = self._graph(self.manifest.graphs["model"], model_key.model), model_key.front
         if front is None:
             return model(features[rows])
         return model(self.trunk(self._graph(front.graph, front.weights)(x[rows])))
@@ -102,7 +102,7 @@ class Router:
         likeliest = (-logits).argsort(1)[:, :CANDIDATES]
         top = logits[np.arange(len(logits))[:, None], likeliest]
         weights = np.exp(top - top[:, :1])
-        weights[weights < LEAST_WEIGHT] = 0
+        weights[weights < MIN_WEIGHT] = 0
         return self._blend(self._slots[likeliest], weights, answer)
 
     def _cue(self) -> Graph:
@@ -123,6 +123,6 @@ class Router:
         for domain in set(used.ravel().tolist()) - {-1}:
             rows, ranks = (used == domain).nonzero()
             answers[rows, ranks] = answer(self._models[domain], rows)
-        say = (weights.T * answers.max(-1).T ** SURENESS).T
-        probabilities = np.einsum("nr...,nr...k->n...k", say, answers)
+        weight = (weights.T * answers.max(-1).T ** CONFIDENCE_POWER).T
+        probabilities = np.einsum("nr...,nr...k->n...k", weight, answers)
         return probabilities / probabilities.sum(-1, keepdims=True), self._centres[chosen[:, 0]]

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl
 
 from cueline.daemon.serve import openapi, protocol
-from cueline.daemon.serve.follower import Follower
+from cueline.daemon.serve.hot_swap import HotSwap
+from cueline.daemon.serve.http.messages import Request, Response, Route, json
 from cueline.daemon.serve.inference import Inference
-from cueline.daemon.serve.intake import Intake
-from cueline.daemon.serve.messages import Request, Response, Route, json
+from cueline.daemon.serve.ingest import Intake
 from cueline.daemon.serve.metrics import Metrics
 from cueline.daemon.serve.router import Router
 from cueline.daemon.settings import Settings
@@ -20,15 +20,15 @@ from cueline.store.errors import NotFoundError
 if TYPE_CHECKING:
     from cueline.daemon.serve.uploads import Upload
 
-_MOST_DIGITS = 18
+_MAX_DIGITS = 18
 
 
 class Routes:
     def __init__(
-        self, settings: Settings, follower: Follower, intake: Intake, metrics: Metrics
+        self, settings: Settings, hot_swap: HotSwap, intake: Intake, metrics: Metrics
     ) -> None:
         self._name = settings.name
-        self._follower = follower
+        self._hot_swap = hot_swap
         self._intake = intake
         self._metrics = metrics
         self._most_bytes = settings.serve.max_body_bytes
@@ -72,8 +72,8 @@ class Routes:
     async def ingest(self, request: Request) -> Response:
         """Add samples to the stream. The answer comes once they are on disk."""
         upload = self._upload(request, _query(request, "context", "name"))
-        samples, _ = await self.inference.read(upload, self._follower.live.spec)
-        new = await self.inference.lanes.writing.run(self._intake.store, samples)
+        samples, _ = await self.inference.read(upload, self._hot_swap.live.spec)
+        new = await self.inference.executors.writing.run(self._intake.store, samples)
         return json({"samples": len(samples), "new": new})
 
     async def live(self, _request: Request) -> Response:
@@ -117,17 +117,17 @@ class Routes:
         return Response(openapi.page(self._document()).encode(), "text/html; charset=utf-8")
 
     def _document(self) -> dict:
-        return openapi.document(self.all(), self._name, self._release, self._follower.live)
+        return openapi.document(self.all(), self._name, self._release, self._hot_swap.live)
 
     async def _router(self, name: str, version: str | None = None) -> Router:
-        live = self._follower.live
+        live = self._hot_swap.live
         if name != self._name:
             raise NotFoundError(f"There is no model {name!r:.80}; this server's is {self._name!r}.")
         if version is None or version == str(live.version):
             return live
-        if not version.isdecimal() or len(version) > _MOST_DIGITS:
+        if not version.isdecimal() or len(version) > _MAX_DIGITS:
             raise NotFoundError(f"There is no version {version!r:.80}; versions are numbers.")
-        return await asyncio.to_thread(self._follower.other, int(version))
+        return await asyncio.to_thread(self._hot_swap.other, int(version))
 
     def _upload(self, request: Request, query: dict[str, str]) -> "Upload":
         from cueline.daemon.serve.uploads import Upload  # The readers are large, and seldom needed.
@@ -140,7 +140,7 @@ class Routes:
 def _json_length(request: Request) -> int | None:
     if (length := request.headers.get(protocol.JSON_LENGTH)) is None:
         return None
-    if not length.isdecimal() or len(length) > _MOST_DIGITS:
+    if not length.isdecimal() or len(length) > _MAX_DIGITS:
         raise BadInputError("Inference-Header-Content-Length must be a number of bytes.")
     return int(length) or None
 

@@ -4,7 +4,7 @@ import threading
 from collections import OrderedDict
 from contextlib import suppress
 
-from cueline.daemon.graphs import Graph
+from cueline.daemon.graph_runner import Graph
 from cueline.store.blobs import Blobs
 
 _SHARED = 2

@@ -15,18 +15,18 @@ from collections.abc import Callable
 import uvloop
 
 from cueline.daemon import logs
-from cueline.daemon.children import become_child
-from cueline.daemon.serve.access import Access
-from cueline.daemon.serve.app import App
 from cueline.daemon.serve.background import in_background
-from cueline.daemon.serve.bodies import Bodies
-from cueline.daemon.serve.follower import Follower
-from cueline.daemon.serve.intake import Intake
-from cueline.daemon.serve.listener import GRACE_SECONDS, Listener
+from cueline.daemon.serve.hot_swap import HotSwap
+from cueline.daemon.serve.http.app import App
+from cueline.daemon.serve.http.auth import Access
+from cueline.daemon.serve.http.bodies import Bodies
+from cueline.daemon.serve.http.listener import GRACE_SECONDS, Listener
+from cueline.daemon.serve.ingest import Intake
 from cueline.daemon.serve.metrics import SHARED_FOLDER, Metrics
 from cueline.daemon.serve.routes import Routes
 from cueline.daemon.serve.site import Pages, Site
 from cueline.daemon.settings import Settings
+from cueline.daemon.subprocess_setup import become_child
 from cueline.store.errors import CuelineError
 from cueline.store.store import Store
 
@@ -81,10 +81,10 @@ class Server:
 class _Worker:
     def __init__(self, open_store: OpenStore, settings: Settings, token: str, site: Site) -> None:
         store = open_store()
-        self._follower = Follower(store, settings.serve.cache)
-        self._intake = Intake(store, self._follower.live.spec, settings)
-        self.metrics = metrics = Metrics(store, self._follower)
-        self._routes = Routes(settings, self._follower, self._intake, metrics)
+        self._hot_swap = HotSwap(store, settings.serve.cache)
+        self._intake = Intake(store, self._hot_swap.live.spec, settings)
+        self.metrics = metrics = Metrics(store, self._hot_swap)
+        self._routes = Routes(settings, self._hot_swap, self._intake, metrics)
         access = Access(token, settings.serve.host)
         self._pages = Pages(site, access)
         routes = self._routes.all() + self._pages.all()
@@ -96,15 +96,15 @@ class _Worker:
             signal.signal(stop_signal, lambda *_: self.stop())
         sys.setswitchinterval(_SWITCH_SECONDS)
         gc.freeze()  # Else each full collection walks every module, for tens of milliseconds.
-        self._follower.catch_up()
-        with in_background(self._follower.follow, self._intake.flush_until):
+        self._hot_swap.catch_up()
+        with in_background(self._hot_swap.follow, self._intake.flush_until):
             if where:
-                log.info("Serving version %d at %s", self._follower.live.version, where)
+                log.info("Serving version %d at %s", self._hot_swap.live.version, where)
             try:
                 uvloop.run(self._listener.serve(listening))
             finally:
-                self._routes.inference.lanes.close()
-                self._pages.lane.close()
+                self._routes.inference.executors.close()
+                self._pages.executor.close()
 
     def stop(self) -> None:
         self._listener.stop()

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import partial
 from urllib.parse import parse_qsl
 
-from cueline.daemon.serve.access import Access
-from cueline.daemon.serve.lanes import Lane, processes
-from cueline.daemon.serve.messages import RefusalError, Request, Response, Route
+from cueline.daemon.serve.executors import BoundedExecutor, processes
+from cueline.daemon.serve.http.auth import Access
+from cueline.daemon.serve.http.messages import RefusalError, Request, Response, Route
 
-_MOST_FORM_BYTES = 2**16
+_MAX_FORM_BYTES = 2**16
 _PATIENCE_SECONDS = 30
 _HEADERS = {
     # No script runs and no page may frame it, whatever a file name or a reason holds.
@@ -48,7 +48,7 @@ class Pages:
     def __init__(self, site: Site, access: Access) -> None:
         self._site = site
         self._access = access
-        self.lane = Lane(partial(processes, 2), 2, _PATIENCE_SECONDS)
+        self.executor = BoundedExecutor(partial(processes, 2), 2, _PATIENCE_SECONDS)
 
     def all(self) -> list[Route]:
         return [self._route("GET", path) for path in self._site.paths] + [
@@ -58,7 +58,7 @@ class Pages:
     def _route(self, method: str, path: str) -> Route:
         async def page(request: Request) -> Response:
             visit = self._visit(path, request, posted=method == "POST")
-            made = await self.lane.run(self._site.answer, visit)
+            made = await self.executor.run(self._site.answer, visit)
             headers = _HEADERS | ({"location": made.location} if made.location else {})
             body = made.html.encode(errors="replace")
             return Response(body, "text/html; charset=utf-8", made.status, headers)
@@ -66,8 +66,8 @@ class Pages:
         return Route(method, path, page, page=True)
 
     def _visit(self, path: str, request: Request, posted: bool) -> Visit:
-        if len(text := request.body if posted else request.query) > _MOST_FORM_BYTES:
-            raise RefusalError(413, f"A form may have {_MOST_FORM_BYTES:,} bytes at most.")
+        if len(text := request.body if posted else request.query) > _MAX_FORM_BYTES:
+            raise RefusalError(413, f"A form may have {_MAX_FORM_BYTES:,} bytes at most.")
         fields = dict(parse_qsl(text.decode(errors="replace")))
         typed = self._access.is_token(fields.pop("token", "").strip().encode()) and posted
         return Visit(path, fields, posted, typed or self._access.has_token(request.headers, True))

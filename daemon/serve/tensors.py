@@ -18,8 +18,8 @@ _NUMERIC = tuple(NUMBERS)
 _ANY = (*_NUMERIC, "BYTES")
 _DATATYPES = {dtype: name for name, dtype in NUMBERS.items()}
 _JSON_TYPES: dict[type, str] = {str: "text", list: "uneven nesting", dict: "an object"}
-_MOST_AXES = 8
-_MOST_CHARACTERS = 256
+_MAX_AXES = 8
+_MAX_CHARACTERS = 256
 """Of one text. It can only be a time, and parsing a very long one stops every thread."""
 _LENGTH = 4
 """The bytes of the length that goes before each binary text."""
@@ -35,7 +35,7 @@ def decode(tensor: dict[str, Any], binary: memoryview | None, may_be_text: bool)
         raise BadInputError(f"{name} has datatype {kind!r:.80}; use {', '.join(known)}.")
     if (
         not isinstance(shape, list)
-        or len(shape) > _MOST_AXES
+        or len(shape) > _MAX_AXES
         or not all(type(n) is int and n > 0 for n in shape)
     ):
         raise BadInputError(f"{name} has shape {shape!r:.80}; give a list of positive integers.")
@@ -68,12 +68,10 @@ def listed(name: str, data: Any) -> np.ndarray:
     shape, flat = [len(data)], data
     while flat and isinstance(flat[0], list):
         shape.append(length := len(flat[0]))
-        if len(shape) > _MOST_AXES or any(
+        if len(shape) > _MAX_AXES or any(
             not isinstance(row, list) or len(row) != length for row in flat
         ):
-            raise BadInputError(
-                f"{name} holds uneven nesting, or is nested over {_MOST_AXES} deep."
-            )
+            raise BadInputError(f"{name} holds uneven nesting, or is nested over {_MAX_AXES} deep.")
         flat = [value for row in flat for value in row]
     try:
         # Unlike NumPy, this takes no text for numbers.
@@ -103,7 +101,7 @@ def _numbers(name: str, data: Any, kind: str) -> np.ndarray:
 def _texts(name: str, data: Any) -> np.ndarray:
     if not isinstance(data, list) or not all(isinstance(text, str) for text in data):
         raise BadInputError(f"{name} has datatype BYTES, so its data must be a flat list of text.")
-    if (longest := max(map(len, data), default=0)) > _MOST_CHARACTERS:
+    if (longest := max(map(len, data), default=0)) > _MAX_CHARACTERS:
         raise BadInputError(
             f"{name} holds a text of {longest:,} characters. Send a time or number."
         )

@@ -8,8 +8,10 @@ from typing import Any
 from cueline.daemon.serve import protocol, tensors
 from cueline.daemon.settings import DataSettings
 from cueline.daemon.stream import files, validate
-from cueline.daemon.stream.read import arrays, images, tables
-from cueline.daemon.stream.read.problems import IncompleteError, tightened
+from cueline.daemon.stream.read import arrays
+from cueline.daemon.stream.read.errors import IncompleteError, tightened
+from cueline.daemon.stream.read.imagery import images
+from cueline.daemon.stream.read.tabular import tables
 from cueline.daemon.stream.validate import BadInputError
 from cueline.store.manifest import Spec
 from cueline.store.records import Samples

@@ -4,8 +4,9 @@ from pathlib import Path
 
 from cueline.daemon.stream.axis import Axis
 from cueline.daemon.stream.ingest import ingest_together, needs_context
-from cueline.daemon.stream.read import arrays, frames, images
-from cueline.daemon.stream.read.problems import quoted
+from cueline.daemon.stream.read import arrays
+from cueline.daemon.stream.read.errors import quoted
+from cueline.daemon.stream.read.imagery import frames, images
 from cueline.daemon.stream.validate import BadInputError
 from cueline.daemon.text import printable
 from cueline.store.errors import CuelineError
@@ -13,8 +14,8 @@ from cueline.store.manifest import Spec
 from cueline.store.records import Samples
 from cueline.store.store import Store
 
-_MOST_FILES = 2_000
-_MOST_BYTES = 2**25
+_MAX_FILES = 2_000
+_MAX_BYTES = 2**25
 
 
 class NoContextError(BadInputError):
@@ -33,8 +34,8 @@ class Batch:
         if not self._parts:
             return True
         alike = (samples.context is None) == (self._parts[0].context is None)
-        small = self._bytes + samples.x.nbytes <= _MOST_BYTES
-        return alike and small and len(self._parts) < _MOST_FILES
+        small = self._bytes + samples.x.nbytes <= _MAX_BYTES
+        return alike and small and len(self._parts) < _MAX_FILES
 
     def add(self, path: Path, samples: Samples) -> None:
         if samples.context is None:

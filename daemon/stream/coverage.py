@@ -7,10 +7,10 @@ import numpy as np
 from cueline.daemon.stream.axis import Axis
 
 Span = dict[str, float | None]
-_LEAST_GAP = 1 / 40
+_MIN_GAP = 1 / 40
 """A share of the period, or of all that the data spans."""
 _USUAL_STEPS = 2.5
-_LEAST_PATH = 10
+_MIN_PATH = 10
 
 
 def span(axis: Axis, low: float, high: float) -> Span:
@@ -33,7 +33,7 @@ def coverage(axis: Axis, source: np.ndarray, others: np.ndarray) -> dict[str, li
     # Hourly readings have no gaps between their hours, nor a few samples between themselves.
     spacings = np.diff(np.unique(others % period if period else others))
     usual = np.quantile(spacings, 0.9, method="lower") if len(spacings) > 2 else 0
-    least = max(_LEAST_GAP * (period or np.ptp(places)), _USUAL_STEPS * usual)
+    least = max(_MIN_GAP * (period or np.ptp(places)), _USUAL_STEPS * usual)
     ends = np.flatnonzero(steps > least)
     holes = [span(axis, places[end], places[end] + steps[end]) for end in ends]
     if not period:
@@ -60,7 +60,7 @@ def paths(axis: Axis, source: np.ndarray, others: np.ndarray) -> Iterator[tuple[
     if axis.period:
         ways = _short_of_the_hole(ways, axis.period)
     backwards = ways < 0
-    if min(backwards.sum(), (~backwards).sum()) < _LEAST_PATH:
+    if min(backwards.sum(), (~backwards).sum()) < _MIN_PATH:
         backwards[:] = False
     for rows in map(np.flatnonzero, (~backwards, backwards)):
         if len(rows):
@@ -71,7 +71,7 @@ def paths(axis: Axis, source: np.ndarray, others: np.ndarray) -> Iterator[tuple[
 def _short_of_the_hole(ways: np.ndarray, period: float) -> np.ndarray:
     """A drift that went most of the way round is followed the long way, not across its hole."""
     ahead = np.concatenate([[0], np.unique(ways % period), [period]])
-    if np.diff(ahead).max() < 4 * _LEAST_GAP * period:
+    if np.diff(ahead).max() < 4 * _MIN_GAP * period:
         return ways
     last = ahead[np.diff(ahead).argmax()]
     return np.where(ways % period <= last, ways % period, ways % period - period)

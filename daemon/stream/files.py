@@ -10,13 +10,15 @@ from numpy.typing import ArrayLike
 
 from cueline.daemon.settings import DataSettings
 from cueline.daemon.stream import validate
-from cueline.daemon.stream.read import albums, arrays, frames, records, slips, tables
+from cueline.daemon.stream.read import arrays, typos
 from cueline.daemon.stream.read.contexts import Clock
-from cueline.daemon.stream.read.folders import Album
+from cueline.daemon.stream.read.errors import naming
 from cueline.daemon.stream.read.formats import read, recognise
-from cueline.daemon.stream.read.problems import naming
-from cueline.daemon.stream.read.rules import Reading, Rules
-from cueline.daemon.stream.read.table import Table
+from cueline.daemon.stream.read.imagery import frames, image_sets
+from cueline.daemon.stream.read.imagery.folders import ImageSet
+from cueline.daemon.stream.read.options import Reading, ReadOptions
+from cueline.daemon.stream.read.tabular import json_parquet, tables
+from cueline.daemon.stream.read.tabular.table import Table
 from cueline.daemon.stream.validate import BadInputError
 from cueline.daemon.zones import local_zone_name
 from cueline.store.layout import Feature, Layout
@@ -34,19 +36,19 @@ def read_source(
 ) -> tuple[Samples, Layout]:
     """`shape` is given if an adopted model dictates it."""
     layout = layout_without_source(data, period)
-    rules = Rules(layout, data, period, shape, segment, finds_offsets=not adopted)
+    rules = ReadOptions(layout, data, period, shape, segment, finds_offsets=not adopted)
     with naming(path.absolute().name):
         found = recognise(path, rules)
-        if isinstance(found, Album):
-            reading, layout = albums.read_source(found, rules)
+        if isinstance(found, ImageSet):
+            reading, layout = image_sets.read_source(found, rules)
         else:
             if isinstance(found, Table):
                 layout = tables.learn_layout(found, rules)
             reading = read(found, replace(rules, layout=layout), labelled=True)
         if not period:
-            slips.refuse_stray_times(reading, layout)
+            typos.refuse_stray_times(reading, layout)
         if not segment:
-            slips.refuse_mistyped_labels(reading)
+            typos.refuse_mistyped_labels(reading)
     context = reading.samples.context
     placed = reading.context_kind == "times" or (context is not None and context.any())
     kind = reading.context_kind if placed else None
@@ -63,18 +65,18 @@ def layout_without_source(data: DataSettings, period: float | None) -> Layout:
 
 
 def read_labelled(path: Path, spec: Spec, data: DataSettings) -> Samples:
-    return _read(path, Rules.of(spec, data), labelled=True).samples
+    return _read(path, ReadOptions.of(spec, data), labelled=True).samples
 
 
 def read_unlabelled(path: Path, spec: Spec, data: DataSettings) -> Samples:
-    return _read(path, Rules.of(spec, data), labelled=False).samples
+    return _read(path, ReadOptions.of(spec, data), labelled=False).samples
 
 
 def read_named(path: Path, spec: Spec, data: DataSettings, no_context: bool = False) -> Reading:
     """Samples to predict, with the file or row that each came from."""
     if no_context:
         data = data.model_copy(update={"context": "none"})
-    return _read(path, replace(Rules.of(spec, data), predicting=True), labelled=False)
+    return _read(path, replace(ReadOptions.of(spec, data), predicting=True), labelled=False)
 
 
 def read_split(path: Path, suffix: str) -> Samples:
@@ -87,7 +89,7 @@ def read_split(path: Path, suffix: str) -> Samples:
 
 def decode_image(content: bytes, spec: Spec, data: DataSettings, name: str = "") -> Samples:
     """One sample, with the context that its file `name` or EXIF time gives, if any."""
-    rules = Rules.of(spec, data)
+    rules = ReadOptions.of(spec, data)
     x, header = frames.pixels(content, rules)
     context = frames.own_context(name, header, rules)
     return Samples(x[None], np.array(context[:1]) if context else None)
@@ -97,9 +99,9 @@ def decode_rows(objects: Sequence[Any], spec: Spec, data: DataSettings) -> Sampl
     """JSON objects, each a row of a table by column name."""
     if not objects:
         raise BadInputError("there are no rows.")
-    table = records.from_objects(objects, list(range(1, len(objects) + 1)))
-    rules = replace(Rules.of(spec, data), predicting=True)
-    records.require_keys(table, [feature.name for feature in tables.features(rules)])
+    table = json_parquet.from_objects(objects, list(range(1, len(objects) + 1)))
+    rules = replace(ReadOptions.of(spec, data), predicting=True)
+    json_parquet.require_keys(table, [feature.name for feature in tables.features(rules)])
     return tables.read_table(table, rules, labelled=False).samples
 
 
@@ -113,27 +115,27 @@ def decode_arrays(
         raise BadInputError("the rows of x, or of context, differ in length.") from None
     if "context" in given and given["context"].dtype == object:  # Such as datetimes.
         given["context"] = given["context"].astype(str)
-    return arrays.checked(given, Rules.of(spec, data), labelled=False).samples
+    return arrays.checked(given, ReadOptions.of(spec, data), labelled=False).samples
 
 
 def decode_contexts(texts: Sequence[str], spec: Spec, data: DataSettings) -> np.ndarray:
     """Numbers, timestamps or times of day, on the store's axis."""
     with naming("context"):
-        return Clock(Rules.of(spec, data)).read([text.strip() for text in texts])[0]
+        return Clock(ReadOptions.of(spec, data)).read([text.strip() for text in texts])[0]
 
 
 def decode_moments(values: np.ndarray, spec: Spec, data: DataSettings) -> np.ndarray:
     """A tensor of numbers, on the store's axis."""
     with naming("context"):
-        return Clock(Rules.of(spec, data)).read_tensor(values)
+        return Clock(ReadOptions.of(spec, data)).read_tensor(values)
 
 
 def decode_unix_time(number: float, spec: Spec, data: DataSettings) -> float | None:
     """Its place on the axis, if the store reads it as one."""
-    placed = Clock(Rules.of(spec, data)).unix_times(np.array([number]))
+    placed = Clock(ReadOptions.of(spec, data)).unix_times(np.array([number]))
     return None if placed is None else float(placed[0])
 
 
-def _read(path: Path, rules: Rules, labelled: bool) -> Reading:
+def _read(path: Path, rules: ReadOptions, labelled: bool) -> Reading:
     with naming(path.absolute().name):
         return read(recognise(path, rules), rules, labelled)

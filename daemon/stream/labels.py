@@ -10,7 +10,7 @@ from cueline.store.manifest import VOID, Spec
 from cueline.store.records import Samples
 
 Classes = tuple[int | str, ...]
-_MOST_CLASSES = {"classify": 1_000, "segment": VOID}
+_MAX_CLASSES = {"classify": 1_000, "segment": VOID}
 
 
 def usual_void(masks: np.ndarray) -> int | None:
@@ -25,10 +25,10 @@ def classes_in(y: np.ndarray, void: int | None = None) -> Classes:
 
 
 def require_class_count(classes: Classes, task: str) -> None:
-    if not 2 <= len(classes) <= _MOST_CLASSES[task]:
+    if not 2 <= len(classes) <= _MAX_CLASSES[task]:
         raise BadInputError(
             f"y has {len(classes):,} different labels; "
-            f"a model needs from 2 to {_MOST_CLASSES[task]:,} classes."
+            f"a model needs from 2 to {_MAX_CLASSES[task]:,} classes."
         )
 
 

@@ -9,7 +9,7 @@ from cueline.daemon.measure.outliers import bulk
 from cueline.store.errors import CuelineError
 from cueline.store.layout import Layout
 
-_LEAST_STEPS = 32
+_MIN_STEPS = 32
 """How many float32 values a column's range must hold to do without an offset."""
 _ROUNDING_ERROR = 1e-13
 """A column that varies by less than this share of its size is constant."""
@@ -18,7 +18,7 @@ _ROUNDING_ERROR = 1e-13
 def find(x: np.ndarray) -> tuple[float, ...]:
     """One for each column of the source, or none at all if no column needs one."""
     low, high = bulk(x)
-    coarse = high - low < _LEAST_STEPS * np.spacing(np.abs(low).astype(np.float32))
+    coarse = high - low < _MIN_STEPS * np.spacing(np.abs(low).astype(np.float32))
     varies = high - low > _ROUNDING_ERROR * np.abs(low)
     needed = coarse & varies & (x.astype(np.float32) != x).any(0)
     return tuple(np.where(needed, low, 0).tolist()) if needed.any() else ()

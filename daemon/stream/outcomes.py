@@ -18,7 +18,7 @@ class Recent:
 
 
 @dataclass(frozen=True)
-class SetAside:
+class Held:
     """Some rows of the window are held; the rest is planned anew."""
 
     rows: np.ndarray
@@ -27,7 +27,7 @@ class SetAside:
 
 
 @dataclass(frozen=True)
-class Steady:
+class Skipped:
     """The starting model fits the plan's samples as it is."""
 
     plan: Plan
@@ -46,4 +46,4 @@ class Candidate:
     learnt: Entries
 
 
-Outcome = SetAside | Steady | Candidate
+Outcome = Held | Skipped | Candidate

@@ -15,10 +15,10 @@ _DEEP_BACKLOG = 100
 """A backlog of more windows than this is thinned..."""
 _STEPS_PER_DOMAIN = 8
 """...down to this many increments for each domain."""
-_MOST_VALUES = 2**25
+_MAX_VALUES = 2**25
 _PER_CLASS = 100
 """The window of a model that came without its source."""
-_STRAY_WIDTHS, _MOST_STRAYS = 10, 9
+_STRAY_WIDTHS, _MAX_STRAYS = 10, 9
 _ACROSS_A_STEP, ACROSS_A_HOLE, _BEYOND_A_JUMP = 0.8, 0.6, 0.3
 
 
@@ -98,7 +98,7 @@ def window_size(spec: Spec, chosen: int | None) -> int:
     values = math.prod(spec.shape)
     if spec.task == "segment":
         values += 4 * len(spec.classes) * math.prod(spec.shape[:2])
-    return chosen or max(20, min(ample(spec), 1_000, _MOST_VALUES // values))
+    return chosen or max(20, min(ample(spec), 1_000, _MAX_VALUES // values))
 
 
 def is_due(backlog: int, window: int, waited: float, max_wait: float) -> bool:
@@ -137,9 +137,9 @@ def follows_a_drift(frontier: Manifest, approach: Approach, in_hand: float) -> b
 
     Where files come out of order, other domains have their turns in between.
     """
-    model = approach.start.answerer
-    adapted = all(model != source.answerer for source in frontier.sources)
-    return model == frontier.domains[in_hand].answerer or (adapted and approach.gap > 0)
+    model = approach.start.model_key
+    adapted = all(model != source.model_key for source in frontier.sources)
+    return model == frontier.domains[in_hand].model_key or (adapted and approach.gap > 0)
 
 
 def worth_retrying(frontier: Manifest, holds: Sequence[Hold]) -> list[Hold]:
@@ -172,7 +172,7 @@ def is_stray(frontier: Manifest, plan: Plan, holds: Sequence[Hold]) -> bool:
     if frontier.spec.period or gap <= _STRAY_WIDTHS * frontier.spec.domain_width:
         return False
     nearby = sum(hold.count for hold in holds if abs(hold.domain - plan.domain) < gap / 2)
-    return len(plan.span) + nearby <= _MOST_STRAYS
+    return len(plan.span) + nearby <= _MAX_STRAYS
 
 
 def plan(frontier: Manifest, queue: Queue, queued: Entries, window: int, backlog: int) -> Plan:

@@ -6,7 +6,7 @@ from cueline.daemon.stream import offsets
 from cueline.store.errors import CuelineError
 from cueline.store.layout import Layout
 
-_MOST_CHANNELS = 4
+_MAX_CHANNELS = 4
 _LARGEST_CONTEXT = 1e30
 _LARGEST_INPUT = float(np.finfo(np.float32).max)
 
@@ -21,11 +21,11 @@ def source_shape(x: np.ndarray) -> tuple[int, ...]:
         return x.shape[1:] or (1,)
     if x.ndim == 3:
         return (*x.shape[1:], 1)
-    if x.ndim == 4 and x.shape[3] <= _MOST_CHANNELS:
+    if x.ndim == 4 and x.shape[3] <= _MAX_CHANNELS:
         return x.shape[1:]
     raise BadInputError(
         f"x has shape {list(x.shape)}. Expected feature vectors [n, features] or images "
-        f"[n, height, width] with up to {_MOST_CHANNELS} channels as a last axis."
+        f"[n, height, width] with up to {_MAX_CHANNELS} channels as a last axis."
     )
 
 

@@ -2,23 +2,23 @@
 
 from contextlib import suppress
 
-from cueline.daemon.ops import held, rollback
-from cueline.daemon.ops.confirmation import SWITCHES, AlreadyDoneError, Confirmation
 from cueline.daemon.ops.project import Project
+from cueline.daemon.ops.versions import held, rollback
+from cueline.daemon.ops.versions.confirmation import SWITCHES, AlreadyDoneError, Confirmation
 from cueline.daemon.serve.site import Page, Visit
 from cueline.daemon.web.fields import choice, numbers, whole
 from cueline.daemon.web.render import render
 from cueline.store.errors import ConflictError, CuelineError
 
 _ACTIONS = ("rollback", "promote", "pause", "resume")
-_MOST_CHARACTERS = 500
+_MAX_CHARACTERS = 500
 
 
 def answer(project: Project, visit: Visit) -> Page:
     action = choice(visit.fields, "action", _ACTIONS)
     if not visit.posted:
         return Page(_form(project, visit, action))
-    reason, name = (visit.fields.get(key, "")[:_MOST_CHARACTERS] for key in ("reason", "by"))
+    reason, name = (visit.fields.get(key, "")[:_MAX_CHARACTERS] for key in ("reason", "by"))
     if not visit.has_token:
         return Page(_form(project, visit, action, "That is not the token.", renew=False), 403)
     if not reason.strip():

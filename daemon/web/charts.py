@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from cueline.daemon.measure.similarity import evenly
-from cueline.daemon.ops.reports import Report, milestones
-from cueline.daemon.ops.wording import local, place
+from cueline.daemon.ops.formatting import local, place
+from cueline.daemon.ops.reports.queries import Report, milestones
 from cueline.daemon.settings import GateSettings
 
-_MOST_POINTS, _MOST_LINES = 300, 12
-_MOST_COLUMNS, _MOST_ROWS = 24, 36
+_MAX_POINTS, _MAX_LINES = 300, 12
+_MAX_COLUMNS, _MAX_ROWS = 24, 36
 
 Ticks = list[tuple[float, str]]
 
@@ -76,7 +76,7 @@ def scores(domains: Sequence[float], line: list[Report], routing: str) -> Plot |
     if not domains:
         return None
     numbers = np.array([version["version"] for version in line])
-    columns = evenly(len(domains), _MOST_LINES)
+    columns = evenly(len(domains), _MAX_LINES)
     table = 100 * np.array([[v["scores"][routing][c] for c in columns] for v in line], float)
     (across, x), (up, y) = version_axis(numbers[-1]), _percent_axis(np.nanmin(table, initial=100))
     lines, marks = [], []
@@ -123,14 +123,14 @@ def heat(metrics: Report, routing: str) -> Report | None:
     if not (domains := metrics["probed_domains"]):
         return None
     versions = metrics["versions"]
-    if len(versions) > _MOST_COLUMNS:
+    if len(versions) > _MAX_COLUMNS:
         ends = milestones(versions)
-        kept = {ends[row]["version"] for row in evenly(len(ends), _MOST_COLUMNS)}
-        kept |= {row + 1 for row in evenly(len(versions), _MOST_COLUMNS - len(kept)).tolist()}
+        kept = {ends[row]["version"] for row in evenly(len(ends), _MAX_COLUMNS)}
+        kept |= {row + 1 for row in evenly(len(versions), _MAX_COLUMNS - len(kept)).tolist()}
         versions = [v for v in versions if v["version"] in kept or v["live"]]
     rows = [
         (domains[row], [version["scores"][routing][row] for version in versions])
-        for row in evenly(len(domains), _MOST_ROWS)
+        for row in evenly(len(domains), _MAX_ROWS)
     ]
     whole = (len(versions), len(rows)) == (len(metrics["versions"]), len(domains))
     return {"versions": versions, "rows": rows, "whole": whole, "routing": routing}
@@ -146,8 +146,8 @@ def _path(x: np.ndarray, y: np.ndarray) -> str:
     """A long line keeps the highest and lowest point of each stretch, so that no dip is lost.
     Where values are missing, it is broken."""
     rows, breaks = np.flatnonzero(~np.isnan(y)), np.isnan(y).cumsum()
-    if len(rows) > _MOST_POINTS:
-        parts = np.array_split(rows, _MOST_POINTS // 2)
+    if len(rows) > _MAX_POINTS:
+        parts = np.array_split(rows, _MAX_POINTS // 2)
         ends = [part[end(y[part])] for part in parts for end in (np.argmin, np.argmax)]
         rows = np.unique([rows[0], *ends, rows[-1]])
     starts = np.diff(breaks[rows], prepend=-1) > 0

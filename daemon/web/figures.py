@@ -6,17 +6,17 @@ from itertools import pairwise
 
 import numpy as np
 
-from cueline.daemon.ops import reports
+from cueline.daemon.ops.formatting import place
 from cueline.daemon.ops.project import Project
-from cueline.daemon.ops.reports import Report
-from cueline.daemon.ops.wording import place
+from cueline.daemon.ops.reports import queries
+from cueline.daemon.ops.reports.queries import Report
 from cueline.daemon.web.charts import Scale, colour, dots, version_axis
 
-_LEAST_LENGTH = 0.8
+_MIN_LENGTH = 0.8
 """In %, so that a single context shows."""
 _MAIN, _BRANCHES, _REFUSED = 40, (58, 72), 90
 """The heights of the lineage's rows."""
-_MOST_LINKED, _MOST_ROLLBACKS = 120, 60
+_MAX_LINKED, _MAX_ROLLBACKS = 120, 60
 
 
 @dataclass(frozen=True)
@@ -27,12 +27,12 @@ class Scatter:
 
 def frontier(project: Project) -> Report:
     """Stretches of context as starts and lengths in %: of the period, or of all that is known."""
-    stretches, period = reports.frontier(project), project.spec.period
+    stretches, period = queries.frontier(project), project.spec.period
     ends = [stretch[end] for stretch in stretches for end in ("low", "high")] or [0.0]
     margin = project.spec.domain_width / 2
     scale = Scale(0, period) if period else Scale(min(ends) - margin, max(ends) + margin)
     for stretch in stretches:
-        length = max(float(scale(stretch["high"]) - scale(stretch["low"])), _LEAST_LENGTH)
+        length = max(float(scale(stretch["high"]) - scale(stretch["low"])), _MIN_LENGTH)
         middle = float(scale((stretch["low"] + stretch["high"]) / 2))
         stretch |= {"start": round((middle - length / 2) % 100, 2), "length": min(length, 100)}
     ticks = [period * eighth / 8 for eighth in range(8)] if period else scale.ticks()
@@ -64,8 +64,8 @@ def lineage(versions: list[Report], line: list[Report], moves: list[Report]) -> 
         (before["version"], move["version"], move)
         for before, move in pairwise(moves)
         if move["action"] in ("rollback", "promote") and move["version"] in x
-    ][-_MOST_ROLLBACKS:]
-    marked = [v for v in versions if len(versions) <= _MOST_LINKED or v["live"]]
+    ][-_MAX_ROLLBACKS:]
+    marked = [v for v in versions if len(versions) <= _MAX_LINKED or v["live"]]
     refused = np.array([x[v["version"]] for v in versions if y[v["version"]] == _REFUSED])
     return {
         "x": ticks,

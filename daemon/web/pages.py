@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping
 
 from sqlalchemy.exc import DBAPIError
 
-from cueline.daemon.ops import reports
-from cueline.daemon.ops.diff import diff
-from cueline.daemon.ops.measures import ROUTINGS
+from cueline.daemon.ops.formatting import AXIS
 from cueline.daemon.ops.project import Project
-from cueline.daemon.ops.selection import Selection
-from cueline.daemon.ops.wording import AXIS
+from cueline.daemon.ops.reports import queries
+from cueline.daemon.ops.reports.diff import diff
+from cueline.daemon.ops.reports.filters import Selection
+from cueline.daemon.ops.reports.metrics import ROUTINGS
 from cueline.daemon.serve.site import Page, Visit
 from cueline.daemon.web import changes, sections
 from cueline.daemon.web.fields import choice, whole
@@ -35,13 +35,13 @@ def answer(project: Project, visit: Visit) -> Page:
 
 
 def _now(project: Project, _fields: Fields) -> str:
-    return render(project, "now", now=sections.now(project, reports.metrics(project)))
+    return render(project, "now", now=sections.now(project, queries.metrics(project)))
 
 
 def _history(project: Project, fields: Fields) -> str:
-    metrics, routing = reports.metrics(project), choice(fields, "routing", ROUTINGS)
+    metrics, routing = queries.metrics(project), choice(fields, "routing", ROUTINGS)
     selection = Selection(fields.get("domain"), fields.get("verdict"), at=fields.get("at"))
-    rows = reports.selected(project, metrics["versions"], selection)[::-1]
+    rows = queries.selected(project, metrics["versions"], selection)[::-1]
     skip = max(whole(fields, "skip", 0), 0)
     kept = {name: fields[name] for name in ("domain", "verdict", "at") if name in fields}
     return render(
@@ -57,7 +57,7 @@ def _history(project: Project, fields: Fields) -> str:
 
 
 def _version(project: Project, fields: Fields) -> str:
-    version = reports.show(project, whole(fields, "n", project.version(None)))
+    version = queries.show(project, whole(fields, "n", project.version(None)))
     bridge = sections.bridge(project, version)
     return render(project, "version", v=version, live=project.version(None), bridge=bridge)
 

@@ -9,7 +9,7 @@ from PIL import Image
 from cueline.daemon.measure.similarity import evenly
 
 _SIDE = 128
-_BAR_HEIGHT, _MOST_BARS = 24, 48
+_BAR_HEIGHT, _MAX_BARS = 24, 48
 
 
 def of(samples: np.ndarray, most: int) -> list[str]:
@@ -26,7 +26,7 @@ def _url(pixels: np.ndarray) -> str:
 
 
 def _bars(vectors: np.ndarray) -> np.ndarray:
-    values = np.arcsinh(vectors[:, evenly(vectors.shape[1], _MOST_BARS)].astype(float))
+    values = np.arcsinh(vectors[:, evenly(vectors.shape[1], _MAX_BARS)].astype(float))
     heights = (values - values.min()) / (np.ptp(values) or 1)
     filled = heights[:, None, :] >= np.linspace(1, 0, _BAR_HEIGHT)[:, None]
     wide = filled.repeat(max(1, _BAR_HEIGHT // values.shape[1]), axis=2)

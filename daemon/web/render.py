@@ -6,9 +6,9 @@ from typing import Any
 import jinja2
 from markupsafe import Markup, escape
 
-from cueline.daemon.ops import wording
-from cueline.daemon.ops.measures import ROUTINGS
+from cueline.daemon.ops import formatting
 from cueline.daemon.ops.project import Project
+from cueline.daemon.ops.reports.metrics import ROUTINGS
 from cueline.daemon.text import printable
 
 
@@ -31,16 +31,16 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.filters |= {
-    name: getattr(wording, name)
+    name: getattr(formatting, name)
     for name in ("percent", "signed", "place", "places", "local", "runs", "figure", "pairs")
 } | {"thousands": "{:,}".format, "code": _with_code}
 _TEMPLATES.globals |= {
-    "span": wording.span,
-    "extent": wording.extent,
+    "span": formatting.span,
+    "extent": formatting.extent,
     "ROUTINGS": ROUTINGS,
-    "ROUTED": wording.ROUTED,
-    "METRICS": wording.METRICS,
-    "MEASURES": wording.MEASURES,
+    "ROUTED": formatting.ROUTED,
+    "METRICS": formatting.METRICS,
+    "MEASURES": formatting.MEASURES,
 }
 
 

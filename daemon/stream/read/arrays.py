@@ -10,8 +10,8 @@ import numpy as np
 
 from cueline.daemon.stream import validate
 from cueline.daemon.stream.read.contexts import Clock
-from cueline.daemon.stream.read.problems import CellError, IncompleteError, limit, unreadable
-from cueline.daemon.stream.read.rules import Reading, Rules, model_inputs
+from cueline.daemon.stream.read.errors import CellError, IncompleteError, limit, unreadable
+from cueline.daemon.stream.read.options import Reading, ReadOptions, model_inputs
 from cueline.daemon.stream.validate import BadInputError
 from cueline.store.layout import ContextKind
 from cueline.store.records import Samples
@@ -27,13 +27,13 @@ _BYTES_PER_SAMPLE = 256
 """The least that a sample or a text takes while it is handled, however small it is in the file."""
 
 
-def read_arrays(path: Path, rules: Rules, labelled: bool) -> Reading:
+def read_arrays(path: Path, rules: ReadOptions, labelled: bool) -> Reading:
     required = ("x", "y") if labelled else ("x",)
     optional = ("context", "omits") if labelled and rules.segment else ("context",)
     return checked(load(path, required, optional), rules, labelled)
 
 
-def checked(arrays: Arrays, rules: Rules, labelled: bool) -> Reading:
+def checked(arrays: Arrays, rules: ReadOptions, labelled: bool) -> Reading:
     x, offsets = model_inputs(arrays["x"], rules)
     context, kind = None, None
     if "context" in arrays and not rules.ignores_context:
@@ -58,7 +58,9 @@ def load(path: Path, required: Names, optional: Names = ()) -> Arrays:
             raise unreadable(file.read(4), [signature], path.suffix, error) from None
 
 
-def _contexts(context: np.ndarray, count: int, rules: Rules) -> tuple[np.ndarray, ContextKind]:
+def _contexts(
+    context: np.ndarray, count: int, rules: ReadOptions
+) -> tuple[np.ndarray, ContextKind]:
     clock = Clock(rules)
     try:
         if context.dtype.kind in "MSUT" and context.size:

@@ -6,9 +6,9 @@ from datetime import UTC, datetime, time
 import numpy as np
 
 from cueline.daemon.stream.read import times
+from cueline.daemon.stream.read.errors import CellError, quoted
 from cueline.daemon.stream.read.numbers import is_missing, is_number, numbers
-from cueline.daemon.stream.read.problems import CellError, quoted
-from cueline.daemon.stream.read.rules import Rules
+from cueline.daemon.stream.read.options import ReadOptions
 from cueline.daemon.stream.unix import unix_seconds
 from cueline.daemon.zones import zone
 from cueline.store.layout import SECONDS, ContextKind
@@ -16,14 +16,14 @@ from cueline.store.layout import SECONDS, ContextKind
 _DAY = SECONDS["days"]
 _MONDAY = datetime(1970, 1, 5)
 _LARGEST = 1e30
-_MOST_YEARS = 200
+_MAX_YEARS = 200
 """From 1970."""
 
 
 class Clock:
     """Puts contexts on a store's axis."""
 
-    def __init__(self, rules: Rules) -> None:
+    def __init__(self, rules: ReadOptions) -> None:
         self._layout, self._data, self._period = rules.layout, rules.data, rules.period
         self._zone = zone(self._layout.time_zone or self._data.time_zone or "UTC")
         self.unit = SECONDS[self._layout.time_unit or self._data.time_unit or "hours"]
@@ -63,7 +63,7 @@ class Clock:
             return placed
         years = values * self.unit / (365 * _DAY)
         likely = years >= 0 if self._period else np.abs(years) > 1
-        self._require(values, likely & (np.abs(years) < _MOST_YEARS))
+        self._require(values, likely & (np.abs(years) < _MAX_YEARS))
         return values
 
     def unix_times(self, values: np.ndarray) -> np.ndarray | None:

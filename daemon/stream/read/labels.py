@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cueline.daemon.stream.read.problems import CellError, quoted
-from cueline.daemon.stream.read.rules import fold
+from cueline.daemon.stream.read.errors import CellError, quoted
+from cueline.daemon.stream.read.options import fold
 
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "null")
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,17})([.,]0{1,2})?")

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from cueline.daemon.stream.read.problems import CellError, quoted
+from cueline.daemon.stream.read.errors import CellError, quoted
 
 MISSING = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"))
 IN_DOUBT = "in doubt"

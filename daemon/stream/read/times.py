@@ -17,7 +17,7 @@ _DATE_AND_CLOCK = re.compile(
 )
 _LEAP_SECOND = re.compile(r"(?<=\d:\d[49]:)60(?!\d)")
 _UNLIKE_DEFAULTS = (datetime(2000, 1, 1), datetime(2004, 3, 3))
-_MOST_CHARACTERS = 256
+_MAX_CHARACTERS = 256
 _UNKNOWN = "is not a number or a time. Write times as 2024-01-31 18:30, or remove the row"
 
 
@@ -39,7 +39,7 @@ def date_order(texts: Iterable[str]) -> str | None:
 
 def parse(text: str, order: str | None, zone: tzinfo) -> datetime | time:
     """Raises a ValueError that completes a sentence about `text`."""
-    if len(text) > _MOST_CHARACTERS:  # dateutil would take seconds over a long one.
+    if len(text) > _MAX_CHARACTERS:  # dateutil would take seconds over a long one.
         raise ValueError(_UNKNOWN)
     late = timedelta()
     if match := _DATE_AND_CLOCK.match(text):

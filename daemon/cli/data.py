@@ -1,0 +1,126 @@
+"""Commands that take a file, or write one."""
+
+from pathlib import Path
+
+import click
+
+from cueline.daemon.cli import views
+from cueline.daemon.cli.shared import DATA, emit, json_option, open_project, progress_bar
+from cueline.daemon.ops.formatting import places, runs
+from cueline.daemon.ops.reports.queries import Report
+from cueline.daemon.text import printable
+
+version_option = click.option("--version", type=int, help="Use this version, not the live one.")
+cue_option = click.option("--cue-only", is_flag=True, help="Ignore the file's context.")
+
+
+@click.command(epilog="Example: cueline predict frames.npz --output answers.npz")
+@click.argument("file", type=DATA)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    required=True,
+    help="The .npz or .csv file for label, probabilities, domain and version.",
+)
+@version_option
+@cue_option
+@json_option
+def predict(file: Path, output: Path, version: int | None, cue_only: bool, as_json: bool) -> None:
+    """Predict for every sample in FILE. Needs no daemon."""
+    from cueline.daemon.ops.data.predict import predict_file
+
+    with progress_bar() as progress:
+        result = predict_file(open_project(), file, output, version, cue_only, progress)
+    emit(
+        as_json,
+        result,
+        "Wrote {samples:,} predictions of version {version} to {output}.".format_map,
+    )
+
+
+@click.command(epilog="Example: cueline evaluate checked.npz")
+@click.argument("file", type=DATA)
+@version_option
+@cue_option
+@json_option
+def evaluate(file: Path, version: int | None, cue_only: bool, as_json: bool) -> None:
+    """Score a version on labelled samples, beside the frozen version 1."""
+    from cueline.daemon.ops.data.evaluate import evaluate
+
+    with progress_bar() as progress:
+        report = evaluate(open_project(), file, version, cue_only, progress)
+    emit(as_json, report, views.evaluation)
+
+
+@click.command(epilog="Example: cueline teach checked.csv")
+@click.argument("file", type=DATA)
+@json_option
+def teach(file: Path, as_json: bool) -> None:
+    """Train the domains that the labelled samples in FILE cover, and make that version live.
+
+    It is a way out where samples are held, and it can add a class. The daemon may keep running.
+    """
+    from cueline.daemon.ops.versions.teach import teach
+
+    with progress_bar() as progress:
+        report = teach(open_project(), file, progress)
+    emit(as_json, report, _taught)
+
+
+@click.command(epilog="Example: cueline probe checked.csv")
+@click.argument("file", type=DATA)
+@json_option
+def probe(file: Path, as_json: bool) -> None:
+    """Add the labelled samples in FILE as probes, and score all versions on them."""
+    from cueline.daemon.ops.setup.probe import add_probes
+
+    with progress_bar() as progress:
+        report = add_probes(open_project(), file, progress)
+    emit(as_json, report, _probed)
+
+
+@click.command(epilog="Example: cueline export 12 model.keras")
+@click.argument("version", type=int)
+@click.argument("output", metavar="OUT", type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--by-context", is_flag=True, help="Route by a second input, not by the cue head.")
+@json_option
+def export(version: int, output: Path, by_context: bool, as_json: bool) -> None:
+    """Write VERSION, routing included, as a .keras, .onnx or .tflite file that needs no cueline."""
+    from cueline.daemon.ops.versions.export import export
+
+    with progress_bar() as progress:
+        report = export(open_project(), version, output, by_context, progress)
+    emit(as_json, report, _exported)
+
+
+def _taught(report: Report) -> str:
+    lines = [
+        f"Version {report['version']} is live. It learnt {report['samples']:,} labelled samples "
+        f"in domains {places(report['domains'])}."
+    ]
+    if new := report["new_classes"]:
+        lines.append(f"New classes, known in those domains: {', '.join(map(str, new))}.")
+    return "\n".join(map(printable, [*lines, *views.aftermath(report)]))
+
+
+def _probed(report: Report) -> str:
+    if not report["new"]:
+        return "All of these are probes already."
+    text = (
+        f"Added {report['new']:,} probes in domains {places(report['domains'])}, and scored "
+        f"{report['scored']:,} versions on them. See `cueline metrics`."
+    )
+    gone = f"\nVersions {runs(report['unscored'])} have no weights left, and keep their scores."
+    return text + gone * bool(report["unscored"])
+
+
+def _exported(report: Report) -> str:
+    return printable(
+        f"Wrote version {report['version']} to {report['output']}. It takes "
+        f"{' and '.join(report['inputs'])}, and gives the probabilities of "
+        f"{', '.join(map(str, report['classes']))}."
+    )
+
+
+COMMANDS = (predict, evaluate, teach, probe, export)

@@ -1,0 +1,1 @@
+"""The gate: label-free checks before and after training. It uses NumPy, and never Keras."""

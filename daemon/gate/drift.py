@@ -1,0 +1,78 @@
+"""Has anything drifted? A two-sample test within each class, so that a new class mix is no drift.
+
+It works on the inputs: a network's features also differ between samples that it has and has not
+been trained on.
+"""
+
+import numpy as np
+
+from cueline.daemon.gate.outputs import ModelOutputs
+from cueline.daemon.measure.similarity import downsampled
+
+_COMPONENTS = 24
+_MAX_DIMENSIONS = 768
+_UNTESTABLE = 99.0
+"""With nothing to compare with, drift is assumed."""
+
+
+def drift_score(window: ModelOutputs, replay: ModelOutputs) -> float:
+    """In standard deviations above what two samples of one domain would give."""
+    if not len(replay):
+        return _UNTESTABLE
+    pool = replay.join(window)
+    labels, is_new = pool.strata, np.arange(len(pool)) >= len(replay)
+    residuals = _residuals(downsampled(pool.x, pool.x), labels)
+    whitened = _whitened(residuals)
+    # Drift may change how widely samples scatter and leave their means where they were.
+    scatter = _residuals(np.log(np.square(residuals).sum(1, keepdims=True) + 1e-9), labels)
+    scatter /= scatter.std() + 1e-9
+    return max(_score(values, labels, is_new) for values in (whitened, scatter))
+
+
+def copies(window: ModelOutputs) -> int:
+    """How many successive samples are near copies of one another, as a camera's frames are."""
+    residuals = _residuals(downsampled(window.x, window.x), window.strata)
+    return round(min(_repeats(residuals), len(window) ** 0.5))
+
+
+def _repeats(values: np.ndarray) -> float:
+    """How many successive rows carry the evidence of one."""
+    centred = values - values.mean(0)
+    correlation = np.sum(centred[1:] * centred[:-1]) / (np.sum(centred**2) + 1e-12)
+    return float(1 / (1 - np.clip(correlation, 0, 0.99)))
+
+
+def _score(values: np.ndarray, labels: np.ndarray, is_new: np.ndarray) -> float:
+    """The squared differences of class means, against what chance gives.
+
+    Classes scatter differently, so the sum is matched to a chi-square by its mean and variance
+    (Satterthwaite), and then made normal by a cube root (Wilson and Hilferty).
+    """
+    statistic = mean = variance = 0.0
+    old_repeats, new_repeats = _repeats(values[~is_new]), _repeats(values[is_new])
+    for label in np.intersect1d(labels[is_new], labels[~is_new]):
+        members = labels == label
+        old, new = values[members & ~is_new], values[members & is_new]
+        noise = old_repeats / len(old) + new_repeats / len(new)
+        statistic += float(np.square(new.mean(0) - old.mean(0)).sum() / noise)
+        covariance = values[members].T @ values[members] / (members.sum() - 1)
+        mean += float(np.trace(covariance))
+        variance += 2 * float(np.square(covariance).sum())
+    if not variance:
+        return 0.0
+    spread = variance / (9 * mean**2)
+    return float(((statistic / mean) ** (1 / 3) - 1 + spread) / np.sqrt(spread))
+
+
+def _residuals(values: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    members = (labels == np.unique(labels)[:, None]).astype(np.float32)
+    return values - members.T @ (members @ values / members.sum(1, keepdims=True))
+
+
+def _whitened(residuals: np.ndarray) -> np.ndarray:
+    if residuals.shape[1] > _MAX_DIMENSIONS:
+        shape = (residuals.shape[1], _MAX_DIMENSIONS)
+        residuals = residuals @ np.random.default_rng(0).standard_normal(shape, np.float32)
+    variance, axes = np.linalg.eigh(residuals.T @ residuals / len(residuals))
+    kept = np.flatnonzero(variance > 1e-6 * variance[-1])[-_COMPONENTS:]
+    return residuals @ (axes[:, kept] / np.sqrt(variance[kept]))

@@ -1,0 +1,87 @@
+"""Running an exported graph, with one version's weights bound to it at load."""
+
+import io
+import math
+import os
+import tempfile
+import time
+import timeit
+import zipfile
+from collections.abc import Callable
+
+import numpy as np
+import onnxruntime as ort
+
+from cueline.daemon.quiet_stderr import quiet_stderr
+from cueline.daemon.threads import limit_tensorflow, usable_cores
+from cueline.store.blobs import Blobs, weight_name
+from cueline.store.manifest import Manifest
+
+# The package turns telemetry off by its variable, too late if the caller had imported this already.
+ort.disable_telemetry_events()
+
+_MAX_VALUES = 2**18
+"""Inputs go through a graph in batches of this size, which bounds its working memory."""
+
+Run = Callable[[np.ndarray], np.ndarray]
+
+
+def needs_tensorflow(blobs: Blobs, manifest: Manifest) -> bool:
+    fronts = {domain.front.graph for domain in manifest.domains.values() if domain.front}
+    return any(_is_saved_model(blobs.get(graph)) for graph in {*manifest.graphs.values(), *fronts})
+
+
+class Graph:
+    def __init__(self, graph: bytes, weights: list[np.ndarray], threads: int) -> None:
+        saved = _is_saved_model(graph)
+        self._run, shape = _tensorflow(graph, weights) if saved else _onnx(graph, weights, threads)
+        self._batch = max(1, _MAX_VALUES // math.prod(shape))
+        self.platform = "tensorflow_savedmodel" if saved else "onnx_onnxv1"
+        self._shape, one = shape, np.zeros((1, *shape), np.float32)
+        for _ in range(2):  # The first run is slow; no request should pay.
+            began = time.thread_time()
+            self(one)
+        self.seconds = math.inf if saved else time.thread_time() - began
+        """What one sample takes. TensorFlow works on other threads, so its time is not known."""
+
+    def best_seconds(self) -> float:
+        """For one sample, by the clock."""
+        one = np.zeros((1, *self._shape), np.float32)
+        return min(timeit.repeat(lambda: self(one), number=1, repeat=10))
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        if len(x) <= self._batch:
+            return self._run(x.astype(np.float32, copy=False))
+        return np.concatenate([self(x[i : i + self._batch]) for i in range(0, len(x), self._batch)])
+
+
+def _is_saved_model(graph: bytes) -> bool:
+    """One is stored as a zip file; any other graph is ONNX."""
+    return graph.startswith(b"PK")
+
+
+def _onnx(graph: bytes, weights: list[np.ndarray], threads: int) -> tuple[Run, list[int]]:
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = threads or usable_cores()
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.enable_cpu_mem_arena = False  # An arena for each cached model would add up.
+    options.log_severity_level = 4
+    values = [ort.OrtValue.ortvalue_from_numpy(weight) for weight in weights]
+    # They are copied into the session, so they need not outlive its creation.
+    options.add_external_initializers(list(map(weight_name, range(len(weights)))), values)
+    session = ort.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    outputs = [session.get_outputs()[0].name]
+    return lambda x: session.run(outputs, {"x": x})[0], session.get_inputs()[0].shape[1:]
+
+
+def _tensorflow(graph: bytes, weights: list[np.ndarray]) -> tuple[Run, list[int]]:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    limit_tensorflow(usable_cores())
+    with tempfile.TemporaryDirectory() as folder, quiet_stderr():
+        import tensorflow as tf
+
+        zipfile.ZipFile(io.BytesIO(graph)).extractall(folder)
+        saved = tf.saved_model.load(folder)
+    bound = [tf.constant(weight) for weight in weights]
+    shape = saved.signatures["serve"].structured_input_signature[1]["x"].shape[1:]
+    return lambda x: saved.serve([x, *bound]).numpy(), list(shape)

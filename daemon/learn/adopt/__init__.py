@@ -1,0 +1,1 @@
+"""Adopting a user's Keras model as version 1."""

@@ -1,0 +1,1 @@
+"""Adapting across a sudden shift, with SSUP or SHALFS."""

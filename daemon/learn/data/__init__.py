@@ -1,0 +1,1 @@
+"""The samples that training draws on: replay buffers, labelled sets and caches."""

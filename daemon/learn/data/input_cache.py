@@ -1,0 +1,32 @@
+"""Recently used inputs, so that replay does not read its chunks again for every increment."""
+
+import math
+from collections import OrderedDict
+
+import numpy as np
+
+from cueline.store.manifest import Spec
+from cueline.store.repositories.ledger import Ledger
+
+_MAX_BYTES = 2**29
+_MAX_ROWS = 50_000
+
+
+class InputCache:
+    def __init__(self, ledger: Ledger, spec: Spec) -> None:
+        self._ledger = ledger
+        self._none = np.zeros((0, *spec.shape), np.uint8 if spec.is_image else np.float32)
+        self._most = min(_MAX_ROWS, _MAX_BYTES // (math.prod(spec.shape) * self._none.itemsize))
+        self._rows: OrderedDict[int, bytes] = OrderedDict()
+
+    def __getitem__(self, ids: np.ndarray) -> np.ndarray:
+        wanted = ids.tolist()
+        if missing := [sample for sample in wanted if sample not in self._rows]:
+            loaded = self._ledger.load(np.array(missing)).x
+            self._rows.update(zip(missing, (row.tobytes() for row in loaded), strict=True))
+        for sample in wanted:
+            self._rows.move_to_end(sample)
+        content = b"".join([self._rows[sample] for sample in wanted])
+        while len(self._rows) > self._most:
+            self._rows.popitem(last=False)
+        return np.frombuffer(content, self._none.dtype).reshape(len(ids), *self._none.shape[1:])

@@ -1,0 +1,140 @@
+"""Version 1: the default networks trained on the labelled source, or an adopted model as it is."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+
+import keras
+import numpy as np
+
+from cueline.daemon.gate.margin import crowding
+from cueline.daemon.learn.data.examples import Examples
+from cueline.daemon.learn.data.replay_buffer import ReplayBuffer
+from cueline.daemon.learn.methods.iada import require_encoder
+from cueline.daemon.learn.methods.iada_sdm import Generator
+from cueline.daemon.learn.networks.builtin import default_networks
+from cueline.daemon.learn.networks.parts import Networks, chain
+from cueline.daemon.learn.networks.serving_graphs import export_graphs
+from cueline.daemon.learn.training.domain_model import DomainModel, task_of
+from cueline.daemon.learn.training.loop import Trainer, batch_size
+from cueline.daemon.measure.outliers import clipped
+from cueline.daemon.progress import Progress
+from cueline.daemon.settings import LearnSettings
+from cueline.daemon.stream.axis import Axis
+from cueline.daemon.stream.plan import spans, window_size
+from cueline.store.blobs import Blobs
+from cueline.store.manifest import Cue, Domain, Manifest, Spec
+from cueline.store.records import Samples
+
+_EPOCHS = 20
+_MAX_STEPS = 4_000
+_RATE = 3e-3
+_MODELLED_WINDOWS = 10
+
+
+def first_version(
+    spec: Spec,
+    source: Samples | None,
+    ids: np.ndarray,
+    adopted: Networks | None,
+    blobs: Blobs,
+    settings: LearnSettings,
+    progress: Progress,
+) -> Manifest:
+    """`ids` are the source's rows in the ledger; none if it is not kept. The cue is untrained."""
+    keras.utils.set_random_seed(settings.seed)
+    rng, window = np.random.default_rng(settings.seed), window_size(spec, settings.window)
+    replayable = np.ones(len(ids), bool)
+    if source and not spec.is_image:  # One gross value would otherwise set its column's scale.
+        x = clipped(source.x)
+        replayable = _replayable(source, x)[: len(ids)]
+        source = replace(source, x=x)
+    networks = adopted or _untrained(spec, source, settings)
+    if settings.method != "coss":
+        require_encoder(networks)
+    if source and not adopted:
+        _train(networks, spec, source, settings, rng, progress)
+    domain_model, state = DomainModel(networks, spec), {}
+    if source and settings.method == "iada-sdm":
+        some = source.x[rng.permutation(len(source))[: _MODELLED_WINDOWS * window]]
+        generator = Generator.fit(*domain_model.observe(some).embeddings, len(spec.classes))
+        state["generator"] = generator.save(blobs)
+    model = blobs.put_weights(networks.model_weights())
+    domains = {
+        centre: Domain(centre, model, memory.save(blobs), low, high, state=state)
+        for centre, low, high, memory in _domains(spec, source, ids, replayable, window, rng)
+    }
+    progress("Exporting the graphs", 0, 1)
+    return Manifest(
+        spec=spec,
+        networks=blobs.put(networks.to_bytes()),
+        graphs={name: blobs.put(graph) for name, graph in export_graphs(networks).items()},
+        trunk=blobs.put_weights(networks.trunk.get_weights()),
+        cue=Cue(blobs.put_weights(networks.cue.get_weights()), (min(domains),)),
+        domains=domains,
+        crowding=crowding(domain_model.observe, source.x, rng)
+        if source and not spec.is_image
+        else 0.0,
+        pace=None if adopted else domain_model.task.pace,
+    )
+
+
+def _replayable(source: Samples, clipped_x: np.ndarray) -> np.ndarray:
+    """A replay reads samples as stored, so it omits gross ones, unless a class has no others."""
+    assert source.y is not None
+    ordinary = (clipped_x == source.x).all(1)
+    return ordinary | ~np.isin(source.y, source.y[ordinary])
+
+
+def _untrained(spec: Spec, source: Samples | None, settings: LearnSettings) -> Networks:
+    assert source is not None
+    return default_networks(spec, source.x, settings.frozen_trunk)
+
+
+def _train(
+    networks: Networks,
+    spec: Spec,
+    source: Samples,
+    settings: LearnSettings,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> None:
+    assert source.y is not None
+    task = task_of(spec)
+    model = chain(networks.trunk, networks.encoder, networks.head)
+    trainer = Trainer(model, task, task.batch(batch_size(spec)))
+    if settings.opening_epochs:
+        steps = trainer.steps(settings.opening_epochs * len(source))
+    else:
+        steps = min(trainer.steps(_EPOCHS * len(source), task.min_steps), _MAX_STEPS)
+    done = itertools.count(1)
+
+    def advance() -> None:
+        progress("Training on the source", next(done), steps)
+
+    examples = Examples.of(source.x, source.y, omits=source.omits)
+    trainer.fit(examples, steps, _RATE, rng, settings.noise, advance)
+
+
+def _domains(
+    spec: Spec,
+    source: Samples | None,
+    ids: np.ndarray,
+    replayable: np.ndarray,
+    window: int,
+    rng: np.random.Generator,
+) -> Iterator[tuple[float, float, float, ReplayBuffer]]:
+    """Each source domain's centre, reach, and memory of the samples in or nearest to it."""
+    if source is None:
+        yield 0.0, 0.0, 0.0, ReplayBuffer.none()
+        return
+    assert source.context is not None and source.y is not None
+    axis, task, kept = Axis.of(spec), task_of(spec), len(ids)
+    homes, order = axis.domain(source.context), rng.permutation(kept)
+    shuffled = ReplayBuffer.labelled(ids, task.stratum(source.y[:kept]), homes[:kept])[
+        order[replayable[order]]
+    ]
+    for span in spans(axis, source.context):
+        nearest_last = np.argsort(-np.abs(axis.offset(shuffled.domain, span.domain)), kind="stable")
+        memory = shuffled[nearest_last].trimmed(window, task.strata)
+        yield span.domain, span.low, span.high, memory[np.argsort(memory.id)]

@@ -1,0 +1,1 @@
+"""Building networks, changing their structure and exporting them."""

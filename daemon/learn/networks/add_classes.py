@@ -1,0 +1,68 @@
+"""Adding classes to a version. Each gets an output of its own, which sleeps until it is taught."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import keras
+import numpy as np
+from keras import layers
+
+from cueline.daemon.learn.networks.parts import Networks
+from cueline.daemon.learn.networks.serving_graphs import export_model
+from cueline.store.blobs import Blobs
+from cueline.store.manifest import Manifest, Spec
+
+_ASLEEP = -25.0
+"""A bias that never wins."""
+
+
+class ClassAddition:
+    """From the networks of `manifest` to ones with `spec`'s classes."""
+
+    def __init__(self, blobs: Blobs, manifest: Manifest, spec: Spec) -> None:
+        self._blobs = blobs
+        self._spec = spec
+        self._old = Networks.load(blobs, manifest)
+        head = self._old.head
+        features = keras.Input(head.input_shape[1:])
+        added = [
+            _output(features, spec, i) for i in range(head.output_shape[-1], len(spec.classes))
+        ]
+        logits = layers.Concatenate()([head(features), *added])
+        self._new = replace(
+            self._old, head=keras.Model(features, logits, name=f"head_{logits.shape[-1]}")
+        )
+        self._networks = blobs.put(self._new.to_bytes())
+        self._graph = blobs.put(export_model(self._new))
+
+    def __call__(self, manifest: Manifest) -> Manifest:
+        """The manifest with wider models, which predict what they did."""
+        wider = {}
+        for model in {domain.model for domain in (*manifest.domains.values(), *manifest.bridges)}:
+            self._old.load_model(self._blobs.get_weights(model))
+            wider[model] = self._blobs.put_weights(self._new.model_weights())
+        graphs = manifest.graphs | {"model": self._graph}
+        manifest = replace(manifest, spec=self._spec, networks=self._networks, graphs=graphs)
+        bridges, domains = (
+            tuple(replace(domain, model=wider[domain.model]) for domain in part)
+            for part in (manifest.bridges, manifest.domains.values())
+        )
+        return replace(manifest, bridges=bridges).with_domains(*domains)
+
+
+def wake(head: keras.Model, classes: Iterable[int]) -> None:
+    """Give the sleeping ones among these classes an even start."""
+    names = {f"class_{index}" for index in classes}
+    for layer in head.layers:
+        if isinstance(layer, keras.Model):
+            wake(layer, classes)
+        elif layer.name in names and (bias := layer.get_weights()[1]) < _ASLEEP / 3:
+            layer.bias.assign(np.zeros_like(bias))
+
+
+def _output(features: keras.KerasTensor, spec: Spec, index: int) -> keras.KerasTensor:
+    asleep = keras.initializers.Constant(_ASLEEP)
+    score = layers.Dense(1, None, True, "zeros", asleep, name=f"class_{index}")(features)
+    if spec.task == "segment":
+        return layers.Resizing(*spec.shape[:2])(score)
+    return keras.ops.mean(layers.Reshape((-1, 1))(score), axis=1)

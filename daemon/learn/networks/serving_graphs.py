@@ -1,0 +1,106 @@
+"""Graphs without weights. They are exported once; each version only adds weights."""
+
+import logging
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import onnx
+
+from cueline.daemon.graph_runner import Graph
+from cueline.daemon.learn.networks.parts import Networks, chain
+from cueline.daemon.quiet_stderr import quiet_stderr
+from cueline.store.blobs import weight_name
+
+_TOLERANCE = 1e-3
+
+
+def export_graphs(networks: Networks) -> dict[str, bytes]:
+    return {
+        "trunk": export_graph(networks.trunk),
+        "model": export_model(networks),
+        "cue": export_graph(networks.cue),
+    }
+
+
+def export_model(networks: Networks) -> bytes:
+    return export_graph(chain(networks.encoder, networks.head, keras.layers.Softmax()))
+
+
+def to_onnx(model: keras.Model, signature: list, scratch: str) -> onnx.ModelProto:
+    model.export(scratch, "onnx", verbose=False, input_signature=signature)
+    converted = onnx.load(scratch)
+    # The converter gives sizes as rounded ratios, and 3 pixels times 1.6666666 are 4, not 5.
+    ratios = {node.input[2] for node in converted.graph.node if node.op_type == "Resize"}
+    for tensor in converted.graph.initializer:
+        if tensor.name in ratios:
+            old = onnx.numpy_helper.to_array(tensor)
+            new = np.where(old % 1, np.nextafter(old, np.inf), old)
+            tensor.CopyFrom(onnx.numpy_helper.from_array(new, tensor.name))
+    return converted
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Converters log errors that their callers handle, and much else."""
+    logging.disable(logging.ERROR)
+    try:
+        with quiet_stderr():
+            yield
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def agree(found: np.ndarray, expected: np.ndarray) -> bool:
+    return np.allclose(found, expected, 0, _TOLERANCE * max(1, np.abs(expected).max()), True)
+
+
+class _WeightsAsInputs(keras.Model):
+    """Keeps the converter from folding this version's weights into the graph."""
+
+    def __init__(self, network: keras.Model) -> None:
+        super().__init__(name="exported")
+        self.network = network
+
+    def call(self, inputs: list[Any]) -> Any:
+        x, *weights = inputs
+        with keras.StatelessScope(list(zip(self.network.weights, weights, strict=True))):
+            return self.network(x, training=False)
+
+
+def export_graph(network: keras.Model) -> bytes:
+    """ONNX, if that converts, loads and gives the network's answers. Else a SavedModel."""
+    weights = network.get_weights()
+    shapes = {"x": network.input_shape} | {weight_name(i): w.shape for i, w in enumerate(weights)}
+    signature = [keras.InputSpec("float32", shape, name=name) for name, shape in shapes.items()]
+    wrapper = _WeightsAsInputs(network)
+    x = np.random.default_rng(0).random((2, *network.input_shape[1:]), np.float32)
+    expected = keras.ops.convert_to_numpy(wrapper([x, *weights]))
+    with tempfile.TemporaryDirectory() as folder, quietly():
+        path = str(Path(folder) / "graph.onnx")
+        with suppress(Exception):  # The converter and the runtime share no type of error.
+            graph = _with_external_weights(to_onnx(wrapper, [signature], path), shapes)
+            if agree(Graph(graph, weights, threads=0)(x), expected):
+                return graph
+        path = str(Path(folder) / "saved")
+        wrapper.export(path, "tf_saved_model", verbose=False, input_signature=[signature])
+        return Path(shutil.make_archive(path, "zip", path)).read_bytes()
+
+
+def _with_external_weights(model: onnx.ModelProto, shapes: dict[str, tuple[int, ...]]) -> bytes:
+    """As external data, not inputs, the runtime can pack the weights once when it loads them."""
+    for weight in model.graph.input[1:]:
+        placeholder = model.graph.initializer.add(
+            name=weight.name,
+            dims=shapes[weight.name],
+            data_type=onnx.TensorProto.FLOAT,
+            data_location=onnx.TensorProto.EXTERNAL,
+        )
+        placeholder.external_data.add(key="location", value="bound-at-load")
+    del model.graph.input[1:]
+    return model.SerializeToString()

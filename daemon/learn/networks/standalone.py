@@ -1,0 +1,96 @@
+"""A version as one plain Keras model, routing included, in a file that needs no cueline."""
+
+from pathlib import Path
+
+import keras
+import numpy as np
+from keras import KerasTensor, ops
+
+from cueline.daemon.learn.networks.front_stage import FrontStages
+from cueline.daemon.learn.networks.parts import Networks, stack
+from cueline.daemon.learn.networks.serving_graphs import quietly, to_onnx
+from cueline.daemon.stream.axis import Axis
+from cueline.store.blobs import Blobs
+from cueline.store.errors import CuelineError
+from cueline.store.manifest import CANDIDATES, CONFIDENCE_POWER, MIN_WEIGHT, Front, Manifest
+
+
+def routed_model(blobs: Blobs, manifest: Manifest, by_context: bool = False) -> keras.Model:
+    """It gives the server's probabilities, from `x` by cue, or from `x` and `context`."""
+    networks = Networks.load(blobs, manifest)
+    inputs = [keras.Input(manifest.spec.shape, name="x")]
+    features = networks.trunk(inputs[0])
+    if by_context:
+        inputs.append(keras.Input((1,), name="context"))
+        centres, weights = _by_context(inputs[1], manifest)
+    else:
+        networks.cue.set_weights(blobs.get_weights(manifest.cue.weights))
+        centres, weights = _by_cue(networks.cue(features), manifest)
+    models = [manifest.domains[centre].model_key for centre in centres]
+    answers = []
+    behind: dict[Front | None, KerasTensor] = {None: features}
+    for number, front in enumerate(dict.fromkeys(model.front for model in models if model.front)):
+        stage = stack(f"front_{number}", manifest.spec.shape, [FrontStages(blobs).load(front)])
+        behind[front] = networks.trunk(stage(inputs[0]))
+    for number, model in enumerate(dict.fromkeys(models)):
+        own = networks.with_own_model()
+        own.load_model(blobs.get_weights(model.model))
+        parts = [own.encoder, own.head, keras.layers.Softmax()]
+        answer = stack(f"model_{number}", features.shape[1:], parts)(behind[model.front])
+        columns = [column for column, other in enumerate(models) if other == model]
+        weight = ops.sum(ops.take(weights, columns, axis=1), axis=1)
+        weight = ops.reshape(weight, (-1, *[1] * len(manifest.spec.output_shape)))
+        answers.append(
+            weight * ops.max(answer, -1, keepdims=True) ** float(CONFIDENCE_POWER) * answer
+        )
+    total = sum(answers[1:], answers[0])
+    named = keras.layers.Identity(name="probabilities")(total / ops.sum(total, -1, keepdims=True))
+    return keras.Model(inputs if by_context else inputs[0], named, name="cueline")
+
+
+def write(model: keras.Model, path: Path) -> None:
+    """In the format that the name's ending says."""
+    if path.suffix == ".keras":
+        model.save(path)
+    else:
+        _convert(model, path)
+
+
+def _convert(model: keras.Model, path: Path) -> None:
+    specs = [keras.InputSpec("float32", x.shape, name=x.name) for x in model.inputs]
+    zeros = [np.zeros((1, *x.shape[1:]), np.float32) for x in model.inputs]
+    model(zeros if len(zeros) > 1 else zeros[0])  # Keras converts only a model that has run.
+    try:
+        with quietly():
+            signature = [specs] if len(specs) > 1 else specs
+            if path.suffix == ".onnx":
+                path.write_bytes(to_onnx(model, signature, str(path)).SerializeToString())
+            else:
+                model.export(str(path), "litert", verbose=False, input_signature=signature)
+    except Exception as error:  # Converters raise many types.
+        cause = str(error).strip().splitlines()[0][:200]
+        raise CuelineError(f"{path.suffix} cannot hold this model ({cause}). Use .keras.") from None
+
+
+def _by_cue(logits: KerasTensor, manifest: Manifest) -> tuple[list[float], KerasTensor]:
+    slots = list(manifest.cue.slots)
+    logits = logits[:, : len(slots)]
+    top = ops.top_k(logits, min(CANDIDATES, len(slots)))[0]
+    weights = ops.exp(logits - top[:, :1])
+    chosen = ops.logical_and(logits >= top[:, -1:], weights >= MIN_WEIGHT)
+    return slots, weights * ops.cast(chosen, "float32")
+
+
+def _by_context(context: KerasTensor, manifest: Manifest) -> tuple[list[float], KerasTensor]:
+    """The axis as stretches that meet halfway between centres, and a 1 for the context's."""
+    axis, centres = Axis.of(manifest.spec), np.array(list(manifest.domains))
+    stretches = axis.stretches(centres)
+    if axis.period:
+        context = context - ops.floor(context / axis.period) * axis.period
+    # Rounded up, each edge parts the float32 contexts exactly as the server's does.
+    edges = stretches.edges.astype(np.float32)
+    edges = np.where(edges < stretches.edges, np.nextafter(edges, np.inf), edges)
+    far = np.finfo(np.float32).max
+    starts, ends = np.append(-far, edges)[None], np.append(edges, far)[None]
+    inside = ops.logical_and(context >= starts, context < ends)
+    return centres[stretches.owners].tolist(), ops.cast(inside, "float32")

@@ -1,0 +1,121 @@
+"""The task of giving each pixel a class."""
+
+import keras
+import numpy as np
+from keras import ops
+
+from cueline.daemon.gate.outputs import ModelOutputs
+from cueline.daemon.learn.augment.basic import Augmentation, cutout_mask, shifted
+from cueline.daemon.learn.augment.region_match import relit
+from cueline.daemon.learn.data.examples import Examples
+from cueline.daemon.learn.data.replay_buffer import ReplayBuffer
+from cueline.daemon.settings import CossSettings
+from cueline.store.manifest import VOID
+
+_PATCH = 3
+_ORIGINALS = 0.3
+_PATCHES_ACROSS = 7
+_DOUBTED = 0.2
+"""The least sure share of each class's pixels is left void."""
+_PASTED = 0.6
+"""The side of the box that is pasted from another image, as a share of the image's."""
+
+
+class AsymmetricLoss(keras.losses.Loss):
+    """Minus the log of the probability of all the classes that a pixel may have.
+
+    A marked pixel may have one, which makes this cross-entropy. A void pixel may have any, and
+    costs nothing. The background of a mask that omits a class may be that class too: the
+    class-asymmetric loss of Schutera (2023), section 5.6.4, in the form that suits a softmax.
+    """
+
+    def call(self, allowed: keras.KerasTensor, logits: keras.KerasTensor) -> keras.KerasTensor:
+        odds = ops.exp(logits - ops.stop_gradient(ops.max(logits, -1, keepdims=True)))
+        return ops.log(ops.sum(odds, -1)) - ops.log(ops.sum(odds * allowed, -1) + 1e-30)
+
+
+class Segmentation:
+    strata = 1
+    pace = 0.4
+    min_steps = 1_500
+    # A mask fits its own image however far the stream has drifted, so it never misleads.
+    labels_outlast_drift = True
+    min_source_weight = 2.0
+
+    def __init__(self, classes: int) -> None:
+        self.loss = AsymmetricLoss()
+        self._classes = classes
+        self._allowed = np.ones((VOID + 1, classes), np.float32)
+        self._allowed[:classes] = np.eye(classes)
+
+    def stratum(self, labels: np.ndarray) -> np.ndarray:
+        return np.zeros(len(labels), np.int64)
+
+    def batch(self, usual: int) -> int:
+        return 8  # Each image holds thousands of labels.
+
+    def targets(self, examples: Examples) -> np.ndarray:
+        """The classes that each pixel may have."""
+        targets = []
+        for mask, omits in zip(examples.labels, examples.omits[:, : self._classes], strict=True):
+            allowed = self._allowed.copy()
+            if omits[0]:  # Without a background, void is what is left for the omitted classes.
+                allowed[VOID] = omits
+            allowed[0, omits] = 1
+            targets.append(allowed.take(mask, axis=0))
+        return np.stack(targets)
+
+    def noisy(
+        self, x: np.ndarray, targets: np.ndarray, noise: Augmentation, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """CutMix (Yun et al. 2019): blending would give a pixel two classes."""
+        seed = rng.integers(2**32)
+
+        def changed(images: np.ndarray) -> np.ndarray:
+            same = np.random.default_rng(seed)
+            if x.shape[1:3] == targets.shape[1:3]:  # A frozen trunk's features may be coarser.
+                images = shifted(images, same)
+            return np.where(cutout_mask(images, _PASTED, same), np.roll(images, 1, axis=0), images)
+
+        return changed(x), changed(targets)
+
+    def pseudo_label(
+        self, pool: ModelOutputs, memory: ReplayBuffer, settings: CossSettings
+    ) -> Examples:
+        """A limit for each class, since one limit for all would leave only the easy classes."""
+        confidence = pool.probabilities.max(-1)
+        limits = np.full(self._classes, settings.confidence, np.float32)
+        some_labels, some = pool.labels.ravel()[::7], confidence.ravel()[::7]
+        for label in np.unique(some_labels):
+            limits[label] = max(limits[label], np.quantile(some[some_labels == label], _DOUBTED))
+        masks = np.where(confidence >= limits[pool.labels], pool.labels, VOID).astype(np.uint8)
+        return Examples.of(pool.x, masks, np.ones(len(pool)))
+
+    def restyled(
+        self, source: Examples, window: ModelOutputs, rng: np.random.Generator
+    ) -> Examples:
+        """The originals stay in, as a region may be measured in the wrong place."""
+        changed = relit(source, window.x, rng)
+        originals = source.weighing(1 - (1 - _ORIGINALS) * changed.weights.sum())
+        return originals.join(changed)
+
+    def embeddings(self, features: keras.KerasTensor) -> keras.KerasTensor:
+        """Patches on a grid, so that dense layers on them are a strided convolution."""
+        sizes, strides = zip(*map(_grid, features.shape[1:3]), strict=True)
+        patches = ops.image.extract_patches(features, sizes, strides)
+        return keras.layers.Reshape((-1, patches.shape[-1]))(patches)
+
+    def embedding_labels(self, labels: np.ndarray, feature_shape: tuple[int, ...]) -> np.ndarray:
+        rows, columns = map(_centres, feature_shape[:2], labels.shape[1:])
+        return labels[:, rows[:, None], columns].reshape(len(labels), len(rows) * len(columns))
+
+
+def _grid(side: int) -> tuple[int, int]:
+    """The size and stride of patches along one side of the features."""
+    size = min(_PATCH, side)
+    return size, max(2, (side - size) // (_PATCHES_ACROSS - 1))
+
+
+def _centres(side: int, pixels: int) -> np.ndarray:
+    size, stride = _grid(side)
+    return ((np.arange(0, side - size + 1, stride) + size / 2) * pixels / side).astype(int)

@@ -1,0 +1,1 @@
+"""Training loops, and the models that they train."""

@@ -1,0 +1,99 @@
+"""Training steps that are traced once and reused by every increment."""
+
+import math
+from collections.abc import Callable
+
+import keras
+import numpy as np
+
+from cueline.daemon.learn.augment.basic import Augmentation
+from cueline.daemon.learn.data.examples import Examples
+from cueline.daemon.learn.tasks.base import Task
+from cueline.daemon.stream.plan import window_size
+from cueline.store.manifest import Spec
+
+_WARM_UP_STEPS = 5
+_WEIGHT_DECAY = 0.1
+_INFERENCE_VALUES = 2**17
+"""In one batch, so that what the layers make of it stays in the processor's cache."""
+
+
+class Stepper:
+    """A compiled model with its optimiser. Batches keep one shape, so nothing is retraced."""
+
+    def __init__(self, model: keras.Model, loss: keras.losses.Loss, **adam: float) -> None:
+        self.model = model
+        # Under TensorFlow, "auto" keeps XLA for a GPU: on a CPU, oneDNN's convolutions are quicker.
+        model.compile(keras.optimizers.Adam(**adam), loss, jit_compile="auto")
+        model.optimizer.build(model.trainable_variables)
+
+    def reset(self, rng: np.random.Generator) -> None:
+        """Forget earlier runs, so that a version depends on its parent, samples and seed alone."""
+        for variable in self.model.optimizer.variables:
+            variable.assign(np.zeros(variable.shape, variable.dtype))
+        for variable in self.model.non_trainable_variables:
+            if "seed_generator" in variable.path:
+                variable.assign(np.array([rng.integers(2**31), 0], variable.dtype))
+
+    def step(self, x: np.ndarray, y: np.ndarray, rate: float) -> None:
+        self.model.optimizer.learning_rate = rate
+        self.model.train_on_batch(
+            x.astype(np.float32, copy=False), y.astype(np.float32, copy=False)
+        )
+
+
+class Trainer:
+    """Fits a model that outputs logits."""
+
+    def __init__(self, model: keras.Model, task: Task, batch: int) -> None:
+        self.batch = batch
+        self._task = task
+        self._stepper = Stepper(model, task.loss, weight_decay=_WEIGHT_DECAY)
+
+    def steps(self, passes: float, least: int = 1) -> int:
+        return max(least, math.ceil(passes / self.batch))
+
+    def fit(
+        self,
+        examples: Examples,
+        steps: int,
+        peak: float,
+        rng: np.random.Generator,
+        noisy: bool = True,
+        advance: Callable[[], None] = lambda: None,
+    ) -> None:
+        noise = Augmentation(examples.x)
+        self._stepper.reset(rng)
+        batches = examples.drawn(steps * self.batch, rng).reshape(steps, self.batch)
+        for rows, rate in zip(batches, rates(steps, peak), strict=True):
+            batch = examples[rows]
+            x, y = batch.x, self._task.targets(batch)
+            if noisy:
+                x, y = self._task.noisy(x, y, noise, rng)
+            self._stepper.step(x, y, rate)
+            advance()
+
+
+def batch_size(spec: Spec) -> int:
+    return 128 if window_size(spec, None) >= 400 and spec.is_small else 32
+
+
+def rates(steps: int, peak: float) -> np.ndarray:
+    """A short rise, as a fresh Adam's first steps are large, then a straight fall to zero."""
+    step = np.arange(steps)
+    return peak * np.minimum((step + 1) / _WARM_UP_STEPS, 1) * (1 - step / steps)
+
+
+def infer(model: keras.Model, x: np.ndarray) -> np.ndarray:
+    if not len(x):
+        return np.zeros((0, *model.output_shape[1:]), np.float32)
+    size = max(16, _INFERENCE_VALUES // x[0].size)
+    batches = (x[i : i + size].astype(np.float32, copy=False) for i in range(0, len(x), size))
+    return np.concatenate([_predict(model, batch, size) for batch in batches])
+
+
+def _predict(model: keras.Model, x: np.ndarray, size: int) -> np.ndarray:
+    if keras.backend.backend() != "jax":
+        return model.predict_on_batch(x)
+    padded = np.resize(x, (size, *x.shape[1:]))  # JAX compiles for each shape.
+    return model.predict_on_batch(padded)[: len(x)]

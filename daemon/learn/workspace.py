@@ -1,0 +1,79 @@
+"""The workbench of a store: networks that are built once, and loaded with any domain's weights."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cueline.daemon.gate.outputs import ModelOutputs
+from cueline.daemon.learn.data.examples import Examples
+from cueline.daemon.learn.data.input_cache import InputCache
+from cueline.daemon.learn.data.labelled_set import LabelledSet
+from cueline.daemon.learn.data.replay_buffer import ReplayBuffer
+from cueline.daemon.learn.networks.front_stage import FrontStages
+from cueline.daemon.learn.networks.parts import Networks
+from cueline.daemon.learn.training.cue_head import CueHead
+from cueline.daemon.learn.training.domain_model import DomainModel
+from cueline.daemon.learn.training.lr_search import search_lr_scale
+from cueline.daemon.learn.training.output_cache import OutputCache
+from cueline.daemon.settings import Settings
+from cueline.daemon.stream.plan import window_size
+from cueline.store.manifest import Cue, Domain, Manifest
+from cueline.store.store import Store
+
+_SOURCE_WINDOWS = 10
+_CUE_REFIT_PASSES = 60
+"""For each sample of a window."""
+
+
+class Workspace:
+    def __init__(self, store: Store, manifest: Manifest, settings: Settings) -> None:
+        spec = manifest.spec
+        self._store = store
+        self._blobs = store.blobs
+        self._kept: tuple[Domain, ReplayBuffer] | None = None
+        self.settings, self.bridging = settings.learn, settings.bridge
+        self.window = window_size(spec, settings.learn.window)
+        self.domain_model = DomainModel(Networks.load(store.blobs, manifest), spec)
+        self.inputs = InputCache(store.ledger, spec)
+        self.fronts = FrontStages(store.blobs)
+        self.look = OutputCache(self.domain_model, self.inputs, self.fronts)
+        self.labelled = LabelledSet(store, _SOURCE_WINDOWS * self.window)
+        self.cue = CueHead(self.domain_model, spec, store, self.inputs, self.window)
+
+    def load(self, domain: Domain) -> ReplayBuffer:
+        kept, self._kept = self._kept, None  # Whoever loads may go on to train.
+        if kept and (kept[0].model, kept[0].memory) == (domain.model, domain.memory):
+            return kept[1]
+        self.domain_model.networks.load_model(self._blobs.get_weights(domain.model))
+        return ReplayBuffer.load(self._store, domain.memory)
+
+    def save(self, place: Domain, memory: ReplayBuffer, state: dict[str, str]) -> Domain:
+        """`place`, with the loaded weights as its model."""
+        model = self._blobs.put_weights(self.domain_model.networks.model_weights())
+        kept = self.trimmed(memory)
+        domain = replace(
+            place, model=model, memory=kept.save(self._blobs), state=state, borrowed=False
+        )
+        self.keep(domain, kept)
+        return domain
+
+    def keep(self, domain: Domain, memory: ReplayBuffer) -> None:
+        """The loaded weights are the domain's, so the next `load` of it may read nothing."""
+        self._kept = domain, memory
+
+    def anchor(self, domain: Domain) -> Examples:
+        """Its labelled samples, as its model takes them. No front stage changes the source's."""
+        examples = self.labelled.load(domain.labelled)[1]
+        return replace(
+            examples, x=self.fronts(domain.front if domain.labelled else None, examples.x)
+        )
+
+    def trimmed(self, memory: ReplayBuffer) -> ReplayBuffer:
+        return memory.trimmed(self.window, self.domain_model.task.strata)
+
+    def search_lr_scale(self, seen: ModelOutputs, rng: np.random.Generator) -> float:
+        return search_lr_scale(self.domain_model, seen, self.settings.coss.learning_rate, rng)
+
+    def refit_cue(self, manifest: Manifest, rng: np.random.Generator) -> Cue:
+        """Bring an older cue head up to date with all of the manifest's domains."""
+        return self.cue.refit(manifest, manifest.domains, _CUE_REFIT_PASSES * self.window, rng)

@@ -1,0 +1,1 @@
+"""Commands that take a file of samples."""

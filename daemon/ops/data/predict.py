@@ -1,0 +1,47 @@
+"""Predicting from files, with no daemon."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cueline.daemon.ops.data import prediction_files
+from cueline.daemon.ops.project import Project
+from cueline.daemon.ops.reports.probe_scores import strides
+from cueline.daemon.progress import Progress, silent
+from cueline.daemon.serve.router import Prediction, Router
+from cueline.daemon.serve.runtime import Runtime
+from cueline.daemon.stream import files
+from cueline.store.records import Samples
+
+
+def predict_file(
+    project: Project,
+    file: Path,
+    output: Path,
+    version: int | None = None,
+    cue_only: bool = False,
+    progress: Progress = silent,
+) -> dict[str, Any]:
+    prediction_files.check_output(output, file)
+    reading = files.read_named(file, project.spec, project.settings.data, cue_only)
+    samples = reading.samples
+    version = project.version(version)
+    parts = predictions(project, samples, version, cue_only, progress)
+    prediction = Prediction.join(*(part for _, part in parts))
+    columns = vars(prediction) | {"version": np.full(len(samples), version)}
+    prediction_files.write(output, columns, reading, project.store.versions.manifest(version).spec)
+    return {"version": version, "samples": len(samples), "output": str(output)}
+
+
+def predictions(
+    project: Project, samples: Samples, version: int, cue_only: bool, progress: Progress
+) -> Iterator[tuple[Samples, Prediction]]:
+    """Some samples at a time, each with their answers."""
+    runtime = Runtime(project.store.blobs, project.settings.serve.cache, threads=0)
+    router = Router(version, project.store.versions.whole_manifest(version), runtime)
+    for rows in strides(samples, router.spec):
+        progress(f"Predicting with version {version}", rows.start, len(samples))
+        some = samples[rows]
+        yield some, router.predict(some.x, None if cue_only else some.context)

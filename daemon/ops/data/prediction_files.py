@@ -1,0 +1,71 @@
+"""Writing predictions to a file."""
+
+import re
+import zipfile
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from cueline.daemon.ops import outputs
+from cueline.daemon.ops.reports.csv_export import write_rows
+from cueline.daemon.stream.read.options import Reading
+from cueline.store.errors import CuelineError
+from cueline.store.manifest import Spec
+
+_ARRAYS = {"label", "probabilities", "domain", "version"}
+_CSV_HEADER = re.compile(r'"(file|row)","label","p\(.*\)","domain","version"\r\n')
+
+
+def check_output(output: Path, file: Path) -> None:
+    if output.suffix.lower() not in ("", ".npz", ".csv"):
+        raise CuelineError(f"Predictions are written as .npz or .csv; {output.name} is neither.")
+    outputs.check_output(output, _holds_predictions)
+    if output.suffix.lower() == ".csv" and output.resolve().is_relative_to(file.resolve()):
+        raise CuelineError(
+            f"Inside {file}, {output.name} would pass for a manifest. Put it beside."
+        )
+
+
+def write(output: Path, columns: dict[str, np.ndarray], reading: Reading, spec: Spec) -> None:
+    """`columns` holds label, probabilities, domain and version."""
+    with outputs.writing(output) as path:
+        if output.suffix.lower() == ".csv":
+            _write_csv(path, columns, reading, spec)
+        else:
+            _write_npz(path, columns, reading)
+
+
+def _holds_predictions(path: Path) -> bool:
+    """And nothing else, such as a column of true labels that someone has added."""
+    if not zipfile.is_zipfile(path):
+        return bool(_CSV_HEADER.match(outputs.head(path)))
+    with zipfile.ZipFile(path) as archive:
+        return {name.removesuffix(".npy") for name in archive.namelist()} - {"file"} == _ARRAYS
+
+
+def _write_npz(output: Path, columns: dict[str, np.ndarray], reading: Reading) -> None:
+    if reading.files:
+        columns = columns | {"file": np.array(reading.files)}
+    with zipfile.ZipFile(output, "w") as archive:  # np.savez cannot name an array "file".
+        for name, array in columns.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+
+
+def _write_csv(output: Path, columns: dict[str, np.ndarray], reading: Reading, spec: Spec) -> None:
+    if columns["label"].ndim > 1:
+        raise CuelineError("Masks do not fit in a table. Give --output a name that ends in .npz.")
+    places = reading.files or reading.rows or range(len(reading.samples))
+    chances = columns["probabilities"].astype(float).round(6).T.tolist()
+    table = {
+        "file" if reading.files else "row": places,
+        "label": columns["label"].tolist(),
+        **{f"p({name})": chance for name, chance in zip(spec.classes, chances, strict=True)},
+        "domain": columns["domain"].tolist(),
+        "version": columns["version"].tolist(),
+    }
+    # Excel takes a file without a byte-order mark for its own region's encoding.
+    plain = all(str(text).isascii() for text in (*spec.classes, *places))
+    with output.open("w", encoding="utf-8" if plain else "utf-8-sig", newline="") as stream:
+        write_rows(stream, chain([list(table)], zip(*table.values(), strict=True)))

@@ -1,0 +1,88 @@
+"""What differs between two versions, and what that does to their answers."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from cueline.daemon.measure.similarity import evenly
+from cueline.daemon.ops.project import Project
+from cueline.daemon.ops.reports import sample_previews
+from cueline.daemon.ops.reports.metrics import ROUTINGS, Measures
+from cueline.daemon.serve.router import Router
+from cueline.daemon.serve.runtime import Runtime
+from cueline.store.errors import DamagedError, NotFoundError
+from cueline.store.lineage import effective_ancestors
+from cueline.store.manifest import Domain
+
+_MAX_COMPARED, _MAX_VALUES = 40, 2**21
+"""Domains whose answers are compared, and the inputs in each."""
+_MAX_SAMPLES = 200
+
+
+def diff(project: Project, a: int, b: int) -> dict[str, Any]:
+    store = project.store
+    accounts = [store.versions.get(number) for number in (a, b)]
+    old, new = (store.versions.manifest(number) for number in (a, b))
+    versions = store.versions.all()
+    measures = Measures(store, versions)
+    probed = measures.domains.tolist()
+    before, after = (dict(zip(probed, measures.scores(v)["context"], strict=True)) for v in (a, b))
+    changes = {
+        centre: _change(old.domains.get(centre), new.domains.get(centre))
+        for centre in sorted({*old.domains, *new.domains, *probed})
+    }
+    either = old.domains | new.domains
+    moved = _disagreement(project, a, b, [either[c] for c, change in changes.items() if change])
+    in_a, in_b = (effective_ancestors(versions, number) for number in (a, b))
+    measured = measures.of_versions()
+    return {
+        "a": a,
+        "b": b,
+        "only_in_a": sorted(in_a - in_b),
+        "only_in_b": sorted(in_b - in_a),
+        "domains": [
+            {
+                "domain": centre,
+                "change": change or ("same" if centre in either else "no model"),
+                "a": before.get(centre),
+                "b": after.get(centre),
+                "answers_changed": moved.get(centre),
+            }
+            for centre, change in changes.items()
+        ],
+        "cue_changed": old.cue != new.cue,
+        "classes": {"a": old.spec.classes, "b": new.spec.classes},
+        "settings": dict(_differences(accounts[0].settings, accounts[1].settings)),
+        "measures": {by: {"a": measured[a][by], "b": measured[b][by]} for by in ROUTINGS},
+    }
+
+
+def _change(old: Domain | None, new: Domain | None) -> str | None:
+    if old and new:
+        return None if old.model_key == new.model_key else "changed"
+    return "added" if new else "removed" if old else None
+
+
+def _disagreement(project: Project, a: int, b: int, domains: list[Domain]) -> dict[float, float]:
+    """The share of each domain's remembered samples that the two label differently. It needs no
+    probes, but both versions' weights."""
+    store, found = project.store, {}
+    most = int(np.clip(_MAX_VALUES // np.prod(project.spec.shape), 8, _MAX_SAMPLES))
+    runtime = Runtime(store.blobs, models=4, threads=0)
+    with suppress(NotFoundError, DamagedError):
+        routers = [Router(v, store.versions.whole_manifest(v), runtime) for v in (a, b)]
+        for row in evenly(len(domains), _MAX_COMPARED):
+            if samples := sample_previews.of_domain(store, domains[row], most):
+                old, new = (router.predict(samples.x, samples.context).label for router in routers)
+                found[domains[row].centre] = float((old != new).mean())
+    return found
+
+
+def _differences(old: Mapping, new: Mapping, prefix: str = "") -> Iterator[tuple[str, dict]]:
+    for key in (key for key in old if key in new):
+        if isinstance(old[key], dict):
+            yield from _differences(old[key], new[key], f"{prefix}{key}.")
+        elif old[key] != new[key]:
+            yield f"{prefix}{key}", {"a": old[key], "b": new[key]}

@@ -1,0 +1,122 @@
+"""The thesis's measures for every version, from the probe scores in the store."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from cueline.daemon.measure import continual
+from cueline.store.records import Version
+from cueline.store.store import Store
+
+ROUTINGS = ("context", "cue", "newest")
+_NOWHERE = -1
+
+Values = dict[str, float | None]
+
+
+class Measures:
+    """Its arrays go by version, then routing, then probed domain."""
+
+    def __init__(self, store: Store, versions: Mapping[int, Version]) -> None:
+        self._rows = {number: row for row, number in enumerate(versions)}
+        self.domains, self._current = store.versions.score_table(list(versions), ROUTINGS)
+        self._is_source = np.isin(self.domains, list(store.versions.manifest(1).domains))
+        self._frozen = self._current[0, 0]
+        self._gaps = continual.domain_gap(self._frozen, self._is_source)
+        columns = {domain: column for column, domain in enumerate(self.domains.tolist())}
+        own = np.array([columns.get(version.domain, _NOWHERE) for version in versions.values()])
+        self._own = (own[:, None] == np.arange(len(columns)))[:, None]
+        self._own[[version.domain is None for version in versions.values()]] = self._is_source
+        first = self._completing(versions, own.tolist())[:, None]
+        # P_i: each domain's score at the end of adaptation's first stay there.
+        self._in_domain = np.where(first < 0, np.nan, np.take_along_axis(self._current, first, 0))
+
+    def scores(self, version: int) -> dict[str, list[float | None]]:
+        """The version's score on each of `domains`, by routing."""
+        return dict(zip(ROUTINGS, _listed(self._current[self._rows[version]]), strict=True))
+
+    def means(self, version: int) -> dict[str, Values]:
+        """By routing, over the domains that define each."""
+        row = self._rows[version]
+        return {
+            routing: plain(
+                mP=continual.mean_performance(current),
+                mDG=continual.mean(self._gaps, ~self._is_source),
+                mDA=continual.mean(
+                    continual.domain_adaptation(in_domain, self._frozen), ~self._is_source
+                ),
+                mCF=continual.mean(continual.forgetting(in_domain, current)),
+            )
+            for routing, current, in_domain in zip(
+                ROUTINGS, self._current[row], self._in_domain[row], strict=True
+            )
+        }
+
+    def of_versions(self) -> dict[int, dict[str, Values]]:
+        """By routing. P, DG and DA concern the version's own domain, CF the source's."""
+        current, in_domain, own = self._current, self._in_domain, self._own
+        reached = ~np.isnan(in_domain)
+        table = {
+            "P": continual.mean(current, own),
+            "DG": continual.mean(np.broadcast_to(self._gaps, current.shape), own),
+            "DA": continual.mean(continual.domain_adaptation(current, self._frozen), own),
+            "CF": continual.mean(continual.forgetting(in_domain, current), self._is_source),
+            "f_F": continual.fray(in_domain, current, reached & ~own),
+            "f_C": continual.continuity(current, reached),
+            "f_K": continual.built_knowledge(current),
+        }
+        values = np.stack(list(table.values()), -1).reshape(-1, len(table))
+        rows = (dict(zip(table, row, strict=True)) for row in _listed(values))
+        return {number: {routing: next(rows) for routing in ROUTINGS} for number in self._rows}
+
+    def of_domains(self, version: int) -> list[dict[str, Any]]:
+        """Each probed domain as it stands under the version."""
+        current, in_domain = (
+            self._current[self._rows[version]],
+            self._in_domain[self._rows[version]],
+        )
+        adaptation = continual.domain_adaptation(in_domain[0], self._frozen)
+        forgetting = continual.forgetting(in_domain, current)
+        return [
+            plain(
+                domain=domain,
+                frozen=self._frozen[i],
+                P=in_domain[0, i],
+                DG=self._gaps[i],
+                DA=adaptation[i],
+            )
+            | {"CF": plain(**dict(zip(ROUTINGS, forgetting[:, i], strict=True)))}
+            for i, domain in enumerate(self.domains)
+        ]
+
+    def _completing(self, versions: Mapping[int, Version], own: list[int]) -> np.ndarray:
+        """For each version and domain, the row of the ancestor that ended the first stay there."""
+        rows = np.empty((len(versions), len(self.domains)), np.intp)
+        rows[0] = np.where(self._is_source, 0, _NOWHERE)
+        staying = [_NOWHERE] * len(versions)
+        for row, version in enumerate(versions.values()):
+            if version.parent is None:
+                continue
+            parent, column = self._rows[version.parent], own[row]
+            rows[row] = rows[parent]
+            if column != _NOWHERE and (column == staying[parent] or rows[row, column] == _NOWHERE):
+                rows[row, column], staying[row] = row, column
+        return rows
+
+
+def probe_changes(store: Store, parent: int, version: int, domains: list[float]) -> list[dict]:
+    """Before and after, in those of the domains that have probes."""
+    before, after = (store.versions.scores(v).get("context", {}) for v in (parent, version))
+    return [{"domain": d, "before": before[d], "after": after[d]} for d in domains if d in before]
+
+
+def _listed(values: np.ndarray) -> list:
+    cells = values.astype(object)
+    cells[np.isnan(values)] = None
+    return cells.tolist()
+
+
+def plain(**values: float | np.ndarray) -> Values:
+    """For JSON, where a measure that is not defined is null."""
+    return {name: None if value != value else float(value) for name, value in values.items()}

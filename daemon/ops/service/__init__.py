@@ -1,0 +1,1 @@
+"""The running daemon: its schedule, its training worker and failover."""

@@ -1,0 +1,1 @@
+"""Creating a project, and adding probes to it."""

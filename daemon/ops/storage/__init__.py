@@ -1,0 +1,1 @@
+"""Backup, restore, garbage collection, verification and upgrades."""

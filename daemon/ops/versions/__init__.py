@@ -1,0 +1,1 @@
+"""Making versions, and changing which one is live."""

@@ -1,0 +1,95 @@
+"""Bringing labels into a running store."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cueline.daemon.ops.project import Project, operator
+from cueline.daemon.ops.reports.metrics import probe_changes
+from cueline.daemon.ops.versions.commit import Commit
+from cueline.daemon.ops.versions.held import retry
+from cueline.daemon.progress import Progress, silent
+from cueline.daemon.stream import files, labels
+from cueline.daemon.stream.ingest import ingest, stored_ids
+from cueline.daemon.stream.read.errors import naming
+from cueline.daemon.stream.validate import BadInputError
+from cueline.store.manifest import VOID, Manifest, Spec
+from cueline.store.records import HoldKind, Provenance, Samples, State
+from cueline.store.text import storable
+
+
+def teach(project: Project, file: Path, progress: Progress = silent) -> dict[str, Any]:
+    """Train the domains that a labelled file covers, and make the result live as one version."""
+    store, work = project.store, Commit(project)
+    frontier = work.frontier
+    samples, spec = _read(project, file, frontier)
+    assert samples.context is not None
+    ingest(
+        store,
+        replace(samples, y=None, omits=None),
+        project.axis,
+        State.TAUGHT,
+        storable(file.name),
+    )
+    progress("Loading Keras", 0, 1)
+    from cueline.daemon.learn.finetune import FineTuner
+
+    teacher = FineTuner(store, frontier, spec, project.settings)
+    domains = teacher.teach(samples, stored_ids(store, samples, State.TAUGHT), progress)
+    provenance = Provenance(
+        method="teach",
+        domain=domains[0] if len(domains) == 1 else None,
+        samples=len(samples),
+        context_low=float(samples.context.min()),
+        context_high=float(samples.context.max()),
+    )
+    with work.recording(teacher.applied_to, provenance) as (version, now):
+        who = operator()
+        store.versions.move_live(version, now.id, "teach", who, file.name)
+        where = ", ".join(map(project.axis.name, domains))
+        store.events.add(
+            "taught", f"{who} taught domains {where}; version {version} is live.", version
+        )
+        retried = retry(store, HoldKind.UNLIKE, HoldKind.GROUNDLESS, within=domains)
+    return {
+        "version": version,
+        "samples": len(samples),
+        "domains": domains,
+        "new_classes": spec.classes[len(frontier.spec.classes) :],
+        "retried": retried,
+        "probes": probe_changes(store, now.version, version, domains),
+    }
+
+
+def _read(project: Project, file: Path, frontier: Manifest) -> tuple[Samples, Spec]:
+    """The samples with contexts and class indices, and the spec with any new classes."""
+    samples = files.read_labelled(file, frontier.spec, project.settings.data)
+    assert samples.y is not None
+    with naming(file.absolute().name):
+        spec = labels.with_classes_of(samples.y, frontier.spec)
+        samples = labels.omitting_absent(labels.encode(samples, spec))
+        assert samples.y is not None
+        if (
+            spec.task == "segment"
+            and np.max(samples.y) == VOID
+            and np.isin(samples.y, (0, VOID)).all()
+        ):
+            raise BadInputError(
+                f"the masks hold only background and void, which here is {spec.void}. "
+                "Draw a class with its own value, and a new one with an unused value."
+            )
+    if samples.context is None:
+        samples = replace(samples, context=np.full(len(samples), _now(project, frontier, file)))
+    return samples, spec
+
+
+def _now(project: Project, frontier: Manifest, file: Path) -> float:
+    """Where samples without a context belong, if that is beyond doubt."""
+    ledger = project.store.ledger
+    if ledger.streamed() and not ledger.stream_has_context():
+        return ledger.streamed() - 1
+    if len(frontier.domains) == 1 and not ledger.streamed():
+        return min(frontier.domains)
+    raise BadInputError(f"{file.name}: there is no context, so no telling which domain to train.")

@@ -1,0 +1,77 @@
+"""The hot swap: follow the store's live pointer, loading each version before it answers."""
+
+import logging
+import threading
+import time
+from contextlib import closing, suppress
+from functools import lru_cache
+from itertools import chain
+
+from sqlalchemy.exc import DBAPIError
+
+from cueline.daemon.serve.router import Router
+from cueline.daemon.serve.runtime import Runtime
+from cueline.store.errors import DamagedError, NotFoundError
+from cueline.store.store import Store
+
+log = logging.getLogger(__name__)
+_POLL_SECONDS = 0.01
+_SPARE_MODELS = 4
+"""Models of earlier versions that stay loaded, so that a short rollback loads nothing."""
+_OTHER_MODELS = 16
+_RETRY_SECONDS = 2.0
+
+
+class HotSwap:
+    def __init__(self, store: Store, cache: int) -> None:
+        self._store = store
+        self._runtime = Runtime(store.blobs, cache)
+        # Apart, so that asking for old versions never unloads the live one's models.
+        others = Runtime(store.blobs, min(cache, _OTHER_MODELS))
+        self.other = lru_cache(16)(lambda version: self._router(version, others))
+        self.live = self._last_good()
+        """A request reads this once, and so keeps one version throughout."""
+
+    def catch_up(self) -> None:
+        with suppress(DamagedError):  # `follow` tries again, and reports it.
+            self._switch(self._store.versions.live().version)
+
+    def follow(self, stop: threading.Event) -> None:
+        failure = ""
+        while not stop.is_set():
+            try:
+                with closing(self._store.versions.watch_live()) as versions:
+                    while not stop.is_set():
+                        self._switch(next(versions))
+                        failure = ""
+                        time.sleep(_POLL_SECONDS)
+            except Exception as error:  # Whatever went wrong, the loaded version keeps answering.
+                if (cause := str(getattr(error, "orig", error)).partition("\n")[0]) != failure:
+                    self._report(f"Still serving version {self.live.version}: {cause}", error)
+                failure = cause
+                stop.wait(_RETRY_SECONDS)
+
+    def _report(self, message: str, error: Exception) -> None:
+        log.error("%s", message)
+        if isinstance(error, DamagedError):
+            with suppress(DBAPIError):
+                self._store.events.add_once("damaged", message)
+
+    def _last_good(self) -> Router:
+        live = self._store.versions.live()
+        for version in chain([live.version], self._store.versions.earlier(live)):
+            with suppress(DamagedError, NotFoundError):
+                return self._load(version)
+        return self._load(live.version)
+
+    def _switch(self, version: int) -> None:
+        if version != self.live.version:
+            self.live = self._load(version)
+
+    def _load(self, version: int) -> Router:
+        router = self._router(version, self._runtime)
+        self._runtime.trim(router.warm() + _SPARE_MODELS)
+        return router
+
+    def _router(self, version: int, runtime: Runtime) -> Router:
+        return Router(version, self._store.versions.whole_manifest(version), runtime)

@@ -1,0 +1,1 @@
+"""The HTTP transport: connections, request bodies, authentication and errors."""

@@ -1,0 +1,1 @@
+"""The watched folder: reading its files once they are complete, and moving them out."""

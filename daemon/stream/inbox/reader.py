@@ -1,0 +1,247 @@
+"""The inbox: a file is moved out once its samples are stored, or is rejected with a reason."""
+
+import os
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from cueline.daemon.settings import Settings
+from cueline.daemon.stream.batch import Batch, NoContextError
+from cueline.daemon.stream.inbox.arrivals import Arrival, scan, set_aside
+from cueline.daemon.stream.inbox.attempts import Attempts
+from cueline.daemon.stream.inbox.processed import Processed
+from cueline.daemon.stream.read import formats
+from cueline.daemon.stream.read.errors import IncompleteError
+from cueline.daemon.stream.read.imagery import frames, image_sets, images
+from cueline.daemon.stream.read.imagery.folders import Frame
+from cueline.daemon.stream.read.imagery.manifests import Catalogue, Listing
+from cueline.daemon.stream.read.options import ReadOptions
+from cueline.daemon.stream.read.tabular import tables
+from cueline.daemon.stream.read.tabular.table import Table
+from cueline.daemon.stream.read.walk import refuse_link_out
+from cueline.daemon.stream.validate import BadInputError
+from cueline.daemon.text import printable
+from cueline.store.manifest import Spec
+from cueline.store.records import Samples
+from cueline.store.store import Store
+
+
+@dataclass
+class _Manifest:
+    """It stays until all its images have come and gone."""
+
+    arrival: Arrival
+    listing: Listing
+    taken: set[int] = field(default_factory=set)
+    used_at: float = float("-inf")
+
+
+class Inbox:
+    """Keep one between calls: it remembers its scan, and which files it is waiting on."""
+
+    def __init__(self, store: Store, spec: Spec, settings: Settings, project_folder: Path) -> None:
+        stream = settings.stream
+        folder, processed, self._rejected = (
+            project_folder / path.expanduser()
+            for path in (stream.inbox, stream.processed, stream.rejected)
+        )
+        self._store, self._spec, self._folder = store, spec, folder
+        self._processed = Processed(processed, settings.retention.processed_gib)
+        self._attempts = Attempts(processed / ".reading")
+        self._rules = ReadOptions.of(spec, settings.data)
+        self._patience = settings.stream.patience
+        self._queue: deque[Arrival] = deque()
+        self._batch = Batch(store, spec)
+        self._leaving: list[Arrival] = []
+        self._manifests: dict[Path, _Manifest] = {}
+        self._catalogue = Catalogue(folder, (), self._rules)
+        self._headers: dict[Path, Sequence[str]] = {}
+        """Those that are not in the store yet."""
+        self._contextless: dict[Path, object] = {}
+        self._lingering: dict[Path, tuple[object, bool]] = {}
+        """Files that stay though they are stored: their stamp, and if a last line is unended."""
+        self._troubles: set[str] = set()
+
+    def take_all(self, deadline: float = float("inf")) -> bool:
+        """Take in files, oldest first. Returns True if the deadline left some untried."""
+        if not self._queue:
+            self._scan()
+        try:
+            while self._queue:
+                arrival = self._queue.popleft()
+                with self._rejecting(arrival):
+                    self._take(arrival)
+                if time.monotonic() > deadline:
+                    break
+            self._flush()
+        except BaseException:
+            # What was not stored is still in the folder, and must not count as taken.
+            self._batch, self._leaving = Batch(self._store, self._spec), []
+            self._manifests.clear()
+            self._queue.clear()
+            raise
+        if not self._queue:
+            self._retire_manifests()
+        self._processed.end_batch()
+        return bool(self._queue)
+
+    def _scan(self) -> None:
+        arrivals, earlier = scan(self._folder, self._report), self._manifests
+        self._manifests = {}
+        for arrival in arrivals:
+            if self._spec.is_image and arrival.path.suffix.lower() in tables.SUFFIXES:
+                with self._rejecting(arrival):
+                    self._manifests[arrival.path] = self._manifest(
+                        arrival, earlier.get(arrival.path)
+                    )
+            else:
+                self._queue.append(arrival)
+        listings = (each.listing for each in self._manifests.values())
+        self._catalogue = Catalogue(self._folder, listings, self._rules)
+        paths = {arrival.path for arrival in self._queue}
+        self._contextless = {p: seen for p, seen in self._contextless.items() if p in paths}
+        self._lingering = {p: seen for p, seen in self._lingering.items() if p in paths}
+
+    def _manifest(self, arrival: Arrival, known: _Manifest | None) -> _Manifest:
+        if known and known.arrival.stamp == arrival.stamp:
+            return _Manifest(arrival, known.listing, known.taken, known.used_at)
+        refuse_link_out(arrival.path, self._folder)
+        with self._attempts.reading(arrival):
+            listing = Listing(arrival.path, self._open(arrival.path), self._rules)
+        grew = known is not None and listing.table.extends(known.listing.table)
+        return _Manifest(arrival, listing, known.taken if known and grew else set())
+
+    def _open(self, path: Path) -> Table:
+        """A logger that appends to a table which we have removed starts it without a header."""
+        name = path.relative_to(self._folder)
+        earlier = self._headers.get(name) or self._store.headers.get(name)
+        table = tables.open_table(path, self._rules, True, earlier)
+        self._headers[name] = table.names
+        return table
+
+    def _take(self, arrival: Arrival) -> None:
+        refuse_link_out(arrival.path, self._folder)
+        if arrival.path.suffix.lower() in tables.TEXT_SUFFIXES:
+            self._take_rows(arrival)
+        elif self._lingering.get(arrival.path) == (arrival.stamp, False):
+            self._leaving.append(arrival)
+        elif images.is_image(arrival.path):
+            self._take_image(arrival)
+        else:
+            with self._attempts.reading(arrival):
+                found = formats.recognise(arrival.path, self._rules)
+                samples = formats.read(found, self._rules, labelled=False).samples
+            self._add(arrival, samples)
+
+    def _take_image(self, arrival: Arrival) -> None:
+        if self._catalogue.is_mask(path := arrival.path):
+            raise BadInputError("this is a mask, and the inbox takes no labels.")
+        rows = self._catalogue.rows(path)
+        waits = arrival.present < self._patience
+        if waits and not rows and self._contextless.get(path) == arrival.stamp:
+            return
+        frame = Frame(path, path.name, *rows[-1]) if rows else Frame(path, path.name)
+        with self._attempts.reading(arrival):
+            x, header = frames.pixels(path, self._rules)
+            context = image_sets.context_of(frame, header, self._rules)
+        try:
+            added = self._add(arrival, Samples(x[None], np.array(context[:1]) if context else None))
+        except NoContextError:
+            self._contextless[path] = arrival.stamp
+            if not waits:
+                raise
+            return
+        for listing, index in rows if added else ():
+            self._manifests[listing.path].taken.add(index)
+            self._manifests[listing.path].used_at = time.monotonic()
+
+    def _take_rows(self, arrival: Arrival) -> None:
+        """A table may be growing, so its whole rows are stored even if it has to stay."""
+        stamp, unended = self._lingering.get(arrival.path, (None, False))
+        if stamp != arrival.stamp:
+            with self._attempts.reading(arrival):
+                table = self._open(arrival.path)
+                samples = tables.read_table(table, self._rules, labelled=False).samples
+            if not (unended := table.unended) and arrival.unchanged() and not arrival.still_open():
+                self._add(arrival, samples)
+                return
+            self._store_alone(arrival, table, samples)
+        if arrival.still_open():
+            return
+        if unended:
+            raise IncompleteError(f"{tables.UNENDED} and drop it again. The other rows are stored.")
+        self._leaving.append(arrival)
+
+    def _store_alone(self, arrival: Arrival, table: Table, samples: Samples) -> None:
+        self._flush()
+        self._batch.add(arrival.path, samples)
+        self._batch.store(tables.UNENDED if table.unended else "")
+        self._lingering[arrival.path] = arrival.stamp, table.unended
+
+    def _add(self, arrival: Arrival, samples: Samples) -> bool:
+        if not arrival.unchanged():
+            return False
+        if not self._batch.takes(samples):
+            self._flush()
+        self._batch.add(arrival.path, samples)
+        self._leaving.append(arrival)
+        return True
+
+    def _flush(self) -> None:
+        self._batch.store()
+        if self._headers:
+            self._store.headers.remember(self._headers)
+        for arrival in filter(Arrival.unchanged, self._leaving):
+            self._move_out(arrival)
+        self._leaving, self._headers = [], {}
+
+    def _move_out(self, arrival: Arrival) -> None:
+        try:
+            self._processed.keep(arrival.path, arrival.path.relative_to(self._folder))
+        except OSError as error:
+            if arrival.unchanged():  # Else its owner took it back.
+                self._lingering[arrival.path] = arrival.stamp, False
+                self._report(error)
+
+    def _retire_manifests(self) -> None:
+        for each in self._manifests.values():
+            arrival, table = each.arrival, each.listing.table
+            if arrival.still_open() or not arrival.unchanged():
+                continue
+            if not (unseen := len(table.rows) - len(each.taken)) and not table.unended:
+                self._move_out(arrival)
+            elif min(arrival.present, time.monotonic() - each.used_at) >= self._patience:
+                reason = f"{unseen:,} of its images did not come, or had been taken in before"
+                self._reject(arrival.path, f"{tables.UNENDED if table.unended else reason}.")
+
+    @contextmanager
+    def _rejecting(self, arrival: Arrival) -> Iterator[None]:
+        with suppress(FileNotFoundError):  # Its owner took it back.
+            try:
+                yield
+            except (BadInputError, PermissionError) as error:
+                waits = isinstance(error, IncompleteError) and arrival.unwritten < self._patience
+                if not waits and arrival.unchanged():
+                    self._reject(arrival.path, str(error))
+
+    def _reject(self, path: Path, reason: str) -> None:
+        reason = printable(f"{path.name}: {reason}")
+        try:
+            target = set_aside(path, self._rejected, reason)
+        except OSError as error:
+            if os.path.lexists(path):
+                self._report(error, f"{reason} ")
+        else:
+            self._store.events.add("rejected", printable(f"{reason} Moved to {target}."))
+
+    def _report(self, error: OSError, preface: str = "") -> None:
+        """The other files go on, and the operator hears of each cause once."""
+        message = f"{preface}Some files cannot leave the inbox ({error.strerror})."
+        if message not in self._troubles:
+            self._troubles.add(message)
+            self._store.events.add("failed", printable(f"{message} One is {error.filename}."))

@@ -1,0 +1,68 @@
+"""Refusals that all readers share."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import islice
+
+from cueline.daemon.stream.validate import BadInputError
+
+MAX_BYTES = 4 * 2**30
+"""The most that one array, or a folder of images, may unpack to."""
+MAX_FILE_BYTES = 2**28
+"""The largest image or table."""
+_MAX_QUOTED = 20
+_ceiling = ContextVar("ceiling", default=MAX_BYTES)
+
+
+class IncompleteError(BadInputError):
+    """The file starts as it should but cannot be read, so its writer may not have finished."""
+
+
+class CellError(BadInputError):
+    """One value of a column is unusable. Whoever knows the column's place adds it."""
+
+    def __init__(self, message: str, index: int = 0) -> None:
+        super().__init__(message)
+        self.index = index
+
+
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except BadInputError as error:
+        if str(error).startswith(f"{name}: "):
+            raise
+        raise type(error)(f"{name}: {error}") from None
+
+
+@contextmanager
+def tightened(most: int) -> Iterator[None]:
+    """Lower every limit on bytes, for what a client sends."""
+    token = _ceiling.set(most)
+    try:
+        yield
+    finally:
+        _ceiling.reset(token)
+
+
+def limit(what: str, size: int, most: int = MAX_BYTES, fix: str = "Split the file.") -> None:
+    if size > (most := min(most, _ceiling.get())):
+        raise BadInputError(
+            f"{what} takes {size / 2**20:,.0f} MiB, over the limit of {most // 2**20:,} MiB. {fix}"
+        )
+
+
+def unreadable(start: bytes, signatures: Iterable[bytes], kind: str, error: Exception) -> Exception:
+    """Why a file that begins with `start` failed to open."""
+    # Some copiers reserve the file's space first, which reads as zeros.
+    if any(known.startswith(start[: len(known)].rstrip(b"\0")) for known in signatures):
+        return IncompleteError(f"the file is cut short or damaged ({error}).")
+    return BadInputError(f"the content is not in {kind} format.")
+
+
+def quoted(*texts: str) -> str:
+    """Other people's text for a message, of bounded length."""
+    shown = ", ".join(repr(text[:60]) for text in islice(texts, _MAX_QUOTED))
+    return shown + (", ..." if len(texts) > _MAX_QUOTED else "")

@@ -1,0 +1,1 @@
+"""Readers for image files, folders of them, and their manifests."""

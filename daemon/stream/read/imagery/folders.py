@@ -1,0 +1,128 @@
+"""Which files a folder of images holds, and which row of a manifest goes with each."""
+
+import logging
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from cueline.daemon.stream.read.errors import CellError, naming, quoted
+from cueline.daemon.stream.read.imagery import manifests
+from cueline.daemon.stream.read.imagery.images import KINDS, is_image
+from cueline.daemon.stream.read.imagery.manifests import Catalogue, Listing
+from cueline.daemon.stream.read.options import ReadOptions
+from cueline.daemon.stream.read.tabular import tables
+from cueline.daemon.stream.read.walk import refuse_link_out, walk
+from cueline.daemon.stream.validate import BadInputError
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Frame:
+    path: Path
+    name: str
+    """Its path within the folder."""
+    listing: Listing | None = None
+    index: int = 0
+
+
+@dataclass(frozen=True)
+class ImageSet:
+    folder: Path
+    frames: list[Frame]
+    masks: list[Path]
+    listings: list[Listing]
+
+
+def contents(folder: Path) -> list[Path]:
+    paths = sorted(Path(entry.path) for entry in walk(folder))
+    _refuse_links_out(paths, folder)
+    return paths
+
+
+def of_image(path: Path) -> ImageSet:
+    return ImageSet(path.parent, [Frame(path, path.name)], [], [])
+
+
+def of_folder(folder: Path, paths: list[Path], rules: ReadOptions) -> ImageSet:
+    listings, others = [], []
+    for path in (path for path in paths if not is_image(path)):
+        if listing := _listing(path, folder, rules):
+            listings.append(listing)
+        else:
+            others.append(path.relative_to(folder).as_posix())
+    if others:
+        log.warning("Left out what is neither %s nor a manifest: %s.", KINDS, quoted(*others))
+    return _image_set(folder, list(filter(is_image, paths)), listings, rules)
+
+
+def of_manifest(listing: Listing, rules: ReadOptions) -> ImageSet:
+    """Only the images that the manifest names."""
+    folder = listing.path.parent
+    found = sorted(filter(is_image, (Path(entry.path) for entry in walk(folder))))
+    image_set = _image_set(folder, found, [listing], rules)
+    frames = [frame for frame in image_set.frames if frame.listing]
+    _refuse_links_out([*(frame.path for frame in frames), *image_set.masks], folder)
+    return ImageSet(folder, frames, image_set.masks, [listing])
+
+
+def _refuse_links_out(paths: list[Path], folder: Path) -> None:
+    for path in filter(Path.is_symlink, paths):
+        with naming(_name(path, folder)):
+            refuse_link_out(path, folder)
+
+
+def _listing(path: Path, folder: Path, rules: ReadOptions) -> Listing | None:
+    if path.suffix.lower() not in tables.SUFFIXES or not tables.may_be_manifest(path):
+        return None
+    with naming(_name(path, folder)):
+        table = tables.open_table(path, rules)
+        return Listing(path, table, rules) if manifests.image_column(table) else None
+
+
+def _image_set(
+    folder: Path, found: list[Path], listings: list[Listing], rules: ReadOptions
+) -> ImageSet:
+    """Images come in their manifest's order, which without a context orders the drift."""
+    catalogue, masks = Catalogue(folder, listings, rules), []
+    claims: dict[tuple[Listing, int], list[Path]] = defaultdict(list)
+    for path in found:
+        if catalogue.is_mask(path):
+            masks.append(path)
+        elif row := _only_row(path, catalogue):
+            claims[row].append(path)
+    frames = []
+    for listing in listings:
+        with naming(listing.path.name), listing.table.at(listing.column):
+            for key, index in listing.places.items():
+                path = _only_image(listing, key, claims[listing, index])
+                frames.append(Frame(path, _name(path, folder), listing, index))
+    placed = {*masks, *(frame.path for frame in frames)}
+    frames += [Frame(path, _name(path, folder)) for path in found if path not in placed]
+    return ImageSet(folder, frames, masks, listings)
+
+
+def _name(path: Path, folder: Path) -> str:
+    return path.relative_to(folder).as_posix()
+
+
+def _only_row(image: Path, catalogue: Catalogue) -> tuple[Listing, int] | None:
+    if len(rows := catalogue.rows(image)) > 1:
+        raise BadInputError(
+            f"{quoted(*(listing.path.name for listing, _ in rows))} each list "
+            f"{quoted(image.name)}. Give the manifest that you mean in place of the folder."
+        )
+    return rows[0] if rows else None
+
+
+def _only_image(listing: Listing, key: str, rivals: list[Path]) -> Path:
+    """An exact path wins over a bare name."""
+    home, index = listing.path.parent, listing.places[key]
+    best = [path for path in rivals if manifests.key_of(path, home) == key] or rivals
+    if len(best) == 1:
+        return best[0]
+    cell = quoted(listing.table.cells(listing.column)[index])
+    if best:
+        names = quoted(*(_name(path, home) for path in best))
+        raise CellError(f"{cell} could be any of {names}. Give its path.", index)
+    raise CellError(f"there is no image {cell} in the folder. Add it, or remove the row.", index)

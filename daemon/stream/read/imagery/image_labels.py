@@ -1,0 +1,123 @@
+"""The labels or masks that go with a folder's images."""
+
+import logging
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from cueline.daemon.stream.read.errors import CellError, naming, quoted
+from cueline.daemon.stream.read.imagery.folders import Frame, ImageSet
+from cueline.daemon.stream.read.imagery.manifests import MASK_FOLDER, Listing, key_of
+from cueline.daemon.stream.read.labels import labels
+from cueline.daemon.stream.read.options import ReadOptions, fold
+from cueline.daemon.stream.read.tabular import column_roles
+from cueline.daemon.stream.validate import BadInputError
+
+log = logging.getLogger(__name__)
+
+
+def labelled_part(image_set: ImageSet, rules: ReadOptions) -> ImageSet:
+    """Where a manifest gives the truth, the images that it leaves out have none."""
+    if not any(_truth_column(listing, rules) for listing in image_set.listings):
+        return image_set
+    told = [f for f in image_set.frames if f.listing and _truth_column(f.listing, rules)]
+    if untold := sorted(
+        {frame.name for frame in image_set.frames} - {frame.name for frame in told}
+    ):
+        log.warning("Left out %d images that no manifest labels: %s.", len(untold), quoted(*untold))
+    return replace(image_set, frames=told)
+
+
+def class_labels(image_set: ImageSet, rules: ReadOptions) -> np.ndarray:
+    given = {}
+    for listing in image_set.listings:
+        if column := _truth_column(listing, rules):
+            with naming(listing.path.name):
+                column_roles.read_labels(
+                    listing.table, column, rules
+                )  # Names the row of a bad one.
+            given[listing] = listing.table.cells(column)
+    if given:
+        return labels(
+            [given[f.listing][f.index] for f in image_set.frames if f.listing], rules.classes
+        )
+    return labels(_folder_names(image_set, rules), rules.classes)
+
+
+def mask_files(image_set: ImageSet) -> list[Path]:
+    named = {
+        each: _named_masks(each, image_set) for each in image_set.listings if each.table.has("mask")
+    }
+    paired = defaultdict(list)
+    for mask in image_set.masks:
+        paired[_pairing(mask, image_set.folder)].append(mask)
+    return [
+        named[frame.listing][frame.index]
+        if frame.listing in named and frame.listing
+        else _only_mask(frame, paired[_pairing(frame.path, image_set.folder)])
+        for frame in image_set.frames
+    ]
+
+
+def omits(image_set: ImageSet) -> np.ndarray | None:
+    given = {e: e.table.cells("omits") for e in image_set.listings if e.table.has("omits")}
+    if not given:
+        return None
+    return np.array(
+        [
+            given[f.listing][f.index] if f.listing and f.listing in given else ""
+            for f in image_set.frames
+        ]
+    )
+
+
+def _truth_column(listing: Listing, rules: ReadOptions) -> str | None:
+    if rules.segment:
+        return "mask" if listing.table.has("mask") else None
+    return column_roles.label_column(listing.table, rules)
+
+
+def _folder_names(image_set: ImageSet, rules: ReadOptions) -> list[str]:
+    first = image_set.frames[0]
+    for frame in image_set.frames:
+        named = fold(frame.path.absolute().parent.name) in (fold(str(c)) for c in rules.classes)
+        if frame.path.parent == image_set.folder and not named:
+            raise BadInputError(
+                f"{quoted(frame.name)} has no label. Put each image in a folder named after its "
+                "class, or add a manifest with the columns 'file' and 'label' (or --label)."
+            )
+        if frame.path.parent.parent != first.path.parent.parent:
+            raise BadInputError(
+                f"{quoted(first.name)} and {quoted(frame.name)} are not in class folders side by "
+                "side. Give the folder that holds the classes, or add a manifest."
+            )
+    return [frame.path.absolute().parent.name.strip() for frame in image_set.frames]
+
+
+def _named_masks(listing: Listing, image_set: ImageSet) -> list[Path]:
+    home = listing.path.parent
+    by_path = {key_of(mask, home): mask for mask in image_set.masks if mask.is_relative_to(home)}
+    found = []
+    with naming(listing.path.name), listing.table.at("mask"):
+        for index, key in enumerate(listing.keys("mask")):
+            if not (mask := by_path.get(key) or by_path.get(f"{MASK_FOLDER}/{key}")):
+                raise CellError(f"there is no mask {quoted(key)} in the folder.", index)
+            found.append(mask)
+    return found
+
+
+def _pairing(path: Path, folder: Path) -> tuple[str, ...]:
+    """What images/a/1.jpg and masks/a/1.png have in common."""
+    parts = map(fold, path.relative_to(folder).parent.parts)
+    return (*(part for part in parts if part not in ("images", MASK_FOLDER)), fold(path.stem))
+
+
+def _only_mask(frame: Frame, masks: list[Path]) -> Path:
+    if len(masks) != 1:
+        raise BadInputError(
+            f"{quoted(frame.name)} has {len(masks) or 'no'} masks. Give it one, as "
+            f"{MASK_FOLDER}/{frame.path.stem}.png beside images/, or in a manifest's 'mask' column."
+        )
+    return masks[0]

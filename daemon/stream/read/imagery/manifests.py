@@ -1,0 +1,98 @@
+"""A manifest: a table that names images, and gives their contexts, labels or masks."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+from cueline.daemon.stream.read.errors import CellError, quoted
+from cueline.daemon.stream.read.imagery import images
+from cueline.daemon.stream.read.options import ReadOptions, fold
+from cueline.daemon.stream.read.tabular import column_roles
+from cueline.daemon.stream.read.tabular.table import Table
+from cueline.daemon.stream.validate import BadInputError
+
+MASK_FOLDER = "masks"
+_SAMPLED = 100
+
+
+class Listing:
+    def __init__(self, path: Path, table: Table, rules: ReadOptions) -> None:
+        if not (column := image_column(table)):
+            raise BadInputError(
+                f"the model takes images, but no column names image files. {table.listing}"
+            )
+        self.path, self.table, self.column = path, table, column
+        self.contexts, self.context_kind = column_roles.read_contexts(table, rules)
+        self.places: dict[str, int] = {}
+        with table.at(column):
+            for index, key in enumerate(self.keys(column)):
+                if (first := self.places.setdefault(key, index)) != index:
+                    problem = f"the image is in row {table.rows[first]} too. Keep one."
+                    raise CellError(problem, index)
+        self.masks = set(map(self._key, table.cells("mask"))) if table.has("mask") else set()
+
+    def keys(self, column: str) -> list[str]:
+        """The paths of a column. They are only compared with those found, never opened."""
+        cells = self.table.cells(column)
+        keys = [self._key(cell) for cell in cells]
+        for index, key in enumerate(keys):
+            if key == ".":
+                raise CellError("the file is missing. Name it, or remove the row.", index)
+            if key.startswith("../"):
+                problem = f"{quoted(cells[index])} is outside the manifest's folder. Move it in."
+                raise CellError(problem, index)
+        return keys
+
+    def _key(self, cell: str) -> str:
+        folder = self.path.parent.absolute()
+        return fold(os.path.relpath(folder / cell.replace("\\", "/"), folder))
+
+
+def image_column(table: Table) -> str | None:
+    found = [
+        name
+        for name, cells in zip(table.names, table.columns, strict=True)
+        if fold(name) != "mask"
+        and any(cell.lower().endswith(images.SUFFIXES) for cell in cells[:_SAMPLED])
+    ]
+    if len(found) > 1 and not table.has("file"):
+        raise BadInputError(
+            f"the columns {quoted(*found)} all name images. Call that of the samples 'file', "
+            "and that of any masks 'mask'."
+        )
+    return "file" if len(found) > 1 else next(iter(found), None)
+
+
+class Catalogue:
+    """The manifests of a folder and those below it, looked up by image."""
+
+    def __init__(self, folder: Path, listings: Iterable[Listing], rules: ReadOptions) -> None:
+        self._folder, self._segment = folder, rules.segment
+        self._rows: dict[tuple[Path, str], list[tuple[Listing, int]]] = defaultdict(list)
+        self._masks: set[tuple[Path, str]] = set()
+        for listing in listings:
+            home = listing.path.parent
+            self._masks |= {(home, key) for key in listing.masks}
+            for key, index in listing.places.items():
+                self._rows[home, key].append((listing, index))
+
+    def rows(self, image: Path) -> list[tuple[Listing, int]]:
+        """Those of the nearest folder that name it, by its path or else by its bare name."""
+        for home in image.parents if self._rows else ():
+            for key in (key_of(image, home), fold(image.name)):
+                if (home, key) in self._rows:
+                    return self._rows[home, key]
+        return []
+
+    def is_mask(self, image: Path) -> bool:
+        # To a classifier, masks/ may well be a class.
+        if self._segment and MASK_FOLDER in key_of(image, self._folder).split("/"):
+            return True
+        homes = image.parents if self._masks else ()
+        return any((home, key_of(image, home)) in self._masks for home in homes)
+
+
+def key_of(path: Path, folder: Path) -> str:
+    """A path below `folder`, as a manifest there would give it."""
+    return fold("/".join(path.parts[len(folder.parts) :]))

@@ -1,0 +1,63 @@
+"""What every reader is given, and what it returns."""
+
+import unicodedata
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from cueline.daemon.settings import DataSettings
+from cueline.daemon.stream import offsets, validate
+from cueline.store.layout import ContextKind, Layout
+from cueline.store.manifest import Spec
+from cueline.store.records import Samples
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    layout: Layout
+    data: DataSettings
+    period: float | None
+    shape: tuple[int, ...] | None = None
+    """None while the source is free to decide it."""
+    segment: bool = False
+    classes: tuple[int | str, ...] = ()
+    finds_offsets: bool = False
+    """True for the source of a default network. An adopted model takes raw units."""
+    predicting: bool = False
+    """True if someone waits for an answer, which a doubtful value must not decide unnoticed."""
+
+    @classmethod
+    def of(cls, spec: Spec, data: DataSettings) -> Self:
+        segment = spec.task == "segment"
+        return cls(spec.layout, data, spec.period, spec.shape, segment, spec.classes)
+
+    @property
+    def ignores_context(self) -> bool:
+        return fold(self.data.context or "") == "none"
+
+
+@dataclass(frozen=True)
+class Reading:
+    samples: Samples
+    context_kind: ContextKind | None = None
+    files: list[str] | None = None
+    """Each sample's image, within its folder."""
+    rows: list[int] | None = None
+    """Each sample's row in its table."""
+    offsets: tuple[float, ...] = ()
+    """What was subtracted from each input."""
+
+
+def model_inputs(x: np.ndarray, rules: ReadOptions) -> tuple[np.ndarray, tuple[float, ...]]:
+    """`x` as the model takes it, and the offsets that were subtracted."""
+    shape, layout = rules.shape or validate.source_shape(x), rules.layout
+    inputs = validate.inputs(x, shape, layout)
+    if rules.finds_offsets and len(shape) == 1 and (found := offsets.find(x.reshape(inputs.shape))):
+        return validate.inputs(x, shape, replace(layout, offsets=found)), found
+    return inputs, layout.offsets
+
+
+def fold(text: str) -> str:
+    """The form in which names are compared: blind to case, spacing and how accents are stored."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())

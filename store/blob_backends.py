@@ -1,0 +1,152 @@
+"""Where blobs lie: a folder, or an S3 bucket."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Protocol
+
+from cueline.store import disk
+
+
+@dataclass(frozen=True)
+class Item:
+    name: str
+    size: int
+    at: float
+
+
+class BlobBackend(Protocol):
+    """Names have forward slashes. A missing one raises FileNotFoundError, other trouble OSError."""
+
+    @property
+    def root(self) -> Path | None:
+        """The folder, if it is a local one."""
+        ...
+
+    def create(self) -> None:
+        """Nothing else does, so that no write can land under the old path of a moved project."""
+        ...
+
+    def fingerprint(self) -> str:
+        """Tells this place from a copy of it."""
+        ...
+
+    def read(self, name: str) -> bytes: ...
+
+    def write(self, name: str, content: bytes) -> None:
+        """Whole or not at all, and durably."""
+        ...
+
+    def size(self, name: str) -> int: ...
+
+    def delete(self, name: str) -> None:
+        """It need not be there."""
+        ...
+
+    def items(self) -> Iterator[Item]: ...
+
+
+class LocalBackend:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def __str__(self) -> str:
+        return str(self.root)
+
+    def create(self) -> None:
+        disk.make_private_folder(self.root)
+
+    def fingerprint(self) -> str:
+        return f"folder {disk.inode(self.root)}"
+
+    def read(self, name: str) -> bytes:
+        return (self.root / name).read_bytes()
+
+    def write(self, name: str, content: bytes) -> None:
+        """What is written gets the permissions and the owner of the root."""
+        path = self.root / name
+        if path.parent != self.root:
+            with suppress(FileExistsError):
+                path.parent.mkdir(disk.PRIVATE_FOLDER)
+                disk.copy_access(self.root, path.parent)
+        with disk.replacing(path, disk.PRIVATE_FILE) as draft:
+            disk.copy_access(self.root, draft)
+            draft.write_bytes(content)
+        disk.sync(self.root)
+
+    def size(self, name: str) -> int:
+        return (self.root / name).stat().st_size
+
+    def delete(self, name: str) -> None:
+        (self.root / name).unlink(missing_ok=True)
+
+    def items(self) -> Iterator[Item]:
+        for path in self.root.glob("??/*"):
+            with suppress(FileNotFoundError):
+                stat = path.stat()
+                yield Item(f"{path.parent.name}/{path.name}", stat.st_size, stat.st_mtime)
+
+
+class S3Backend:
+    """Its address and keys come from the usual AWS_ variables, so that no file need hold them."""
+
+    root = None
+
+    def __init__(self, url: str) -> None:
+        from obstore.store import S3Store
+
+        self._url = url.rstrip("/")
+        names = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
+        plain = next(filter(None, map(os.environ.get, names)), "").lower().startswith("http://")
+        with self._failing():
+            self._store = S3Store.from_url(
+                self._url,
+                client_options={"allow_http": plain, "timeout": timedelta(minutes=5)},
+                retry_config={"max_retries": 4, "retry_timeout": timedelta(seconds=20)},
+            )
+
+    def __str__(self) -> str:
+        return self._url
+
+    def create(self) -> None:
+        """The bucket must exist, and a prefix needs no creating."""
+
+    def fingerprint(self) -> str:
+        return self._url
+
+    def read(self, name: str) -> bytes:
+        with self._failing():
+            return bytes(self._store.get(name).bytes())
+
+    def write(self, name: str, content: bytes) -> None:
+        with self._failing():
+            self._store.put(name, content)
+
+    def size(self, name: str) -> int:
+        with self._failing():
+            return self._store.head(name)["size"]
+
+    def delete(self, name: str) -> None:
+        with suppress(FileNotFoundError), self._failing():
+            self._store.delete(name)
+
+    def items(self) -> Iterator[Item]:
+        with self._failing():
+            for page in self._store.list():
+                yield from (
+                    Item(o["path"], o["size"], o["last_modified"].timestamp()) for o in page
+                )
+
+    @contextmanager
+    def _failing(self) -> Iterator[None]:
+        from obstore.exceptions import BaseError
+
+        try:
+            yield
+        except BaseError as error:
+            # The rest is the server's reply, which may quote the request's credentials.
+            cause = str(error).splitlines()[0].split("<")[0][:300]
+            raise OSError(f"{self._url} failed: {cause}") from None

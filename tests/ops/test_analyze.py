@@ -1,0 +1,93 @@
+"""Shift analysis, on small versions of the scenarios."""
+
+import json
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from scenarios import glare
+from support import ask, cli, join, orbit, refusal, save, scenes
+
+from cueline.daemon.cli.main import main
+from cueline.daemon.ops.setup import demo_data
+from cueline.daemon.stream import coverage
+from cueline.daemon.stream.axis import Axis
+
+SOURCE, STREAM, _ = demo_data.bundled(np.random.default_rng(0))
+STREAM = STREAM[:3000]
+CONTEXT = np.linspace(0, 90, len(STREAM))
+LATE = CONTEXT > 40
+
+
+def analysis(folder, source, stream, *options):
+    files = save(folder / "stream.npz", stream), "--source", save(folder / "source.npz", source)
+    result = CliRunner().invoke(main, ["analyze", *map(str, files), *options, "--json"])
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout)
+
+
+def noisy(x):
+    rng = np.random.default_rng(0)
+    x[1000:1200] = rng.integers(256, size=x[1000:1200].shape)
+    return x
+
+
+STREAMS = {
+    "rotate": (lambda: demo_data.turn(STREAM.x, CONTEXT), "continuous", "coss"),
+    "garbage": (lambda: noisy(demo_data.turn(STREAM.x, CONTEXT)), "continuous", "coss"),
+    "still": (lambda: STREAM.x, "none", "none"),
+    "one class after another": (lambda: STREAM.x[np.argsort(STREAM.y)], "none", "none"),
+    "jump": (lambda: demo_data.turn(STREAM.x, 90 * LATE), "discrete", "teach"),
+    "lights": (
+        lambda: np.where(LATE[:, None, None], glare(STREAM.x, np.random.default_rng(0)), STREAM.x),
+        "discrete",
+        "ssup",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", STREAMS)
+def test_it_tells_the_shifts_apart(tmp_path, name):
+    images, shift, method = STREAMS[name]
+    found = analysis(tmp_path, {"x": SOURCE.x, "y": SOURCE.y}, {"x": images(), "context": CONTEXT})
+    assert (found["shift"], found["method"]) == (shift, method)
+    assert [jump["low"] for jump in found["jumps"]] == pytest.approx(
+        [40] * (shift == "discrete"), abs=1
+    )
+    assert (found["garbage"] > 0) == (name == "garbage")
+
+
+def test_a_dusk_with_no_transition_is_discrete_and_one_with_is_not(tmp_path):
+    day, options = scenes(0, 0, 200), ("--task", "segment")
+    sudden = analysis(tmp_path, day, scenes(8, 8, 60), *options)
+    assert (sudden["shift"], sudden["method"]) == ("discrete", "ssup")
+    assert [(gap["low"], gap["high"]) for gap in sudden["gaps"]] == [(0, 8)]
+    assert analysis(tmp_path, day, scenes(0, 8, 1500), *options)["shift"] == "continuous"
+
+
+def test_in_a_project_it_uses_the_source_and_period_and_stores_nothing(fresh):
+    before = ask(fresh, "events")
+    file = save(fresh.folder / "new.npz", join(orbit(-50, 20, 1500), orbit(40, 50, 200)))
+    found = ask(fresh, "analyze", file)
+    spans = {key: [(s["low"], s["high"]) for s in found[key]] for key in ("gaps", "forthcoming")}
+    assert spans == {"gaps": [(20, 40)], "forthcoming": [(50, 310)]}
+    assert found["progression"] == "forthcoming" and 360 % found["domain_width"] == 0
+    assert "Not seen yet  50 to 310" in cli(fresh, "analyze", file).stdout
+    assert ask(fresh, "events") == before
+    assert "at least 10" in refusal(fresh, "analyze", save(file, orbit(0, 0, 3)))
+
+
+def test_a_quicker_drift_gets_narrower_domains(tmp_path):
+    stream = orbit(0, 50, 2000)
+    slow, quick = (
+        analysis(tmp_path, orbit(0, 0, 500), stream | {"context": stream["context"] * stretch})
+        for stretch in (10, 1)
+    )
+    assert slow["domain_width"] == 10 * quick["domain_width"] < 500
+
+
+def test_hourly_readings_have_no_gaps_and_a_long_drift_is_followed_the_long_way():
+    day = coverage.coverage(Axis(1, 24), np.array([12.0]), np.arange(48.0))
+    assert day == {"covered": [{"low": 0, "high": 24}], "gaps": [], "forthcoming": []}
+    ((path, start),) = coverage.paths(Axis(10, 360), np.zeros(1), np.arange(300.0))
+    assert (path.tolist(), start) == (list(range(300)), 0)

@@ -1,0 +1,230 @@
+"""Clients that stall, crowd or send too much, against a real server with little memory."""
+
+import http.client
+import json
+import resource
+import select
+import signal
+import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+
+import httpx
+import psutil
+import pytest
+from support import copy, running, wait_for
+
+from cueline.daemon.serve.http.bodies import PATIENCE_SECONDS
+
+pytestmark = pytest.mark.skipif(not hasattr(psutil, "RLIMIT_DATA"), reason="needs prlimit")
+MIB = 2**20
+ROW = b'{"x": [0.5, 0.9, 0.0], "context": 60}'
+INFER = "/v2/models/default/infer"
+
+
+class Served:
+    def __init__(self, process, client, token):
+        self.process, self.client, self.token = psutil.Process(process.pid), client, token
+        self.address = (client.base_url.host, client.base_url.port)
+        client.base_url, client.timeout = client.base_url.join("/"), 5
+
+    def connect(self, sent=b""):
+        connection = socket.create_connection(self.address, PATIENCE_SECONDS + 5)
+        connection.sendall(sent)
+        return connection
+
+    def anew(self, path, body=None):
+        """The status of a request on a new connection."""
+        with self.connect(head(path, len(body)) + body if body else head(path)) as connection:
+            return answer(connection)[0]
+
+
+@contextmanager
+def served(project):
+    settings = {"CUELINE_SERVE__MAX_BODY_MIB": "1", "CUELINE_DATA__COLUMNS": "a,b,c"}
+    with running(project, "serve", **settings) as (process, client):
+        server = Served(process, client, project.token())
+        server.process.rlimit(psutil.RLIMIT_DATA, (2**30, 2**30))
+        server.process.rlimit(psutil.RLIMIT_NOFILE, (1024, 1024))
+        yield server
+
+
+@pytest.fixture(scope="module")
+def server(adapted_template, tmp_path_factory):
+    with served(copy(adapted_template, tmp_path_factory.mktemp("limits") / "project")) as server:
+        yield server
+
+
+def head(path, length=None, *more):
+    start = f"{'GET' if length is None and not more else 'POST'} {path} HTTP/1.1"
+    sized = [] if length is None else [f"Content-Length: {length}"]
+    return "\r\n".join([start, "Host: localhost", *sized, *more, "", ""]).encode()
+
+
+def answer(connection):
+    response = http.client.HTTPResponse(connection)
+    response.begin()
+    return response.status, response.read()
+
+
+def is_readable(connection, seconds):
+    return bool(select.select([connection], [], [], seconds)[0])
+
+
+def invited(server, length):
+    """A connection whose request has begun, and waits for its body."""
+    connection = server.connect(head("/predict", length, "Expect: 100-continue"))
+    assert connection.recv(100) == b"HTTP/1.1 100 Continue\r\n\r\n"
+    return connection
+
+
+@pytest.mark.parametrize("framing", ["with the headers", "after them", "chunked"])
+def test_a_body_is_read_after_an_offer_of_http2(server, framing):
+    offer = ["Connection: Upgrade, HTTP2-Settings", "Upgrade: h2c", "HTTP2-Settings: AAMAAABk"]
+    sized = head("/predict", len(ROW), *offer)
+    chunked = head("/predict", None, "Transfer-Encoding: chunked", *offer)
+    first, later = {
+        "with the headers": (sized + ROW, b""),
+        "after them": (sized, ROW),
+        "chunked": (chunked, b"%x\r\n%s\r\n0\r\n\r\n" % (len(ROW), ROW)),
+    }[framing]
+    expected = server.client.post("predict", content=ROW).content
+    with server.connect() as connection:
+        for _ in range(2):
+            connection.sendall(first)
+            assert server.anew("/v2/health/live") == 200  # So the first part has been read.
+            connection.sendall(later)
+            assert answer(connection) == (200, expected)
+
+
+def test_clients_that_stall_or_drip_are_cut_off_but_a_slow_one_is_not(server):
+    def drip(connection, piece):
+        while not is_readable(connection, 0.5):
+            assert time.monotonic() < deadline
+            connection.sendall(piece)
+
+    def upload(piece):
+        with server.connect(head("/predict", MIB) + b" " * (MIB - 2**15)) as connection:
+            drip(connection, piece)
+            return answer(connection)
+
+    def unfinished(start, piece):
+        with server.connect(start) as connection, suppress(ConnectionError):
+            drip(connection, piece)
+            assert connection.recv(100) == b""
+
+    def slow():
+        pieces = [ROW] + [b" " * 2**11] * 4 * (PATIENCE_SECONDS + 1)
+        with server.connect(head("/predict", sum(map(len, pieces)))) as connection:
+            for piece in pieces:
+                assert not is_readable(connection, 0.25)
+                connection.sendall(piece)
+            return answer(connection)[0]
+
+    deadline, large = time.monotonic() + PATIENCE_SECONDS + 5, ROW + b" " * 2**17
+    with ThreadPoolExecutor(8) as pool:
+        uploads = [pool.submit(upload, piece) for piece in (b"", b"", b" ", b" " * 10)]
+        silent = pool.submit(unfinished, b"", b"")
+        endless = pool.submit(unfinished, b"GET /v2 HTTP/1.1\r\nCookie: ", b"a")
+        steady = pool.submit(slow)
+        assert server.anew("/v2/health/live") == server.anew("/predict", ROW) == 200
+        for status, body in (future.result() for future in uploads):
+            assert status == 408 and "stalled" in json.loads(body)["error"]
+        assert server.anew("/predict", large) == 200
+        silent.result(), endless.result()
+        assert steady.result() == 200
+
+
+@pytest.mark.parametrize(
+    "sent", [b"", head("/v2/health/live"), head("/predict", 9)], ids=["new", "used", "uploading"]
+)
+def test_more_connections_than_open_files_hold_up_nothing(server, sent):
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with ExitStack() as stack:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2048), hard))
+        stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, (soft, hard))
+        earlier = stack.enter_context(invited(server, len(ROW)))
+        for _ in range(1100):
+            stack.enter_context(server.connect(sent))
+        assert server.anew("/v2/health/ready") == server.anew("/predict", ROW) == 200
+        assert server.process.num_fds() < 900
+        with httpx.Client(base_url=server.client.base_url, trust_env=False, timeout=5) as client:
+            row, token = {"x": [len(sent), 0, 0], "context": 5}, f"Bearer {server.token}"
+            stored = client.post("ingest", json=row, headers={"Authorization": token})
+            assert stored.json() == {"samples": 1, "new": 1}
+            assert "cueline_store_up 1" in client.get("metrics").text
+        if not sent.startswith(b"POST"):  # Idle connections are closed before busy ones.
+            earlier.sendall(ROW)
+            assert answer(earlier)[0] == 200
+
+
+@pytest.mark.parametrize(
+    ("start", "piece"),
+    [(b"GET /v2 HTTP/1.1\r\nA: ", b"a"), (b"GET /v2 HTTP/1.1\r\n", b"A: a\r\n"), (b"GET /", b"a")],
+    ids=["one header", "many headers", "address"],
+)
+def test_100_mib_of_headers_are_refused_at_their_start(server, start, piece):
+    before, block = server.process.memory_info().rss, piece * (2**15 // len(piece))
+    with server.connect(start + block) as connection:
+        assert answer(connection)[0] == 400
+        with pytest.raises(ConnectionError):
+            for _ in range(100 * MIB // len(block)):
+                connection.sendall(block)
+    assert server.process.memory_info().rss - before < 10 * MIB
+    assert server.anew("/v2/health/live") == 200
+
+
+TIMES = [f"{i // 3600 + 1}:{i // 60 % 60:02}:{i % 60:02}pm" for i in range(3000)]
+
+
+def tensors(times):
+    x = {"name": "x", "datatype": "FP32", "shape": [len(times), 3], "data": [0, 0, 0] * len(times)}
+    context = {"name": "context", "datatype": "BYTES", "shape": [len(times)], "data": times}
+    return {"inputs": [x, context]}
+
+
+@pytest.mark.parametrize(
+    ("path", "message"),
+    [
+        (INFER, tensors(TIMES[:2500])),
+        ("/predict", {"x": [[0, 0, 0]] * len(TIMES), "context": TIMES}),
+        ("/predict", [{"a": 1, "b": 2, "c": 3, "context": text} for text in TIMES[:1400]]),
+    ],
+    ids=["tensors", "x", "rows"],
+)
+def test_health_checks_are_answered_while_a_short_body_is_slow_to_parse(server, path, message):
+    body, checks = json.dumps(message, separators=(",", ":")).encode(), 0
+    assert len(body) < 2**16
+    with server.connect(head(path, len(body)) + body) as connection:
+        while not is_readable(connection, 0):
+            assert server.client.get("v2/health/live").is_success
+            checks += 1
+    assert checks > 5
+
+
+def test_a_text_too_long_to_be_a_time_is_refused_unparsed(server):
+    response = server.client.post(INFER, json=tensors(["jan " + "1" * 500_000]))
+    assert response.status_code == 400 and "500,004 characters" in response.json()["error"]
+
+
+def test_sigterm_lets_an_upload_and_a_download_finish(adapted):
+    def is_refused():
+        with socket.socket() as probe:
+            return probe.connect_ex(server.address) != 0
+
+    many = json.dumps({"x": [[0, 0, 0]] * 80_000, "context": 60}).encode()
+    with (
+        served(adapted) as server,
+        invited(server, len(ROW)) as upload,
+        server.connect(head("/predict", len(many)) + many) as download,
+    ):
+        assert is_readable(download, 30)
+        server.process.send_signal(signal.SIGTERM)
+        wait_for(is_refused, 5)
+        upload.sendall(ROW)
+        assert answer(upload)[0] == 200
+        with pytest.raises(psutil.TimeoutExpired):
+            server.process.wait(1)
+        assert len(json.loads(answer(download)[1])) == 80_000
+        assert server.process.wait(5) == 0
