@@ -88,8 +88,8 @@ class Ownership:
             owner = _Owner.parse(self._backend.read(_OWNER))
         if owner.store not in ("", identity):
             raise ForeignError(
-                f"{self._backend} holds the blobs of another store. Give store.blobs a place of its "
-                "own, or empty it if that store is gone."
+                f"{self._backend} holds the blobs of another store. Give store.blobs a place of "
+                "its own, or empty it if that store is gone."
             )
         contested = owner.database and not claiming and self._is_shared(self._backend.root)
         if contested and owner.database != self._db.fingerprint():

@@ -64,14 +64,14 @@ class FineTuner:
         if not len(memory) and not len(anchor):
             self._require_every_class(place, taught)
         examples = taught.join(*self._rehearsal(place, memory, anchor, strata))
-        pace = self._manifest.pace or workspace.search_lr_scale(domain_model.observe(some), rng)
-        self._manifest = replace(self._manifest, pace=pace)
+        lr_scale = self._manifest.pace or workspace.search_lr_scale(domain_model.observe(some), rng)
+        self._manifest = replace(self._manifest, pace=lr_scale)
         wake(domain_model.networks.head, np.unique(taught.labels).tolist())
         steps = min(domain_model.trainer.steps(_EPOCHS * len(taught), _MIN_STEPS), _MAX_STEPS)
         domain_model.fit(
             examples,
             steps,
-            pace * workspace.settings.coss.learning_rate,
+            lr_scale * workspace.settings.coss.learning_rate,
             rng,
             workspace.settings.noise,
         )

@@ -75,7 +75,7 @@ def first_version(
         crowding=crowding(domain_model.observe, source.x, rng)
         if source and not spec.is_image
         else 0.0,
-        pace=None if adopted else domain_model.task.pace,
+        pace=None if adopted else domain_model.task.lr_scale,
     )
 
 

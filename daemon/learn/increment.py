@@ -114,12 +114,12 @@ class Learner:
         with ThreadPoolExecutor(1) as beside:  # Most windows turn out to be usable as a whole.
             whole = beside.submit(_tested, pool, entries.id, replay)
             if checks.enabled:
-                landmarks = self._landmarks(start, replay, rng)
+                reference = self._landmarks(start, replay, rng)
                 raw = (self._workspace.inputs[ids] for ids in (plan.window.id, memory.id))
                 garbage = find_garbage(*(raw if start.front else (window.x, replay.x)))
                 garbage |= dead_columns(window.x, plan.window.id, replay.x, self._spec.layout)
                 usable = triage(
-                    window, garbage, released, replay, landmarks, checks.tolerance, leeway
+                    window, garbage, released, replay, reference, checks.tolerance, leeway
                 )
         if isinstance(usable, Held):
             return usable
@@ -161,15 +161,15 @@ class Learner:
     ) -> tuple[Manifest, dict[str, float]]:
         """The candidate, and the gate's readings of it."""
         workspace, parent = self._workspace, given.replay.join(given.window)
-        pace = frontier.pace or workspace.search_lr_scale(parent, given.rng)
+        lr_scale = frontier.pace or workspace.search_lr_scale(parent, given.rng)
         place = replace(plan.reached(frontier), borrowed=False)
         # The cue head needs to know only which samples are kept, not their final labels.
         expected = workspace.trimmed(given.memory.extended(ids, plan.domain, parent.strata))
         placed, unsaved = frontier.with_domains(place), {plan.domain: expected}
         with ThreadPoolExecutor(1) as beside:  # Networks this small leave cores idle.
             cue = beside.submit(self._cue, placed, plan, given, unsaved)
-            learnt = self._method.adapt(replace(given, pace=pace))
-            frontier = replace(frontier, pace=pace, cue=cue.result())
+            learnt = self._method.adapt(replace(given, lr_scale=lr_scale))
+            frontier = replace(frontier, pace=lr_scale, cue=cue.result())
             memory = given.memory.extended(ids, plan.domain, learnt.strata)
             # The window, and as much of the replay as the next increment will look at anyway.
             judged = np.isin(memory.id, np.append(workspace.trimmed(memory).id, ids))

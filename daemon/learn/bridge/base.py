@@ -22,7 +22,7 @@ class Gap:
     translator: Translator
     has_both: bool
     """Whether the domain has had samples from the near side too, or may on another lap."""
-    pace: float
+    lr_scale: float
     rng: np.random.Generator
 
 
@@ -31,7 +31,7 @@ class Crossed:
     """What a method leaves besides the weights, which stay loaded."""
 
     front: Front | None
-    landmarks: np.ndarray
+    reference: np.ndarray
     """Near images as the model now knows them, which the far ones must resemble."""
     refine: Callable[[], None] = lambda: None
     """Training on its own labels. That makes anything look familiar, so the gate goes first."""

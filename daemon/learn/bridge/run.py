@@ -59,13 +59,13 @@ class BridgeTrainer:
             return workspace.domain_model.observe(workspace.fronts(crossed.front, x))
 
         # The landmarks keep the near side's labels, or a scrambled class would pass for itself.
-        landmarks = replace(
-            workspace.domain_model.observe(crossed.landmarks),
+        reference = replace(
+            workspace.domain_model.observe(crossed.reference),
             embedding_labels=known.embedding_labels,
         )
         far = seen(gap.far)
         readings |= {
-            "strangeness": bridge.strangeness(far, landmarks),
+            "strangeness": bridge.strangeness(far, reference),
             "mix": bridge.mix(far, known),
         }
         crossed.refine()
@@ -113,12 +113,12 @@ class BridgeTrainer:
         translator = Translator(near.x[near.drawn(len(near), rng)], far)
         translator.train(steps, rng, lambda: progress("Training the translator", next(done), steps))
         some = near.x[: workspace.window]
-        pace = self._frontier.pace or workspace.search_lr_scale(
+        lr_scale = self._frontier.pace or workspace.search_lr_scale(
             workspace.domain_model.observe(some), rng
         )
-        self._frontier = replace(self._frontier, pace=pace)
+        self._frontier = replace(self._frontier, pace=lr_scale)
         may_go_back = self._crossing.is_shared or bool(self._frontier.spec.period)
-        return Gap(near, far, translator, may_go_back, pace, rng)
+        return Gap(near, far, translator, may_go_back, lr_scale, rng)
 
     def _memory(self, near: ReplayBuffer, far: ModelOutputs) -> ReplayBuffer:
         """A domain that has had both sides remembers both."""

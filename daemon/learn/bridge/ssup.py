@@ -24,7 +24,7 @@ def ssup(workspace: Workspace, gap: Gap, known: np.ndarray) -> Crossed:
     real = _REAL_IF_BOTH * gap.has_both if settings.real_ratio is None else settings.real_ratio
     if real:
         examples = examples.join(gap.near.weighing(real)).weighing(1)
-    rate, noisy = gap.pace * workspace.settings.coss.learning_rate, workspace.settings.noise
+    rate, noisy = gap.lr_scale * workspace.settings.coss.learning_rate, workspace.settings.noise
     domain_model.fit(examples, settings.steps, rate, rng, noisy)
 
     def refine() -> None:

@@ -25,7 +25,7 @@ class AdaptInput:
     """Loads the labelled samples that the model rests on. There may be none."""
     state: dict[str, str]
     rng: np.random.Generator
-    pace: float = 1.0
+    lr_scale: float = 1.0
     """The share of the usual learning rates that this network can bear."""
     gap: float = 0.0
     """The context without samples before the window, in widths of a domain."""

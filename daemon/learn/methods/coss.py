@@ -18,7 +18,7 @@ from cueline.daemon.stream.plan import ample, window_size
 from cueline.store.manifest import Spec
 
 _MIN_STEPS = 30
-_MIN_PACE = 0.35
+_MIN_LR_SCALE = 0.35
 
 
 class Coss:
@@ -54,7 +54,7 @@ class Coss:
             examples = replace(pool, weights=weights).weighing(1).join(*anchoring.result())
             # Slow drift pools more samples than a window, but leaves no more to learn.
             passes = settings.passes * min(len(given.window), self._ample)
-            self._fit(examples, passes, max(fullness, _MIN_PACE), given)
+            self._fit(examples, passes, max(fullness, _MIN_LR_SCALE), given)
         if settings.source_epochs and len(source := given.source()):
             self._fit(source, settings.source_epochs * self._source_size, 1, given)
         return AdaptResult(strata)
@@ -77,7 +77,7 @@ class Coss:
         weights = np.where(is_new, (1 - share) * fullness / is_new.sum(), share * mix / remembered)
         return weights * np.sqrt(mix / np.bincount(strata, weights)[strata])
 
-    def _fit(self, examples: Examples, passes: float, pace: float, given: AdaptInput) -> None:
+    def _fit(self, examples: Examples, passes: float, lr_scale: float, given: AdaptInput) -> None:
         steps = self._domain_model.trainer.steps(passes, _MIN_STEPS)
-        rate = pace * given.pace * self._settings.learning_rate
+        rate = lr_scale * given.lr_scale * self._settings.learning_rate
         self._domain_model.fit(examples, steps, rate, given.rng, self._noisy)

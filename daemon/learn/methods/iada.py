@@ -50,14 +50,14 @@ class Iada:
         inputs = self._domain_model.trunk(window.x)
         noise = Augmentation(inputs)
         steps = round(self._settings.iada.passes * len(window) / batch)
-        for pace in rates(max(steps, _MIN_STEPS), 1):
+        for lr_scale in rates(max(steps, _MIN_STEPS), 1):
             rows = rng.integers(len(window), size=batch)
             x = noise(inputs[rows], rng) if self._settings.noise else inputs[rows]
             # The source's own class mix would force a skewed stream's samples into wrong classes.
             source = draw(window.embedding_labels[rows].ravel()).reshape(
                 window.features[rows].shape
             )
-            self._round(source, x, pace, given.pace)
+            self._round(source, x, lr_scale, given.lr_scale)
         state["discriminator"] = self._blobs.put_weights(self._discriminator.get_weights())
         strata = self._domain_model.observe(window.x).strata
         return AdaptResult(np.concatenate([given.memory.label, strata]), state)
@@ -70,13 +70,13 @@ class Iada:
         self._judging.reset(rng)
         self._fooling.reset(rng)
 
-    def _round(self, source: np.ndarray, x: np.ndarray, pace: float, bearable: float) -> None:
+    def _round(self, source: np.ndarray, x: np.ndarray, lr_scale: float, bearable: float) -> None:
         is_source = np.repeat([1, 0], source[..., 0].size).reshape(2 * len(x), -1, 1)
         features = np.concatenate([source, infer(self._encode, x)])
         self._discriminator.trainable = True
-        self._judging.step(features, is_source, pace * _DISCRIMINATOR_RATE)
+        self._judging.step(features, is_source, lr_scale * _DISCRIMINATOR_RATE)
         self._discriminator.trainable = False
-        rate = pace * bearable * self._settings.iada.learning_rate
+        rate = lr_scale * bearable * self._settings.iada.learning_rate
         self._fooling.step(x, is_source[: len(x)], rate)
 
     def _with_target(self, given: AdaptInput) -> dict[str, str]:

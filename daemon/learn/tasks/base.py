@@ -19,7 +19,7 @@ class Task(Protocol):
     """The least weight of true labels in a batch, where the stream's is 1."""
     labels_outlast_drift: bool
     """Whether an old sample stays a true example after new labels have come."""
-    pace: float
+    lr_scale: float
     """The share of the usual learning rates that the default network bears in an increment."""
     min_steps: int
     """For the default network on the source."""

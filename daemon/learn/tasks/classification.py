@@ -22,7 +22,7 @@ _NEIGHBOURS_SAY = 0.8
 class Classification:
     min_source_weight = 0.0
     labels_outlast_drift = False
-    pace = 1.0
+    lr_scale = 1.0
     min_steps = 500
 
     def __init__(self, classes: int) -> None:

@@ -36,7 +36,7 @@ class AsymmetricLoss(keras.losses.Loss):
 
 class Segmentation:
     strata = 1
-    pace = 0.4
+    lr_scale = 0.4
     min_steps = 1_500
     # A mask fits its own image however far the stream has drifted, so it never misleads.
     labels_outlast_drift = True

@@ -6,7 +6,7 @@ from cueline.daemon.gate.outputs import ModelOutputs
 from cueline.daemon.learn.data.examples import Examples
 from cueline.daemon.learn.training.domain_model import DomainModel
 
-_PACES = 0.3 ** np.arange(7)
+_LR_SCALES = 0.3 ** np.arange(7)
 _STEPS = 12
 _MIN_AGREEMENT = 0.97
 _SAMPLES = 256
@@ -20,10 +20,10 @@ def search_lr_scale(
     confidence = seen.probabilities.max(-1)
     sure = confidence >= np.quantile(confidence, 0.2)  # The others would flip at any pace.
     weights = domain_model.networks.model_weights()
-    for pace in _PACES:
-        domain_model.fit(Examples.of(seen.x, seen.labels), _STEPS, pace * rate, rng, noisy=True)
+    for lr_scale in _LR_SCALES:
+        domain_model.fit(Examples.of(seen.x, seen.labels), _STEPS, lr_scale * rate, rng, noisy=True)
         agreement = (domain_model.observe(seen.x).labels == seen.labels)[sure].mean()
         domain_model.networks.load_model(weights)
         if agreement >= _MIN_AGREEMENT:
             break
-    return float(pace)
+    return float(lr_scale)
