@@ -21,7 +21,9 @@ from cueline.daemon.zones import zone
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1)]
-MethodName = Literal["coss", "iada", "iada-sdm"]
+_METHOD_FILES = Path(__file__).parent.glob("learn/methods/[a-z]*.py")
+METHODS = sorted(file.stem.replace("_", "-") for file in _METHOD_FILES if file.stem != "base")
+"""The adaptation methods. They are listed by their files, since importing one would load Keras."""
 Topic = Literal["hold", "refusal", "failure", "rollback"]
 TaskName = Literal["classify", "segment"]
 PixelRange = Literal["0:255", "0:1", "-1:1"]
@@ -227,7 +229,7 @@ class IadaSettings(Section):
 
 
 class LearnSettings(Section):
-    method: MethodName = "coss"
+    method: Literal[*METHODS] = "coss"  # type: ignore[valid-type]
     """How increments adapt: coss, iada or iada-sdm. May be changed at any time."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     """Seeds all randomness."""

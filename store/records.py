@@ -1,8 +1,9 @@
 """The frozen records that the store takes and returns. Times are seconds since the epoch."""
 
+import math
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, Self, SupportsFloat, TypedDict
 
 import numpy as np
 
@@ -13,6 +14,17 @@ Scores = dict[str, dict[float, float]]
 """Probe scores by routing, then by domain."""
 BRIDGES = ("ssup", "shalfs")
 """The methods that cross a jump."""
+
+
+class Check(TypedDict):
+    """One reading of the gate beside its limit. The value is None if it was not finite."""
+
+    value: float | None
+    limit: float
+
+
+def check(value: SupportsFloat, limit: SupportsFloat) -> Check:
+    return {"value": float(value) if math.isfinite(value) else None, "limit": float(limit)}
 
 
 class State(StrEnum):
@@ -57,7 +69,7 @@ class Entries(Columns):
     id: np.ndarray
     context: np.ndarray
     released: np.ndarray
-    """True where the operator overruled the screen."""
+    """True where the operator has released the sample from a hold of the gate."""
 
 
 @dataclass(frozen=True)
@@ -90,6 +102,13 @@ class Provenance:
     seed: int = 0
     libraries: dict[str, str] = field(default_factory=dict)
     seconds: float = 0.0
+
+    @classmethod
+    def of(cls, contexts: np.ndarray, readings: dict[str, float], **others: Any) -> Self:
+        """For a version that was made from samples at these contexts."""
+        finite = {name: value for name, value in readings.items() if math.isfinite(value)}
+        low, high = float(contexts.min()), float(contexts.max())
+        return cls(context_low=low, context_high=high, readings=finite, **others)
 
 
 @dataclass(frozen=True)
@@ -138,6 +157,8 @@ class Hold:
     gap: float | None
     """How far the frontier was. If set, the samples are tried again once it is nearer."""
     at: float
+    readings: dict[str, Check]
+    """Those of the latest window that joined it."""
     count: int
     low: float
     high: float
@@ -151,6 +172,7 @@ class Event:
     kind: str
     message: str
     version: int | None
+    readings: dict[str, Check]
 
 
 @dataclass(frozen=True)

@@ -96,6 +96,7 @@ holds = _numbered(
     Column("reason", Text, nullable=False),
     Column("gap", Double),
     Column("at", Double, nullable=False),
+    Column("readings", JSON, nullable=False, server_default="{}"),
 )
 
 samples = _numbered(
@@ -122,6 +123,7 @@ events = _numbered(
     Column("kind", Text, nullable=False),
     Column("message", Text, nullable=False),
     Column("version", ForeignKey("versions.id")),
+    Column("readings", JSON, nullable=False, server_default="{}"),
 )
 
 inventory = Table(

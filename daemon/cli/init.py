@@ -19,7 +19,7 @@ from cueline.daemon.cli.shared import (
 from cueline.daemon.ops.formatting import percent, places
 from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.reports import queries
-from cueline.daemon.settings import MethodName, PixelRange, Settings, TaskName
+from cueline.daemon.settings import METHODS, PixelRange, Settings, TaskName
 from cueline.daemon.stream.axis import spell
 from cueline.daemon.text import printable
 
@@ -71,9 +71,7 @@ def reading_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option("--probes", type=DATA, help="Labelled samples that only measure.")
 @reading_options
 @click.option("--domain-width", type=_POSITIVE, help="How much context one model covers.")
-@click.option(
-    "--method", type=click.Choice(get_args(MethodName)), help="How to adapt. [default: coss]"
-)
+@click.option("--method", type=click.Choice(METHODS), help="How to adapt. [default: coss]")
 @click.option("--classes", metavar="A,B,C", help="The names of --model's outputs.")
 @click.option("--pixels", type=click.Choice(get_args(PixelRange)), help="The range --model takes.")
 @click.option("--trunk-end", metavar="LAYER", help="The last layer of --model that stays frozen.")

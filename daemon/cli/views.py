@@ -7,6 +7,7 @@ from cueline.daemon.ops.formatting import (
     METRICS,
     ROUTED,
     around,
+    beside_limits,
     counted,
     extent,
     figure,
@@ -65,10 +66,11 @@ def held(holds: list[Report]) -> str:
             span(h["context_low"], h["context_high"]),
             local(h["since"]),
             h["reason"],
+            beside_limits(h["readings"]),
         )
         for h in holds
     ]
-    header = ("hold", "kind", "samples", "domain", "context", "since", "reason")
+    header = ("hold", "kind", "samples", "domain", "context", "since", "reason", "readings")
     return table(header, rows) if holds else "Nothing is held."
 
 
@@ -194,9 +196,12 @@ def metrics(report: Report, routing: str, every_version: bool) -> str:
 
 
 def events(entries: list[Report]) -> str:
-    return table(
-        ("time", "kind", "message"), [(local(e["at"]), e["kind"], e["message"]) for e in entries]
-    )
+    # The readings follow the message, since one long message would push a column out of sight.
+    rows = [
+        (local(e["at"]), e["kind"], f"{e['message']}  {beside_limits(e['readings'])}")
+        for e in entries
+    ]
+    return table(("time", "kind", "message"), rows)
 
 
 def evaluation(report: Report) -> str:

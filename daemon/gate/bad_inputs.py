@@ -1,82 +1,107 @@
-"""Samples that no drift explains: blank, noisy or stuck frames. Each test is judged against
-samples known to be good, so a camera whose nights really are blank keeps them."""
+"""Detectors for samples that no drift explains, such as blank frames or those of a stuck sensor.
+
+Each compares the inputs `x` with `known` good ones, so a camera whose nights really are blank keeps
+them. Each returns a finding, whose mask of rows may be empty.
+"""
 
 from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
+from cueline.daemon.gate.limits import Limits
+from cueline.daemon.gate.reasons import Finding, Reason
 from cueline.daemon.measure.outliers import in_long_run
+from cueline.daemon.measure.similarity import downsampled
 from cueline.store.layout import Layout
+from cueline.store.records import check
 
-_BLANK_SPREAD = 0.5
-"""In grey levels."""
 _RARE = 0.01
-_SMOOTH, _NOISE = 0.3, 0.2
-_STUCK_COPIES, _STUCK_MIN = 30, 12
-_LONG_RUN, _SHORTEST_RUN = 20, 3
+"""The share of known samples that may be bad themselves."""
+_PICTURE_SMOOTHNESS = 0.3
+"""Known images that are less smooth than this cannot be told from noise."""
 
 
-def find_garbage(x: np.ndarray, good: np.ndarray) -> dict[str, np.ndarray]:
-    """A mask for each kind that occurs, under the reason to give; no sample is in two."""
-    tests = {"They repeat one sample exactly, as a stuck sensor does.": _stuck}
+def find_bad_inputs(
+    x: np.ndarray, ids: np.ndarray, known: np.ndarray, layout: Layout, limits: Limits
+) -> list[Finding]:
+    """`ids` give the order of arrival. A frame counts only under the first detector to flag it."""
+    some = known[:: max(1, len(known) // 500)]
+    found = [stuck(x, some, int(np.clip(len(x), *limits.stuck_copies)))]
     if x.ndim == 4:
-        tests = {"They are blank frames.": _blank, "They are frames of noise.": _noise} | tests
-    found, rest = {}, np.ones(len(x), bool)
-    for reason, test in tests.items():
-        if (mask := rest & test(x, good[:: max(1, len(good) // 500)])).any():
-            found[reason] = mask
-            rest = rest & ~mask
-    return found
+        found[:0] = blank(x, some, limits.min_pixel_spread), noise(x, some, limits.min_smoothness)
+        for index, finding in enumerate(found[:-1], 1):
+            found[index:] = (replace(f, rows=f.rows & ~finding.rows) for f in found[index:])
+    else:
+        found += dead_columns(x, ids, known, layout, int(np.clip(len(x), *limits.dead_run)))
+        found += [outliers(x, known, limits.max_radius)] if len(known) > 1 else []
+    return [finding for finding in found if finding.rows.any()]
+
+
+def blank(x: np.ndarray, known: np.ndarray, min_spread: float) -> Finding:
+    """Frames whose pixels have a standard deviation under `min_spread` in every channel."""
+    spread, usual = (images.std(axis=(1, 2), dtype=np.float32).max(1) for images in (x, known))
+    rows = (spread < min_spread) & ((usual < min_spread).sum() <= _RARE * len(known))
+    return _finding(Reason.BLANK, "pixel_spread", spread, min_spread, rows)
+
+
+def noise(x: np.ndarray, known: np.ndarray, min_share: float) -> Finding:
+    """Frames whose neighbouring pixels correlate far less than those of known frames do."""
+    usual = np.quantile(_smoothness(known), _RARE) if len(known) else _PICTURE_SMOOTHNESS
+    smoothness, limit = _smoothness(x), min_share * usual
+    rows = (smoothness < limit) & (usual >= _PICTURE_SMOOTHNESS)
+    return _finding(Reason.NOISE, "smoothness", smoothness, limit, rows)
+
+
+def stuck(x: np.ndarray, known: np.ndarray, min_copies: int) -> Finding:
+    """Exact copies of one sample, if they are three times as common as copies of a known one."""
+    copies, usual = _copies(x), _copies(known).max() / len(known) if len(known) else 0
+    rows = (copies >= min_copies) & (copies / len(x) > 3 * usual)
+    return _finding(Reason.STUCK, "copies", copies, max(min_copies, 3 * usual * len(x)), rows)
+
+
+def outliers(x: np.ndarray, known: np.ndarray, max_radius: float) -> Finding:
+    """Standardised feature vectors that lie `max_radius` times further out than known ones."""
+    radius, usual = (np.linalg.norm(downsampled(rows, known), axis=1) for rows in (x, known))
+    limit = max_radius * np.quantile(usual, 1 - _RARE)
+    return _finding(Reason.OUTLIER, "radius", radius, limit, radius > limit)
 
 
 def dead_columns(
-    x: np.ndarray, ids: np.ndarray, good: np.ndarray, layout: Layout
-) -> dict[str, np.ndarray]:
-    """The same for long runs of samples, in the order of `ids`, in which a column was missing."""
-    found, arrival, place = {}, np.argsort(ids), 0
+    x: np.ndarray, ids: np.ndarray, known: np.ndarray, layout: Layout, min_run: int
+) -> Iterator[Finding]:
+    """For each column, runs of `min_run` or more samples in which its number was missing."""
+    arrival, place = np.argsort(ids), 0
     for feature in layout.features:
         # Only with an extent is the fill known to differ from real readings.
         if feature.fill is not None and len(set(feature.extent)) > 1:
             fill = np.float32(feature.fill - (layout.offsets[place] if layout.offsets else 0))
-            filled = x[arrival, place] == fill
-            mask = np.empty(len(x), bool)
-            mask[arrival] = in_long_run(filled, max(min(_LONG_RUN, len(x)), _SHORTEST_RUN))
-            if mask.any() and not 2 * np.count_nonzero(good[:, place] == fill) > len(good):
-                found[f"Their column {feature.name!r} is empty, as a dead sensor's is."] = mask
+            rows = np.empty(len(x), bool)
+            rows[arrival] = in_long_run(x[arrival, place] == fill, min_run)
+            if rows.any() and 2 * np.count_nonzero(known[:, place] == fill) <= len(known):
+                readings = {"missing": check(rows.sum(), min_run)}
+                yield Finding(Reason.DEAD_COLUMN, readings, rows, {"column": feature.name})
         place += feature.width
-    return found
 
 
-def _blank(x: np.ndarray, good: np.ndarray) -> np.ndarray:
-    def blank(images: np.ndarray) -> np.ndarray:
-        return images.std(axis=(1, 2), dtype=np.float32).max(1) < _BLANK_SPREAD
-
-    return blank(x) & (blank(good).sum() <= _RARE * len(good))
-
-
-def _noise(x: np.ndarray, good: np.ndarray) -> np.ndarray:
-    usual = np.quantile(_smoothness(good), _RARE) if len(good) else _SMOOTH
-    return (_smoothness(x) < _NOISE * usual) & (usual >= _SMOOTH)
+def _finding(
+    reason: Reason, name: str, values: np.ndarray, limit: float | np.floating, rows: np.ndarray
+) -> Finding:
+    """Its reading is the median over the flagged rows."""
+    return Finding(
+        reason, {name: check(np.median(values[rows]), limit)} if rows.any() else {}, rows
+    )
 
 
 def _smoothness(images: np.ndarray) -> np.ndarray:
-    """The correlation of neighbouring pixels: near 1 in a picture, near 0 in noise."""
-    centred = images - images.mean(axis=(1, 2), keepdims=True, dtype=np.float32)
+    """The correlation of neighbouring pixels: near 1 in a picture, and near 0 in noise."""
+    x = images - images.mean(axis=(1, 2), keepdims=True, dtype=np.float32)
 
     def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return np.einsum("nhwc,nhwc->n", a, b) + 1e-6
 
-    pairs = product(centred[:, 1:], centred[:, :-1]) + product(
-        centred[:, :, 1:], centred[:, :, :-1]
-    )
-    return pairs / (2 * product(centred, centred))
-
-
-def _stuck(x: np.ndarray, good: np.ndarray) -> np.ndarray:
-    copies = _copies(x)
-    usual = _copies(good).max() / len(good) if len(good) else 0
-    many = copies >= min(_STUCK_COPIES, max(len(x), _STUCK_MIN))
-    return many & (copies / len(x) > 3 * usual)
+    return (product(x[:, 1:], x[:, :-1]) + product(x[:, :, 1:], x[:, :, :-1])) / (2 * product(x, x))
 
 
 def _copies(x: np.ndarray) -> np.ndarray:

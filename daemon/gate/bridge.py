@@ -1,50 +1,52 @@
-"""The label-free checks on a bridge. Its parent, which fails on the far side, can be no judge."""
+"""The checks on a bridge. Its parent fails on the far side of the jump, so cannot be the judge."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
-from cueline.daemon.gate import candidate, ood
+from cueline.daemon.gate import candidate
+from cueline.daemon.gate.limits import Limits
+from cueline.daemon.gate.ood import ReferenceSet, ood_scores
 from cueline.daemon.gate.outputs import ModelOutputs
-from cueline.daemon.settings import GateSettings
-
-_ALLOWANCE = 1.25
-"""Beyond a jump the scenes differ too, so they get a little more room than a step does."""
-_MIN_NEAR_AGREEMENT = 0.85
-_MIN_MIX, _MIN_EXPECTED = 0.15, 5
+from cueline.daemon.gate.reasons import Finding, Reason
+from cueline.store.records import check
 
 
-def strangeness(far: ModelOutputs, known: ModelOutputs) -> float:
-    return float(np.mean(ood.strangeness(far, ood.ReferenceSet.of(known), ood.CLEAR)))
+def mean_ood(far: ModelOutputs, known: ModelOutputs, limits: Limits) -> float:
+    scores = ood_scores(far, ReferenceSet.of(known), limits.min_ambiguity, limits.input_discount)
+    return float(np.mean(scores))
 
 
-def mix(far: ModelOutputs, near: ModelOutputs) -> float:
-    """Of the classes that are common on the near side, the least that one keeps of its share."""
+def class_mix(far: ModelOutputs, near: ModelOutputs, min_class_samples: int) -> float:
+    """The lowest ratio of a class's share on the far side to its share on the near side.
+
+    Only classes that are common on the near side count.
+    """
     before, after = (
         np.bincount(side.labels.ravel(), minlength=side.probabilities.shape[-1]) / side.labels.size
         for side in (near, far)
     )
-    common = before >= max(before.max() / 5, _MIN_EXPECTED / far.labels.size)
+    common = before >= max(before.max() / 5, min_class_samples / far.labels.size)
     return float((after[common] / before[common]).min(initial=1))
 
 
-def objections(readings: Mapping[str, float], settings: GateSettings) -> list[str]:
+def objections(readings: Mapping[str, float], limits: Limits) -> list[Finding]:
     """`agreement` and `retention` are those of near samples, translated to the far side."""
-    if readings["finite"] < 1 or not settings.enabled:
-        return candidate.objections(readings, settings)
-    found = []
-    after, limit = readings["strangeness"], _ALLOWANCE * settings.tolerance
-    if not after <= limit:
+    scrambled = candidate.objections(readings, limits)
+    if readings["finite"] < 1 or not limits.enabled:
+        return scrambled
+    found, ood, limit = [], readings["strangeness"], limits.bridge_multiplier * limits.max_ood
+    if not ood <= limit:
+        details: dict[str, object] = {"after": ood, "before": readings["strangeness_before"]}
+        found.append(Finding(Reason.STILL_OOD, {"strangeness": check(ood, limit)}, details=details))
+    # A class may really be absent, but then the other classes look thoroughly familiar.
+    elif ood > limits.max_ood / 2 and readings["mix"] < limits.min_mix:
         found.append(
-            f"The held samples still lie near no known class (strangeness {after:.2f}, from "
-            f"{readings['strangeness_before']:.2f}; the limit is {limit:.2f}). Most likely more "
-            "than their light has changed: a translator cannot turn or move things."
+            Finding(Reason.CLASS_VANISHED, {"mix": check(readings["mix"], limits.min_mix)})
         )
-    # A class may really be absent, but then the others look thoroughly familiar.
-    elif after > settings.tolerance / 2 and readings["mix"] < _MIN_MIX:
-        found.append("The translation may scramble classes: a common one all but vanishes.")
-    if scrambled := candidate.objections(readings, settings):
-        found += ["The translation scrambles classes.", *scrambled]
-    if (near := readings.get("near_agreement", 1)) < _MIN_NEAR_AGREEMENT:
-        found.append(f"It keeps only {near:.0%} of its answers from before the jump.")
+    if scrambled:
+        found += [Finding(Reason.SCRAMBLED), *scrambled]
+    if (near := readings.get("near_agreement", 1)) < limits.min_near_agreement:
+        kept = {"near_agreement": check(near, limits.min_near_agreement)}
+        found.append(Finding(Reason.FORGETTING, kept))
     return found

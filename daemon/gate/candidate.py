@@ -1,22 +1,28 @@
-"""The label-free checks on a candidate. Each is a veto; none says that the candidate is good."""
+"""The checks after training. Each can refuse a candidate, but none shows that it is good."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
+from cueline.daemon.gate.limits import Limits
 from cueline.daemon.gate.outputs import ModelOutputs
-from cueline.daemon.settings import GateSettings
+from cueline.daemon.gate.reasons import Finding, Reason
+from cueline.store.records import Check, check
 
-_MIN_RETENTION = 0.5
-_MIN_MEMBERS = 5
-"""In samples; for masks, in whole images' worth of pixels."""
+_REASONS = {
+    "finite": Reason.NOT_FINITE,
+    "retention": Reason.CLASS_COLLAPSE,
+    "agreement": Reason.DISAGREEMENT,
+}
 
 
-def compare(parent: ModelOutputs, candidate: ModelOutputs, replayed: int) -> dict[str, float]:
-    """Readings from both models' view of the replay, then the window."""
+def compare(
+    parent: ModelOutputs, candidate: ModelOutputs, replayed: int, min_class_samples: int
+) -> dict[str, float]:
+    """Both models' outputs are for `replayed` samples of the replay buffer, then for the window."""
     same = parent.labels == candidate.labels
     members = np.bincount(parent.labels.ravel())
-    judged = members >= _MIN_MEMBERS * same[0].size
+    judged = members >= min_class_samples * same[0].size
     kept = np.bincount(parent.labels.ravel(), same.ravel())[judged] / members[judged]
     return {
         "finite": float(np.isfinite(candidate.probabilities).all(-1).mean()),
@@ -26,13 +32,16 @@ def compare(parent: ModelOutputs, candidate: ModelOutputs, replayed: int) -> dic
     }
 
 
-def objections(readings: Mapping[str, float], settings: GateSettings) -> list[str]:
-    """Why the candidate must not go live. Outputs must be finite even with the gate off."""
-    if readings["finite"] < 1:
-        return ["Its outputs are not all finite."]
-    found = []
-    if readings["retention"] < _MIN_RETENTION:
-        found.append(f"A class collapsed: it keeps {readings['retention']:.0%} of its samples.")
-    if readings["agreement"] < settings.min_agreement:
-        found.append(f"It agrees with its parent on only {readings['agreement']:.0%} of samples.")
-    return found if settings.enabled else []
+def checks(readings: Mapping[str, float], limits: Limits) -> dict[str, Check]:
+    lowest = {"finite": 1, "retention": limits.min_retention, "agreement": limits.min_agreement}
+    return {name: check(readings[name], limit) for name, limit in lowest.items()}
+
+
+def objections(readings: Mapping[str, float], limits: Limits) -> list[Finding]:
+    """Why the candidate must not go live. Its outputs must be finite even with the gate off."""
+    failed = [
+        Finding(_REASONS[name], {name: each})
+        for name, each in checks(readings, limits).items()
+        if readings[name] < each["limit"]
+    ]
+    return failed[:1] if readings["finite"] < 1 else failed if limits.enabled else []

@@ -1,77 +1,116 @@
-"""The gate's first half: what to do with a window before any training."""
+"""The policy: one pure function from a window's readings to an action and its reason."""
 
-from dataclasses import dataclass, field, replace
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import Enum, auto
 
 import numpy as np
 
-from cueline.daemon.gate import drift, ood
-from cueline.daemon.gate.outputs import ModelOutputs
-from cueline.daemon.stream.outcomes import Held
-from cueline.store.records import HoldKind
+from cueline.daemon.gate.limits import Limits
+from cueline.daemon.gate.reasons import Finding, Reason
+from cueline.store.records import check
 
-_SOME_DRIFT = 1.0
-_UNLIKE = "They are too unlike any adapted domain for the model's own labels to be trusted."
-_NO_GROUND = "They have drifted, but no gap parts the classes, so only labels could do better."
-_FAR_OUT = "They lie far outside the range of every sample learnt from nearby."
+
+class Action(Enum):
+    HOLD = auto()
+    """Set the finding's rows aside. The rest of the window is planned again."""
+    SKIP = auto()
+    REMEMBER = auto()
+    """Put the samples in the replay buffer with the model's labels, and train nothing."""
+    LEARN = auto()
 
 
 @dataclass(frozen=True)
-class Usable:
-    """The first `count` rows may be learnt from."""
+class Readings:
+    """What the detectors measured. `readings.measure` runs them."""
 
+    released: np.ndarray
+    """A mask of the window's rows that the operator has released. Those are never held."""
     count: int
-    doubts: list[str] = field(default_factory=list)
-    """What would have held them, had the operator not released them."""
-    readings: dict[str, float] = field(default_factory=dict)
+    """How many of the window's first rows lie on one side of the OOD limit. The action is about
+    those, unless bad inputs are held."""
+    bad_inputs: Sequence[Finding] = ()
+    ood: float = 0.0
+    ood_limit: float = 1.0
+    ood_drift: float = 0.0
+    """The drift of the `count` rows alone. It is measured only if they are over the OOD limit."""
+    drift: float = 0.0
+    """The drift of the `count` rows together with recently skipped samples."""
+    drift_samples: int = 0
+    """How many independent samples those are."""
+    drift_under_way: bool = False
+    replay_samples: int = 0
+    has_source: bool = True
+    has_generator: bool = False
+    """Whether generated features stand in for the replay buffer."""
+    shows_new_class: bool = False
+    boundary_density: float = 0.0
 
 
-def triage(
-    window: ModelOutputs,
-    garbage: dict[str, np.ndarray],
-    released: np.ndarray,
-    replay: ModelOutputs,
-    landmarks: ood.ReferenceSet,
-    tolerance: float,
-    leeway: float,
-) -> Held | Usable:
-    """`landmarks` come from the replay, or from SDM's stand-in for it."""
-    findings = [Held(mask, HoldKind.GARBAGE, reason) for reason, mask in garbage.items()]
-    findings.append(Held(ood.far_out(window.x, replay.x), HoldKind.UNLIKE, _FAR_OUT))
-    if held := _first_unreleased(findings, released):
-        return held
-
-    strange = ood.strangeness(window, landmarks, ood.CLEAR * leeway**2)
-    count, familiar = ood.verdict(strange, tolerance * leeway, drift.copies(window))
-    # A few odd samples that show no drift are only odd.
-    if not familiar and drift.drift_score(window[:count], replay) > _SOME_DRIFT:
-        findings.append(Held(np.arange(len(window)) < count, HoldKind.UNLIKE, _UNLIKE))
-    doubts = [_doubt(each.reason) for each in findings if each.rows[:count].mean() > 0.5]
-    readings = {"strangeness": float(strange[:count].mean())}
-    return _first_unreleased(findings, released) or Usable(count, doubts, readings)
+@dataclass(frozen=True)
+class Decision:
+    action: Action
+    finding: Finding
+    objections: Sequence[Finding] = ()
+    """What would have held most of the samples, had the operator not released them. A version
+    made from them is recorded, but refused."""
 
 
-def grounded(usable: Usable, released: np.ndarray, has_ground: bool) -> Held | Usable:
-    """The last question, for a window that has drifted: could anything be learnt from it?"""
-    if has_ground:
-        return usable
-    everything = Held(np.ones(len(released), bool), HoldKind.GROUNDLESS, _NO_GROUND)
-    doubted = replace(usable, doubts=[*usable.doubts, _doubt(_NO_GROUND)])
-    return _first_unreleased([everything], released) or doubted
+def decide(readings: Readings, limits: Limits) -> Decision:
+    """The first rule that applies decides. docs/methods.md draws them."""
+    rows = np.arange(len(readings.released))
+    ood = {"strangeness": check(readings.ood, readings.ood_limit)} if limits.enabled else {}
+    findings = list(readings.bad_inputs)
+    # Samples that are OOD but show no drift are only unusual.
+    if not readings.ood <= readings.ood_limit and readings.ood_drift > limits.weak_drift:
+        evidence = ood | {"drift": check(readings.ood_drift, limits.weak_drift)}
+        findings.append(Finding(Reason.OOD, evidence, rows < readings.count))
+    findings = findings if limits.enabled else []
+    if hold := _hold(findings, readings.released):
+        return hold
+    objections = [each for each in findings if each.rows[: readings.count].mean() > 0.5]
+
+    drift_limit = _drift_limit(readings, limits)
+    checks = ood | {"drift": check(readings.drift, drift_limit)}
+    has_drifted = readings.drift > drift_limit
+    if _needs_reference(readings, has_drifted, limits):
+        return Decision(Action.REMEMBER, Finding(Reason.NO_REFERENCE, checks), objections)
+    if limits.enabled and not has_drifted:
+        checks["samples"] = check(readings.drift_samples, limits.min_samples)
+        is_enough = readings.drift_samples >= limits.min_samples
+        return Decision(
+            Action.SKIP, Finding(Reason.NO_DRIFT if is_enough else Reason.TOO_FEW, checks)
+        )
+    if limits.enabled and readings.boundary_density > limits.max_boundary_density:
+        checks["crowding"] = check(readings.boundary_density, limits.max_boundary_density)
+        objections.append(Finding(Reason.NO_MARGIN, checks, rows >= 0))
+        if hold := _hold(objections[-1:], readings.released):
+            return hold
+    return Decision(Action.LEARN, Finding(Reason.DRIFT, checks), objections)
 
 
-def has_drifted(score: float, new: int, known: int, under_way: bool) -> bool:
-    """Slow drift hides in any one window, so a drift under way needs little proof. A new one needs
-    more of many samples than of few, as many also reveal differences too small to matter."""
-    samples = max(new * known / (new + known), 1)
-    return score > (_SOME_DRIFT if under_way else np.clip(np.log2(samples) - 3.5, 2, 6))
-
-
-def _doubt(reason: str) -> str:
-    return reason.replace("They", "Its samples", 1)
-
-
-def _first_unreleased(findings: list[Held], released: np.ndarray) -> Held | None:
+def _hold(findings: Sequence[Finding], released: np.ndarray) -> Decision | None:
     for finding in findings:
         if (rows := finding.rows & ~released).any():
-            return Held(rows, finding.kind, finding.reason)
+            return Decision(Action.HOLD, replace(finding, rows=rows))
     return None
+
+
+def _drift_limit(readings: Readings, limits: Limits) -> float:
+    """Slow drift hides in any one window, so a drift under way needs little evidence. For a new
+    drift the limit rises with the sample size, since large samples reveal trivial differences."""
+    if readings.drift_under_way:
+        return limits.weak_drift
+    new, known = readings.drift_samples, readings.replay_samples
+    effective = max(new * known / (new + known), 1)
+    return float(np.clip(math.log2(effective) - limits.new_drift_offset, *limits.new_drift))
+
+
+def _needs_reference(readings: Readings, has_drifted: bool, limits: Limits) -> bool:
+    """Without a source, only the stream can show the model each class. The same holds for an old
+    version whose replay buffer `gc` has deleted."""
+    if readings.has_source:
+        return not readings.replay_samples and not readings.has_generator
+    too_few = readings.replay_samples < limits.min_samples
+    return too_few or (readings.shows_new_class and not has_drifted)

@@ -1,7 +1,7 @@
-"""Has anything drifted? A two-sample test within each class, so that a new class mix is no drift.
+"""The drift test: a two-sample test within each predicted class, so a new class mix is no drift.
 
-It works on the inputs: a network's features also differ between samples that it has and has not
-been trained on.
+It works on the inputs, because a network's embeddings also differ between the samples that it has
+and has not been trained on.
 """
 
 import numpy as np
@@ -16,7 +16,7 @@ _UNTESTABLE = 99.0
 
 
 def drift_score(window: ModelOutputs, replay: ModelOutputs) -> float:
-    """In standard deviations above what two samples of one domain would give."""
+    """A z-score for the difference in class means, or in scatter if that is larger."""
     if not len(replay):
         return _UNTESTABLE
     pool = replay.join(window)
@@ -29,14 +29,14 @@ def drift_score(window: ModelOutputs, replay: ModelOutputs) -> float:
     return max(_score(values, labels, is_new) for values in (whitened, scatter))
 
 
-def copies(window: ModelOutputs) -> int:
+def autocorrelation_time(window: ModelOutputs) -> int:
     """How many successive samples are near copies of one another, as a camera's frames are."""
     residuals = _residuals(downsampled(window.x, window.x), window.strata)
-    return round(min(_repeats(residuals), len(window) ** 0.5))
+    return round(min(_autocorrelation_time(residuals), len(window) ** 0.5))
 
 
-def _repeats(values: np.ndarray) -> float:
-    """How many successive rows carry the evidence of one."""
+def _autocorrelation_time(values: np.ndarray) -> float:
+    """1 / (1 - r), where r is the correlation between successive rows."""
     centred = values - values.mean(0)
     correlation = np.sum(centred[1:] * centred[:-1]) / (np.sum(centred**2) + 1e-12)
     return float(1 / (1 - np.clip(correlation, 0, 0.99)))
@@ -49,11 +49,11 @@ def _score(values: np.ndarray, labels: np.ndarray, is_new: np.ndarray) -> float:
     (Satterthwaite), and then made normal by a cube root (Wilson and Hilferty).
     """
     statistic = mean = variance = 0.0
-    old_repeats, new_repeats = _repeats(values[~is_new]), _repeats(values[is_new])
+    old_time, new_time = (_autocorrelation_time(values[rows]) for rows in (~is_new, is_new))
     for label in np.intersect1d(labels[is_new], labels[~is_new]):
         members = labels == label
         old, new = values[members & ~is_new], values[members & is_new]
-        noise = old_repeats / len(old) + new_repeats / len(new)
+        noise = old_time / len(old) + new_time / len(new)
         statistic += float(np.square(new.mean(0) - old.mean(0)).sum() / noise)
         covariance = values[members].T @ values[members] / (members.sum() - 1)
         mean += float(np.trace(covariance))

@@ -1,7 +1,7 @@
-"""Can this problem be adapted to without labels at all?
+"""A check of the cluster assumption: do regions of low density separate the classes?
 
-Every method here moves class boundaries into the gaps between clusters. Where the source has no
-gaps, the inputs say nothing of where a boundary belongs, and moving it can only lose accuracy.
+Every method here moves decision boundaries into such regions. If the source has none, unlabelled
+inputs say nothing of where a boundary belongs, and moving it can only lose accuracy.
 """
 
 from collections.abc import Callable
@@ -10,22 +10,23 @@ import numpy as np
 
 from cueline.daemon.gate.outputs import ModelOutputs
 
-_NUDGE, _SHOVE = 0.1, 0.6
+_SMALL_NOISE, _LARGE_NOISE = 0.1, 0.6
 """Noise levels, as shares of each feature's standard deviation."""
 _DRAWS = 20_000
 _MAX_VALUES = 2**24
 
 
-def crowding(
+def boundary_density(
     observe: Callable[[np.ndarray], ModelOutputs], x: np.ndarray, rng: np.random.Generator
 ) -> float:
     """How densely feature vectors lie on the model's boundaries: 0 in a clear gap, 1 with none.
 
-    With no gap, the share of labels that noise flips grows in step with the noise.
+    It is the rate at which small noise flips labels, over that for large noise, each per unit of
+    noise. Stored readings call it `crowding`.
     """
     x = x[rng.integers(len(x), size=min(_DRAWS, _MAX_VALUES // x.shape[1]))]
     labels, noise = observe(x).labels, x.std(0, dtype=float) * rng.standard_normal(x.shape)
-    nudged, shoved = (
-        (observe(x + s * noise).labels != labels).mean() / s for s in (_NUDGE, _SHOVE)
+    small, large = (
+        (observe(x + s * noise).labels != labels).mean() / s for s in (_SMALL_NOISE, _LARGE_NOISE)
     )
-    return float(nudged / shoved) if shoved else 0.0
+    return float(small / large) if large else 0.0

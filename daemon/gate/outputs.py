@@ -1,4 +1,4 @@
-"""Inputs, and what a model makes of them."""
+"""Inputs, with a model's predictions and embeddings for them."""
 
 from dataclasses import dataclass
 
@@ -13,12 +13,12 @@ class ModelOutputs(Columns):
     probabilities: np.ndarray
     labels: np.ndarray
     strata: np.ndarray
-    """One number for each sample, by which samples are grouped; see `Task.kinds`."""
+    """The group that each sample is balanced and compared within: to classify, its label."""
     features: np.ndarray
-    """For each sample, a vector at each of its sites: itself, or a grid of patches."""
+    """The embeddings of each sample: one for the whole, or one for each patch of a grid."""
     embedding_labels: np.ndarray
 
     @property
     def embeddings(self) -> tuple[np.ndarray, np.ndarray]:
-        """The features and labels of all sites, a row for each."""
+        """All embeddings and their labels, with a row for each."""
         return self.features.reshape(-1, self.features.shape[-1]), self.embedding_labels.ravel()

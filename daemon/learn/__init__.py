@@ -1,4 +1,4 @@
-"""Networks, adaptation methods, the cue head and the gate. The only place that imports Keras."""
+"""Networks, their training, and the adaptation methods. Only this package imports Keras."""
 
 import logging
 import os

@@ -1,4 +1,4 @@
-"""Version 1: the default networks trained on the labelled source, or an adopted model as it is."""
+"""Version 1: the built-in networks trained on the labelled source, or an adopted model."""
 
 import itertools
 from collections.abc import Iterator
@@ -7,11 +7,10 @@ from dataclasses import replace
 import keras
 import numpy as np
 
-from cueline.daemon.gate.margin import crowding
+from cueline.daemon.gate.margin import boundary_density
 from cueline.daemon.learn.data.examples import Examples
 from cueline.daemon.learn.data.replay_buffer import ReplayBuffer
-from cueline.daemon.learn.methods.iada import require_encoder
-from cueline.daemon.learn.methods.iada_sdm import Generator
+from cueline.daemon.learn.methods import method_named
 from cueline.daemon.learn.networks.builtin import default_networks
 from cueline.daemon.learn.networks.parts import Networks, chain
 from cueline.daemon.learn.networks.serving_graphs import export_graphs
@@ -29,7 +28,6 @@ from cueline.store.records import Samples
 _EPOCHS = 20
 _MAX_STEPS = 4_000
 _RATE = 3e-3
-_MODELLED_WINDOWS = 10
 
 
 def first_version(
@@ -50,15 +48,12 @@ def first_version(
         replayable = _replayable(source, x)[: len(ids)]
         source = replace(source, x=x)
     networks = adopted or _untrained(spec, source, settings)
-    if settings.method != "coss":
-        require_encoder(networks)
+    method = method_named(settings.method)
+    method.require_trainable(networks, settings.method)
     if source and not adopted:
         _train(networks, spec, source, settings, rng, progress)
-    domain_model, state = DomainModel(networks, spec), {}
-    if source and settings.method == "iada-sdm":
-        some = source.x[rng.permutation(len(source))[: _MODELLED_WINDOWS * window]]
-        generator = Generator.fit(*domain_model.observe(some).embeddings, len(spec.classes))
-        state["generator"] = generator.save(blobs)
+    domain_model = DomainModel(networks, spec)
+    state = method.initial_state(domain_model, source.x, window, blobs, rng) if source else {}
     model = blobs.put_weights(networks.model_weights())
     domains = {
         centre: Domain(centre, model, memory.save(blobs), low, high, state=state)
@@ -72,7 +67,7 @@ def first_version(
         trunk=blobs.put_weights(networks.trunk.get_weights()),
         cue=Cue(blobs.put_weights(networks.cue.get_weights()), (min(domains),)),
         domains=domains,
-        crowding=crowding(domain_model.observe, source.x, rng)
+        crowding=boundary_density(domain_model.observe, source.x, rng)
         if source and not spec.is_image
         else 0.0,
         pace=None if adopted else domain_model.task.lr_scale,
@@ -80,7 +75,7 @@ def first_version(
 
 
 def _replayable(source: Samples, clipped_x: np.ndarray) -> np.ndarray:
-    """A replay reads samples as stored, so it omits gross ones, unless a class has no others."""
+    """Replay reads samples unclipped, so it omits gross outliers unless a class has no others."""
     assert source.y is not None
     ordinary = (clipped_x == source.x).all(1)
     return ordinary | ~np.isin(source.y, source.y[ordinary])
@@ -124,7 +119,7 @@ def _domains(
     window: int,
     rng: np.random.Generator,
 ) -> Iterator[tuple[float, float, float, ReplayBuffer]]:
-    """Each source domain's centre, reach, and memory of the samples in or nearest to it."""
+    """Each source domain's centre, reach, and replay buffer of the samples nearest to it."""
     if source is None:
         yield 0.0, 0.0, 0.0, ReplayBuffer.none()
         return

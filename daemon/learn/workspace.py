@@ -1,4 +1,4 @@
-"""The workbench of a store: networks that are built once, and loaded with any domain's weights."""
+"""A store's networks and caches. They are built once, and take one domain's weights at a time."""
 
 from dataclasses import replace
 
@@ -41,14 +41,15 @@ class Workspace:
         self.cue = CueHead(self.domain_model, spec, store, self.inputs, self.window)
 
     def load(self, domain: Domain) -> ReplayBuffer:
-        kept, self._kept = self._kept, None  # Whoever loads may go on to train.
+        """Load the domain's weights into `domain_model`, and return its replay buffer."""
+        kept, self._kept = self._kept, None  # The caller may go on to train the weights.
         if kept and (kept[0].model, kept[0].memory) == (domain.model, domain.memory):
             return kept[1]
         self.domain_model.networks.load_model(self._blobs.get_weights(domain.model))
         return ReplayBuffer.load(self._store, domain.memory)
 
     def save(self, place: Domain, memory: ReplayBuffer, state: dict[str, str]) -> Domain:
-        """`place`, with the loaded weights as its model."""
+        """Store the loaded weights and the replay buffer, and return `place` with their keys."""
         model = self._blobs.put_weights(self.domain_model.networks.model_weights())
         kept = self.trimmed(memory)
         domain = replace(
@@ -58,11 +59,11 @@ class Workspace:
         return domain
 
     def keep(self, domain: Domain, memory: ReplayBuffer) -> None:
-        """The loaded weights are the domain's, so the next `load` of it may read nothing."""
+        """Note that the loaded weights are the domain's, so that loading it next reads nothing."""
         self._kept = domain, memory
 
     def anchor(self, domain: Domain) -> Examples:
-        """Its labelled samples, as its model takes them. No front stage changes the source's."""
+        """The domain's labelled samples. Only taught ones pass through its front stage."""
         examples = self.labelled.load(domain.labelled)[1]
         return replace(
             examples, x=self.fronts(domain.front if domain.labelled else None, examples.x)

@@ -8,6 +8,7 @@ from typing import Any
 
 from cueline.daemon.stream.axis import Axis
 from cueline.daemon.text import printable
+from cueline.store.records import Check
 
 AXIS: ContextVar[Axis] = ContextVar("axis", default=Axis(1))  # noqa: B039
 """That of the project being shown, which says how its contexts are spelt."""
@@ -93,6 +94,13 @@ def figure(value: float | None) -> str:
     if value is None:
         return "-"
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def beside_limits(readings: Mapping[str, Check]) -> str:
+    return ", ".join(
+        f"{name.replace('_', ' ')} {figure(each['value'])} (limit {figure(each['limit'])})"
+        for name, each in readings.items()
+    )
 
 
 def runs(numbers: Sequence[int]) -> str:

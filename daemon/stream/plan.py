@@ -9,7 +9,7 @@ import numpy as np
 from cueline.daemon.measure.similarity import evenly
 from cueline.daemon.stream.axis import Axis
 from cueline.store.manifest import Domain, Manifest, Spec
-from cueline.store.records import Entries, Hold, HoldKind, Queue
+from cueline.store.records import Entries, Hold, Queue
 
 _DEEP_BACKLOG = 100
 """A backlog of more windows than this is thinned..."""
@@ -18,8 +18,6 @@ _STEPS_PER_DOMAIN = 8
 _MAX_VALUES = 2**25
 _PER_CLASS = 100
 """The window of a model that came without its source."""
-_STRAY_WIDTHS, _MAX_STRAYS = 10, 9
-_ACROSS_A_STEP, ACROSS_A_HOLE, _BEYOND_A_JUMP = 0.8, 0.6, 0.3
 
 
 @dataclass(frozen=True)
@@ -53,7 +51,7 @@ class Plan:
 
     @property
     def skipped(self) -> float:
-        """The context that went by without samples. One that moves in steps has none between."""
+        """The context that went by without samples; 0 if the context moves in discrete steps."""
         return self.approach.gap if np.ptp(self.span.context) else 0.0
 
     def first(self, count: int) -> "Plan":
@@ -116,11 +114,11 @@ def approach(frontier: Manifest, place: Queue | Hold) -> Approach:
     return Approach(domains[gaps.argmin()], float(gaps.min()))
 
 
-def next_queue(frontier: Manifest, queues: Sequence[Queue], in_hand: float | None) -> Queue:
-    """Finish the domain in hand, then take the one nearest to the frontier.
+def next_queue(frontier: Manifest, queues: Sequence[Queue], last_adapted: float | None) -> Queue:
+    """Finish the domain that was last adapted, then take the one nearest to the frontier.
 
-    Of those about as near, the one nearest to the source goes first, so that both arms of the
-    frontier grow, and no model is more steps from true labels than it need be.
+    Among domains that are about as near, the one nearest to the source goes first. So the frontier
+    grows in both directions, and each model is as few steps as possible from true labels.
     """
     axis = Axis.of(frontier.spec)
     sources = np.array([domain.centre for domain in frontier.sources])
@@ -129,50 +127,13 @@ def next_queue(frontier: Manifest, queues: Sequence[Queue], in_hand: float | Non
         gap = approach(frontier, queue).gap
         return gap // (axis.width / 2), np.abs(axis.offset(queue.domain, sources)).min(), gap
 
-    return next((q for q in queues if q.domain == in_hand), None) or min(queues, key=urgency)
-
-
-def follows_a_drift(frontier: Manifest, approach: Approach, in_hand: float) -> bool:
-    """Whether the starting model was just adapted, or is an adapted one that goes further now.
-
-    Where files come out of order, other domains have their turns in between.
-    """
-    model = approach.start.model_key
-    adapted = all(model != source.model_key for source in frontier.sources)
-    return model == frontier.domains[in_hand].model_key or (adapted and approach.gap > 0)
+    return next((q for q in queues if q.domain == last_adapted), None) or min(queues, key=urgency)
 
 
 def worth_retrying(frontier: Manifest, holds: Sequence[Hold]) -> list[Hold]:
     """The holds that the frontier has come nearer to since they were tried."""
     rounding = 1e-6 * frontier.spec.domain_width
     return [h for h in holds if h.gap and approach(frontier, h).gap < h.gap - rounding]
-
-
-def leeway(frontier: Manifest, plan: Plan, holds: Sequence[Hold]) -> float:
-    """How much of the screen's usual tolerance the plan gets.
-
-    Less across a hole, as what is missing may yet arrive. Least beyond a jump: samples that come
-    to look familiar there have more likely drifted towards the wrong class than returned.
-    """
-    start, gap = plan.approach.start, plan.approach.gap
-    unlike = (approach(frontier, hold) for hold in holds if hold.kind is HoldKind.UNLIKE)
-    if any(held.start == start and 0 < held.gap <= gap for held in unlike):
-        return _BEYOND_A_JUMP
-    if plan.approach.crosses_a_hole(frontier.spec):
-        return ACROSS_A_HOLE
-    return _ACROSS_A_STEP if gap > frontier.spec.domain_width / 2 else 1.0
-
-
-def is_stray(frontier: Manifest, plan: Plan, holds: Sequence[Hold]) -> bool:
-    """Whether the plan has a few samples far from all others, as a mistyped year gives.
-
-    Held samples nearby count too, so that a stream which resumes after a long pause gets through.
-    """
-    gap = plan.approach.gap
-    if frontier.spec.period or gap <= _STRAY_WIDTHS * frontier.spec.domain_width:
-        return False
-    nearby = sum(hold.count for hold in holds if abs(hold.domain - plan.domain) < gap / 2)
-    return len(plan.span) + nearby <= _MAX_STRAYS
 
 
 def plan(frontier: Manifest, queue: Queue, queued: Entries, window: int, backlog: int) -> Plan:
@@ -189,12 +150,6 @@ def plan(frontier: Manifest, queue: Queue, queued: Entries, window: int, backlog
         rows = _advance(gaps, sides, window, axis.width / _STEPS_PER_DOMAIN if deep else None)
     drawn = evenly(len(rows), window) if deep else np.arange(len(rows))
     return Plan(queue.domain, Approach(start, float(gaps[rows].min())), queued[rows], drawn)
-
-
-def nearby(frontier: Manifest, plan: Plan, entries: Entries) -> Entries:
-    """The entries in the plan's domain or next to it."""
-    axis = Axis.of(frontier.spec)
-    return entries[np.abs(axis.offset(entries.context, plan.domain)) <= 1.5 * axis.width]
 
 
 def _revisit(rows: np.ndarray, offsets: np.ndarray, window: int, deep: bool) -> np.ndarray:
@@ -222,5 +177,5 @@ def _advance(gaps: np.ndarray, sides: np.ndarray, window: int, stride: float | N
 
 
 def _steps(count: int, window: int) -> int:
-    """Equal windows, so that no scrap is left at the end of a domain."""
+    """Equal windows, so that no small remainder is left at the end of a domain."""
     return max(1, round(count / window))

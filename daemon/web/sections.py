@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from cueline.daemon.ops.formatting import beside_limits
 from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.reports import health, queries, sample_previews, tsne
 from cueline.daemon.ops.reports.queries import Report
@@ -11,7 +12,7 @@ from cueline.daemon.web import charts, figures, pictures
 from cueline.store.errors import DamagedError, NotFoundError
 
 _MAX_HOLDS, _THUMBNAILS, _EVENTS = 8, 8, 8
-_ROUTINE = ("ingested", "steady", "increment", "held")
+_ROUTINE = ("ingested", "steady", "skipped", "increment", "held")
 
 
 def now(project: Project, metrics: Report) -> dict[str, Any]:
@@ -21,7 +22,14 @@ def now(project: Project, metrics: Report) -> dict[str, Any]:
         "status": status,
         "findings": health.findings(status, metrics),
         "frontier": figures.frontier(project),
-        "holds": [hold | {"pictures": _pictures(project, hold["id"])} for hold in holds],
+        "holds": [
+            hold
+            | {
+                "pictures": _pictures(project, hold["id"]),
+                "checks": beside_limits(hold["readings"]),
+            }
+            for hold in holds
+        ],
         "events": _news(project),
     }
 

@@ -1,4 +1,4 @@
-"""Which blobs belong to the database, and the column names of inputs and of logged tables."""
+"""Which blobs belong to the database, the names of columns, and the gate's readings."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -10,6 +10,8 @@ down_revision = "0002"
 def upgrade() -> None:
     op.add_column("control", sa.Column("blobs", sa.Text()))
     op.add_column("control", sa.Column("input_names", sa.JSON()))
+    for table in ("holds", "events"):
+        op.add_column(table, sa.Column("readings", sa.JSON(), nullable=False, server_default="{}"))
     op.create_table(
         "headers",
         sa.Column("file", sa.LargeBinary(), nullable=False),

@@ -6,7 +6,7 @@ from collections.abc import Collection
 import sqlalchemy as sa
 
 from cueline.store.database import Database
-from cueline.store.records import Event
+from cueline.store.records import Check, Event
 from cueline.store.tables import events
 from cueline.store.text import storable
 
@@ -17,15 +17,28 @@ class Events:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def add(self, kind: str, message: str, version: int | None = None) -> None:
-        message = storable(message)
-        self._db.insert(events, at=time.time(), kind=kind, message=message, version=version)
+    def add(
+        self,
+        kind: str,
+        message: str,
+        version: int | None = None,
+        readings: dict[str, Check] | None = None,
+    ) -> None:
+        row = {"message": storable(message), "version": version, "readings": readings or {}}
+        self._db.insert(events, at=time.time(), kind=kind, **row)
 
-    def add_once(self, kind: str, message: str, again_after: Collection[str] = _PROGRESS) -> None:
+    def add_once(
+        self,
+        kind: str,
+        message: str,
+        again_after: Collection[str] = _PROGRESS,
+        readings: dict[str, Check] | None = None,
+    ) -> bool:
         """Add an event unless it repeats the last of its kind, with none of `again_after` since."""
         last = self.last_of([kind, *again_after])
-        if last is None or (last.kind, last.message) != (kind, storable(message)):
-            self.add(kind, message)
+        if is_new := last is None or (last.kind, last.message) != (kind, storable(message)):
+            self.add(kind, message, readings=readings)
+        return is_new
 
     def last_id(self) -> int:
         return max((event.id for event in self.latest(1)), default=0)

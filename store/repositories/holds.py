@@ -7,7 +7,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from cueline.store.database import Database, batches
-from cueline.store.records import Hold, HoldKind, State
+from cueline.store.records import Check, Hold, HoldKind, State
 from cueline.store.repositories.ledger import Ledger
 from cueline.store.tables import holds, samples
 
@@ -22,7 +22,7 @@ class Holds:
     def all(self) -> list[Hold]:
         offset = samples.c.offset
         extent = (sa.func.count(), sa.func.min(offset), sa.func.max(offset))
-        query = sa.select(holds, *extent).join(samples).group_by(*holds.c).order_by(holds.c.id)
+        query = sa.select(holds, *extent).join(samples).group_by(holds.c.id).order_by(holds.c.id)
         return [Hold(row[0], HoldKind(row[1]), *row[2:]) for row in self._db.rows(query)]
 
     def add(
@@ -33,9 +33,11 @@ class Holds:
         reason: str,
         gap: float | None = None,
         version: int | None = None,
+        readings: dict[str, Check] | None = None,
     ) -> None:
         with self._db.write():
             hold = self._open(kind, domain, reason, gap)
+            self._db.execute(holds.update().filter_by(id=hold).values(readings=readings or {}))
             self._ledger.mark(ids, State.HELD, hold=hold, version=version)
 
     def add_backlog(self, reason: str) -> int:
@@ -56,7 +58,7 @@ class Holds:
             self._db.execute(lift.where(_HELD, samples.c.version.in_(batch)))
 
     def requeue(self, hold: int, overrule: bool = False) -> int:
-        """Return a hold's samples to the backlog; with `overrule`, the screen lets them by."""
+        """Return a hold's samples to the backlog; with `overrule`, the gate cannot hold them."""
         change = samples.update().values(state=State.QUEUED, hold=None, version=None)
         if overrule:
             change = change.values(released=True)

@@ -151,10 +151,6 @@ class Versions:
         rows = self._db.rows(sa.select(live_history).order_by(live_history.c.id))
         return {row.id: Live(*row) for row in rows}
 
-    def require_live(self, expected: Live) -> None:
-        if (live := self.live()).id != expected.id:
-            raise ConflictError(f"Version {live.version} went live in the meantime. Try again.")
-
     def require_only_increments(self, since: int) -> None:
         """Raise if anyone but the daemon has moved the live pointer after that move."""
         others = sa.and_(live_history.c.id > since, live_history.c.action != "increment")

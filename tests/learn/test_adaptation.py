@@ -4,7 +4,6 @@ import pytest
 from scipy.ndimage import gaussian_filter
 from support import accuracy, adapt, ask, cli, copy, drop, orbit, predict, reopen, save, trainer
 
-from cueline.daemon.gate.ood import verdict
 from cueline.daemon.learn.augment.spectrum_match import restyled
 from cueline.daemon.learn.methods.coss import Coss
 from cueline.daemon.learn.training.cue_head import most_crowded
@@ -146,21 +145,6 @@ def test_a_few_dim_frames_are_enough_to_restyle_the_source():
     assert after < before / 4
 
 
-@pytest.mark.parametrize(
-    ("stretches", "expected"),
-    [
-        ([(0.0, 100)], (100, True)),
-        ([(0.8, 100)], (100, False)),
-        ([(0.0, 60), (0.8, 40)], (60, True)),
-        ([(0.8, 30), (0.0, 70)], (30, False)),
-        ([(0.2, 5), (0.8, 95)], (100, False)),
-    ],
-)
-def test_a_window_is_split_only_at_a_clear_change(stretches, expected):
-    strange = np.concatenate([np.full(count, level) for level, count in stretches])
-    assert verdict(strange, limit=0.3, copies=1) == expected
-
-
 def test_samples_beyond_a_jump_stay_held_as_they_drift_towards_another_class(fresh):
     adapt(fresh, orbit(60, 85, 300) | {"context": np.linspace(0.1, 14, 300)})
     assert ask(fresh, "status")["samples"]["held"] == 300
@@ -200,9 +184,9 @@ def test_a_deep_backlog_records_what_it_passed_over(fresh, monkeypatch):
 def trained(monkeypatch):
     """The samples and passes of each time that COSS trains."""
 
-    def noted(self, examples, passes, pace, lesson, original=Coss._fit):
-        calls.append((len(lesson.window), passes))
-        original(self, examples, passes, pace, lesson)
+    def noted(self, examples, passes, lr_scale, given, original=Coss._fit):
+        calls.append((len(given.window), passes))
+        original(self, examples, passes, lr_scale, given)
 
     calls = []
     monkeypatch.setattr(Coss, "_fit", noted)

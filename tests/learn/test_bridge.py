@@ -27,6 +27,7 @@ from support import (
 
 import cueline
 from cueline.daemon.gate.bridge import objections
+from cueline.daemon.gate.limits import Limits
 from cueline.daemon.learn.bridge.histogram_match import Curves
 from cueline.daemon.ops.setup import demo_data
 from cueline.daemon.ops.setup.init import init
@@ -190,8 +191,8 @@ def test_masks_cross_too(scenery, monkeypatch, method):
 )
 def test_each_reading_can_refuse_a_bridge(readings, objection):
     good = {"strangeness_before": 0.9, "strangeness": 0.1, "agreement": 1, "retention": 1}
-    found = objections(good | {"finite": 1, "mix": 1} | readings, GateSettings())
-    assert objection in found[0] if objection else found == []
+    found = objections(good | {"finite": 1, "mix": 1} | readings, Limits.of(GateSettings()))
+    assert objection in found[0].message() if objection else found == []
 
 
 def test_tone_curves_match_histograms_and_can_be_undone():

@@ -1,74 +1,111 @@
-"""What every method must do."""
+"""The contract that every registered method keeps on every task. A new method joins by its file."""
 
 import numpy as np
 import pytest
-from support import accuracy, adapt, ask, orbit, reopen, save
+from support import accuracy, adapt, ask, copy, orbit, reopen, save, scenes
 
+from cueline.daemon.learn.methods import method_named
+from cueline.daemon.learn.networks.parts import Networks
 from cueline.daemon.ops.setup.init import init
+from cueline.daemon.settings import METHODS
+from cueline.store.errors import CuelineError
 
-SETTINGS = {
-    "coss": {},
-    "iada": {"method": "iada"},
-    "iada-sdm": {"method": "iada-sdm"},
-    "coss on a frozen trunk": {"frozen_trunk": True},
-    "plain coss": {
-        "noise": False,
-        "opening_epochs": 20,
-        "coss": {"replay": 0, "anchor": False, "neighbours": 0, "confidence": 0.5},
-    },
+TASKS = {
+    # The project to start from, a gradual drift, labelled samples at its end, and the least gain.
+    "classify": ("fresh_template", orbit(16, 74, 800), orbit(70, 70, 300, seed=2), 0.5),
+    "segment": ("scenery_template", scenes(2.1, 8.5, 200), scenes(8, 8, 40, seed=2), 0.1),
 }
 
 
-@pytest.fixture(scope="module", params=SETTINGS)
-def project(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("method")
+class Run:
+    def __init__(self, project, method, task):
+        self.project, self.method = project, method_named(method)
+        _, self.stream, test, self.least_gain = TASKS[task]
+        self.test = save(project.folder / "test.npz", test)
+        adapt(project, self.stream)
+        versions = project.store.versions
+        self.first, self.live = versions.manifest(1), versions.manifest(versions.live().version)
+
+
+@pytest.fixture(scope="module", params=[(m, t) for m in METHODS for t in TASKS], ids="-".join)
+def run(request, tmp_path_factory):
+    method, task = request.param
+    template = request.getfixturevalue(TASKS[task][0])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CUELINE_LEARN__METHOD", method)
+        project = copy(template, tmp_path_factory.mktemp("method") / "project")
+    return Run(project, method, task)
+
+
+@pytest.mark.parametrize("routing", [[], ["--cue-only"]], ids=["context", "cue"])
+def test_it_gains_on_a_gradual_drift(run, routing):
+    report = ask(run.project, "evaluate", run.test, *routing)
+    assert report["score"] > report["frozen"] + run.least_gain
+
+
+def test_its_versions_carry_its_name_and_their_gain(run):
+    assert ask(run.project, "history")[-1]["method"] == run.project.settings.learn.method
+    assert max(domain["DA"] or 0 for domain in ask(run.project, "metrics")["domains"]) > 0.1
+
+
+def test_it_leaves_the_source_domain_and_the_trunk_alone(run):
+    assert (run.live.domains[0], run.live.trunk) == (run.first.domains[0], run.first.trunk)
+
+
+def test_it_changes_only_the_weights_that_it_declares(run):
+    blobs = run.project.store.blobs
+    networks, weights = Networks.load(blobs, run.first), []
+    for domain in (run.first.domains[0], run.live.domains[max(run.live.domains)]):
+        networks.load_model(blobs.get_weights(domain.model))
+        weights.append({p: getattr(networks, p).get_weights() for p in ("encoder", "head")})
+    before, after = weights
+    changed = {p for p in before if not all(map(np.array_equal, before[p], after[p]))}
+    assert changed == set(run.method.trains)
+
+
+def test_its_state_is_stored_whole(run):
+    assert ask(run.project, "verify")["sound"]
+
+
+def start(folder, **learn):
     source = save(folder / "source.npz", orbit(0, 0, 500))
-    project = init(
-        folder, source, options={"stream": {"domain_width": 30}, "learn": SETTINGS[request.param]}
-    )
+    project = init(folder, source, options={"stream": {"domain_width": 30}, "learn": learn})
     source.unlink()
-    adapt(project, orbit(16, 74, 800))
     return project
 
 
-def test_it_gains_on_a_gradual_drift(project):
-    test = orbit(70, 70, 300, seed=2)
-    assert accuracy(project, test, "--version", 1) < 0.5
-    assert accuracy(project, test) > 0.9
+PLAIN = {"replay": 0, "anchor": False, "neighbours": 0, "confidence": 0.5}
+STARTS = {
+    **{method: {"method": method} for method in METHODS},
+    "coss on a frozen trunk": {"frozen_trunk": True},
+    "plain coss": {"noise": False, "opening_epochs": 20, "coss": PLAIN},
+}
+STATES = {
+    "coss": set(),
+    "iada": {"anchor", "discriminator"},
+    "iada-sdm": {"generator", "discriminator"},
+}
 
 
-def test_it_leaves_the_source_domain_alone(project):
-    live = ask(project, "status")["live"]
-    assert ask(project, "show", live)["domains"][0] == ask(project, "show", 1)["domains"][0]
+@pytest.mark.parametrize("learn", STARTS.values(), ids=STARTS)
+def test_a_project_can_start_with_it(tmp_path, learn):
+    adapt(project := start(tmp_path, **learn), orbit(16, 74, 800))
+    test, method = orbit(70, 70, 300, seed=2), project.settings.learn.method
+    assert accuracy(project, test, "--version", 1) < 0.5 and accuracy(project, test) > 0.9
+    assert bool(ask(project, "status")["samples"]["source"]) == method_named(method).keeps_source
+    if method in STATES:
+        live = project.store.versions.manifest(project.version(None))
+        assert live.domains[60].state.keys() == STATES[method]
 
 
-def test_it_carries_what_it_needs_and_no_more(project):
-    method, versions = project.settings.learn.method, project.store.versions
-    state = versions.manifest(versions.live().version).domains[60].state
-    carried = {
-        "coss": set(),
-        "iada": {"anchor", "discriminator"},
-        "iada-sdm": {"generator", "discriminator"},
-    }
-    assert state.keys() == carried[method]
-    assert (ask(project, "status")["samples"]["source"] == 0) == (method == "iada-sdm")
+def test_a_method_is_refused_if_the_weights_that_it_trains_are_frozen(tmp_path):
+    with pytest.raises(CuelineError, match="iada trains the encoder"):
+        start(tmp_path, method="iada", frozen_trunk=True)
 
 
 def test_the_method_may_change_between_increments(fresh, monkeypatch):
-    for start, method in zip(range(0, 100, 25), ["iada", "coss", "iada-sdm", "coss"], strict=True):
+    for first, method in zip(range(0, 100, 25), ["iada", "coss", "iada-sdm", "coss"], strict=True):
         monkeypatch.setenv("CUELINE_LEARN__METHOD", method)
-        adapt(reopen(fresh.folder), orbit(start, start + 25, 300))
+        adapt(reopen(fresh.folder), orbit(first, first + 25, 300))
     assert {v["method"] for v in ask(fresh, "history")} == {"source", "iada", "coss", "iada-sdm"}
     assert accuracy(fresh, orbit(95, 95, 200, seed=2)) > 0.95
-
-
-def test_iada_trains_the_encoder_alone(fresh, monkeypatch):
-    monkeypatch.setenv("CUELINE_LEARN__METHOD", "iada")
-    adapt(reopen(fresh.folder), orbit(5, 14, 100))
-    store = fresh.store
-    before, after = (
-        store.blobs.get_weights(store.versions.manifest(v).domains[0].model) for v in (1, 2)
-    )
-    assert [np.array_equal(*pair) for pair in zip(before, after, strict=True)] == [False] * 4 + [
-        True
-    ] * 2

@@ -78,12 +78,14 @@ def test_a_dead_column_is_told_from_one_that_rests_at_its_median(tmp_path):
     def read(cells):
         path = write(tmp_path / "b.csv", "rain,b\n" + "".join(f"{cell},1\n" for cell in cells))
         x = files.read_unlabelled(path, spec, DATA).x
-        return dead_columns(x, np.arange(len(x)), good.x, spec.layout)
+        return list(dead_columns(x, np.arange(len(x)), good.x, spec.layout, min_run=20))
 
     good, spec = source(write(tmp_path / "a.csv", "rain,y\n" + "0,1\n0,1\n2.5,0\n" * 9))
-    assert read(["0"] * 50) == read(["", "1"] * 25) == {}
-    ((reason, rows),) = read(["1"] * 10 + [""] * 30 + ["0"] * 10).items()
-    assert "'rain'" in reason and np.flatnonzero(rows).tolist() == list(range(10, 40))
+    assert read(["0"] * 50) == read(["", "1"] * 25) == []
+    (found,) = read(["1"] * 10 + [""] * 30 + ["0"] * 10)
+    assert "'rain'" in found.message() and np.flatnonzero(found.rows).tolist() == list(
+        range(10, 40)
+    )
 
 
 def test_a_renamed_key_is_refused_but_an_omitted_one_is_missing(tmp_path, spec):

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cueline.daemon.gate.position import follows_a_drift
 from cueline.daemon.stream import plan as planning
 from cueline.daemon.stream.axis import Axis
 from cueline.store.manifest import Cue, Domain, Manifest, Spec
@@ -18,7 +19,7 @@ def frontier(*reaches):
     return Manifest(Spec((2,), (0, 1), 10, 360, 100), "", {}, "", Cue("", ()), domains)
 
 
-def next_plan(known, contexts, window=10, in_hand=None):
+def next_plan(known, contexts, window=10, last_adapted=None):
     entries = Entries(
         np.arange(len(contexts)), np.array(contexts, float), np.zeros(len(contexts), bool)
     )
@@ -28,7 +29,7 @@ def next_plan(known, contexts, window=10, in_hand=None):
         Queue(d, (homes == d).sum(), offsets[homes == d].min(), offsets[homes == d].max())
         for d in set(homes)
     ]
-    queue = planning.next_queue(known, queues, in_hand)
+    queue = planning.next_queue(known, queues, last_adapted)
     return planning.plan(known, queue, entries[homes == queue.domain], window, len(contexts))
 
 
@@ -89,14 +90,14 @@ def test_a_small_window_waits_for_the_maximum_time(backlog, waited, due):
 
 
 @pytest.mark.parametrize(
-    ("context", "in_hand", "follows"),
+    ("context", "last_adapted", "follows"),
     [(16, 10, True), (16, 40, True), (12, 10, True), (12, 40, False), (353, 40, False)],
     ids=["on", "on, after another", "a revisit", "a later revisit", "from the source"],
 )
-def test_an_adapted_model_that_goes_further_follows_a_drift(context, in_hand, follows):
+def test_an_adapted_model_that_goes_further_follows_a_drift(context, last_adapted, follows):
     known = frontier((0, -5, 5))
     source = known.domains[0]
     grown = (replace(source.lent_to(c, -5, 5), model=f"model {c}") for c in (10, 40))
     known = known.with_domains(*grown)
     approach = next_plan(known, [context]).approach
-    assert planning.follows_a_drift(known, approach, in_hand) == follows
+    assert follows_a_drift(known, approach, last_adapted) == follows

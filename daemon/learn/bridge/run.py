@@ -8,7 +8,9 @@ import numpy as np
 
 from cueline.daemon.gate import bridge
 from cueline.daemon.gate import candidate as step_gate
+from cueline.daemon.gate.limits import Limits
 from cueline.daemon.gate.outputs import ModelOutputs
+from cueline.daemon.gate.reasons import Finding
 from cueline.daemon.learn.bridge.base import Gap, JumpMethod
 from cueline.daemon.learn.bridge.shalfs import shalfs
 from cueline.daemon.learn.bridge.ssup import ssup
@@ -40,17 +42,17 @@ class BridgeTrainer:
         keras.utils.set_random_seed(settings.learn.seed)
         self._rng = np.random.default_rng([settings.learn.seed, crossing.samples.id[0]])
         self._workspace = Workspace(store, frontier, settings)
-        self._blobs, self._gate = store.blobs, settings.gate
+        self._blobs, self._limits = store.blobs, Limits.of(settings.gate)
         self._crossing, self._frontier, self._domain = crossing, frontier, crossing.place
 
-    def cross(self, method: str, progress: Progress) -> tuple[dict[str, float], list[str]]:
+    def cross(self, method: str, progress: Progress) -> tuple[dict[str, float], list[Finding]]:
         """The gate's readings of the candidate, and its objections."""
         workspace, start, ids = self._workspace, self._domain, self._crossing.samples.id
         memory = workspace.load(start)
         replay, far = workspace.look(start, memory.id, ids)
         gap = self._gap(self._near(replay, memory), workspace.inputs[ids], progress)
         known = replay if len(replay) >= _MIN_NEAR else workspace.domain_model.observe(gap.near.x)
-        readings = {"strangeness_before": bridge.strangeness(far, known)}
+        readings = {"strangeness_before": bridge.mean_ood(far, known, self._limits)}
 
         progress(f"Crossing with {method}", 0, 1)
         crossed = _METHODS[method](workspace, gap, known.x)
@@ -65,12 +67,12 @@ class BridgeTrainer:
         )
         far = seen(gap.far)
         readings |= {
-            "strangeness": bridge.strangeness(far, reference),
-            "mix": bridge.mix(far, known),
+            "strangeness": bridge.mean_ood(far, reference, self._limits),
+            "mix": bridge.class_mix(far, known, self._limits.min_class_samples),
         }
         crossed.refine()
         there = gap.translator.to_far(known.x, self._rng)
-        readings |= step_gate.compare(known, seen(there), 0)
+        readings |= step_gate.compare(known, seen(there), 0, self._limits.min_class_samples)
         far = seen(gap.far)
         readings["finite"] = min(readings["finite"], np.isfinite(far.probabilities).mean().item())
         if self._crossing.is_shared and len(replay):
@@ -80,7 +82,7 @@ class BridgeTrainer:
         state = dict(start.state if crossed.front else {}, gallery=self._gallery(gap, known, there))
         place = replace(start, front=crossed.front)
         self._domain = workspace.save(place, self._memory(memory, far), state)
-        return readings, bridge.objections(readings, self._gate)
+        return readings, bridge.objections(readings, self._limits)
 
     def applied_to(self, frontier: Manifest) -> Manifest:
         manifest = frontier.with_domains(self._domain)

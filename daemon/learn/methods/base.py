@@ -1,44 +1,106 @@
-"""What an adaptation method is given, and what it gives back."""
+"""What an adaptation method is given, what it returns, and what it declares about itself."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 
 from cueline.daemon.gate.outputs import ModelOutputs
 from cueline.daemon.learn.data.examples import Examples
 from cueline.daemon.learn.data.replay_buffer import ReplayBuffer
+from cueline.daemon.learn.networks.parts import Networks
+from cueline.daemon.learn.training.domain_model import DomainModel
+from cueline.daemon.settings import LearnSettings
+from cueline.store.blobs import Blobs
+from cueline.store.errors import CuelineError
+from cueline.store.manifest import Spec
+
+State = dict[str, str]
+"""What a method carries from one increment of a domain to the next: blob keys, by name."""
+
+
+class FeatureGenerator(Protocol):
+    """Stands in for a source that the store does not keep."""
+
+    @property
+    def classes(self) -> np.ndarray: ...
+
+    def __call__(self, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """An embedding for each label."""
+        ...
 
 
 @dataclass(frozen=True)
 class AdaptInput:
-    """One increment's material, as the starting model sees it. That model is loaded."""
+    """One increment's samples, with the starting model's outputs for them."""
 
     in_source: bool
     """Whether the window lies in one of the source's domains."""
     window: ModelOutputs
     replay: ModelOutputs
     memory: ReplayBuffer
-    """What is known of the rows of `replay`."""
+    """The ids and stored labels of the rows of `replay`."""
     source: Callable[[], Examples]
-    """Loads the labelled samples that the model rests on. There may be none."""
-    state: dict[str, str]
+    """Loads the labelled samples: the source, or taught ones. There may be none."""
+    state: State
     rng: np.random.Generator
+    """The source of all randomness, so that an increment can be repeated."""
     lr_scale: float = 1.0
-    """The share of the usual learning rates that this network can bear."""
+    """Multiply learning rates by this. It is under 1 where the usual rates would be too high."""
     gap: float = 0.0
-    """The context without samples before the window, in widths of a domain."""
+    """The context without samples before the window, in domain widths."""
+    generator: FeatureGenerator | None = None
 
 
 @dataclass(frozen=True)
 class AdaptResult:
-    """What a method leaves besides the weights, which stay loaded."""
+    """What a method leaves besides the new weights, which stay in `Method.model`."""
 
-    strata: np.ndarray
-    """To be remembered for the replay, then the window."""
-    state: dict[str, str] = field(default_factory=dict)
+    strata: np.ndarray | None = None
+    """What to file the replay buffer's samples and then the window's under: to classify, their
+    labels. By default the old ones stay, and the window gets the adapted model's predictions."""
+    state: State = field(default_factory=dict)
 
 
-class Method(Protocol):
-    def adapt(self, given: AdaptInput) -> AdaptResult: ...
+class Method(ABC):
+    """One instance serves many increments. `model` holds the starting weights at each call."""
+
+    trains: ClassVar[tuple[str, ...]] = ("encoder", "head")
+    """The parts of `Networks` whose weights it may change."""
+    keeps_source: ClassVar[bool] = True
+    """Whether `init` stores the source's samples."""
+
+    def __init__(
+        self, model: DomainModel, spec: Spec, settings: LearnSettings, blobs: Blobs
+    ) -> None:
+        self.require_trainable(model.networks, settings.method)
+        self.model, self.spec, self.settings, self.blobs = model, spec, settings, blobs
+
+    @abstractmethod
+    def adapt(self, given: AdaptInput) -> AdaptResult:
+        """Train `model` in place."""
+
+    @classmethod
+    def require_trainable(cls, networks: Networks, name: str) -> None:
+        if cls.trains and not any(getattr(networks, part).trainable_weights for part in cls.trains):
+            parts = " and ".join(cls.trains)
+            raise CuelineError(f"{name} trains the {parts}, which a frozen trunk lacks. Use coss.")
+
+    @classmethod
+    def initial_state(
+        cls,
+        model: DomainModel,
+        source: np.ndarray,
+        window: int,
+        blobs: Blobs,
+        rng: np.random.Generator,
+    ) -> State:
+        """The state of version 1, given its model, the source's inputs and a window's size."""
+        return {}
+
+    @classmethod
+    def load_generator(cls, state: State, blobs: Blobs) -> FeatureGenerator | None:
+        """If the method does not keep the source, what it left in `state` to stand in for that."""
+        return None

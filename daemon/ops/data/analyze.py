@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from cueline.daemon.gate.bad_inputs import find_garbage
+from cueline.daemon.gate.bad_inputs import find_bad_inputs
+from cueline.daemon.gate.limits import Limits
+from cueline.daemon.gate.reasons import Reason
 from cueline.daemon.measure import shift
 from cueline.daemon.measure.similarity import evenly
 from cueline.daemon.ops.data.recommend import Findings, recommend
@@ -99,7 +101,10 @@ def analyze(baseline: Baseline, file: Path, settings: Settings) -> dict[str, Any
 def _usable(samples: Samples, baseline: Baseline, file: Path) -> tuple[Samples, float]:
     """Some of the samples, less garbage, which the daemon would hold; and the share of that."""
     some = samples[_some(len(samples), baseline.spec, _MAX_SAMPLES)]
-    bad = np.any([np.zeros(len(some), bool), *find_garbage(some.x, baseline.x).values()], 0)
+    limits = Limits.of(Settings().gate)
+    found = find_bad_inputs(some.x, np.arange(len(some)), baseline.x, baseline.spec.layout, limits)
+    masks = (each.rows for each in found if each.reason is not Reason.OUTLIER)
+    bad = np.any([np.zeros(len(some), bool), *masks], 0)
     if (~bad).sum() < shift.MIN_SAMPLES:
         besides = ", besides blank, noisy or stuck ones" * bool(bad.any())
         raise BadInputError(

@@ -109,6 +109,7 @@ def held(project: Project) -> list[Report]:
             "context_high": hold.domain + hold.high,
             "times": times(project.spec, hold.domain + hold.low, hold.domain + hold.high),
             "reason": hold.reason,
+            "readings": hold.readings,
             "retried": hold.gap is not None and hold.gap > 0,
             "bridgeable": is_bridgeable(project.spec, hold) and hold.at > refused_at,
             "since": _time(hold.at),

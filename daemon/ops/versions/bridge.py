@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from cueline.daemon.ops.versions.commit import Commit
 from cueline.daemon.ops.versions.held import chosen, retry
 from cueline.daemon.ops.webhook.delivery import announced
 from cueline.daemon.progress import Progress, silent
+from cueline.daemon.settings import Settings
 from cueline.daemon.stream import bridge_plan as crossings
 from cueline.daemon.stream.bridge_plan import MIN_SAMPLES, BridgePlan, is_bridgeable
 from cueline.daemon.stream.plan import approach, window_size
@@ -34,7 +35,16 @@ def bridge(
 ) -> dict[str, Any]:
     """To the given holds, or to the largest run of neighbouring ones."""
     with announced(project):
-        return cross(project, _holds(project, ids), method, operator(), lambda: None, progress)
+        return cross(project, Commit(project), _holds(project, ids), method, operator(), progress)
+
+
+def default_method(settings: Settings, has_labels: bool) -> str:
+    """SSUP gains more than SHALFS, but trains on labelled images."""
+    return settings.bridge.method or ("ssup" if has_labels else "shalfs")
+
+
+def has_labels(store: Store) -> bool:
+    return bool(store.ledger.count(State.SOURCE) or store.ledger.count(State.TAUGHT))
 
 
 def due(project: Project, frontier: Manifest, max_wait: float) -> list[Hold]:
@@ -59,32 +69,39 @@ def due(project: Project, frontier: Manifest, max_wait: float) -> list[Hold]:
 
 def cross(
     project: Project,
+    commit: Commit,
     holds: list[Hold],
     method: str | None,
     by: str,
-    require_allowed: Callable[[], None],
     progress: Progress = silent,
 ) -> dict[str, Any]:
-    """`require_allowed` is called in the transaction that records the version."""
-    store, work = project.store, Commit(project)
-    crossing = _crossing(project, work.frontier, holds)
-    has_labels = bool(store.ledger.count(State.SOURCE) or store.ledger.count(State.TAUGHT))
-    method = method or project.settings.bridge.method or ("ssup" if has_labels else "shalfs")
+    store = project.store
+    crossing = _crossing(project, commit.frontier, holds)
+    method = method or default_method(project.settings, has_labels(store))
     where = project.axis.name(crossing.place.centre)
     store.events.add("bridging", began := f"{by} began a bridge to domain {where}.")
     log.info("%s It takes a few minutes; stopping it changes nothing.", began)
     progress("Loading Keras", 0, 1)
     from cueline.daemon.learn.bridge.run import BridgeTrainer
 
-    bridger = BridgeTrainer(store, work.frontier, crossing, project.settings)
-    readings, reasons = bridger.cross(method, progress)
-    provenance = _provenance(method, crossing, readings, reasons)
-    with work.recording(bridger.applied_to, provenance) as (version, live):
-        require_allowed()
+    bridger = BridgeTrainer(store, commit.frontier, crossing, project.settings)
+    readings, objections = bridger.cross(method, progress)
+    reasons = [finding.as_objection() for finding in objections]
+    provenance = Provenance.of(
+        crossing.samples.context,
+        readings,
+        method=method,
+        domain=crossing.place.centre,
+        started_from=crossing.started_from,
+        samples=len(crossing.samples),
+        reasons=reasons,
+    )
+    with commit.recording(bridger.applied_to, provenance) as (version, live):
         name = f"Version {version}, a bridge to domain {where} by {method},"
         retried = 0 if reasons else _go_live(project, crossing, version, live, by)
         outcome = f"was refused. {' '.join(reasons)}" if reasons else "is live."
-        store.events.add("refused" if reasons else "bridged", f"{name} {outcome}", version)
+        failed = {name: each for found in objections for name, each in found.readings.items()}
+        store.events.add("refused" if reasons else "bridged", f"{name} {outcome}", version, failed)
     return {
         "version": version,
         "verdict": "refused" if reasons else "passed",
@@ -127,21 +144,6 @@ def _crossing(project: Project, frontier: Manifest, holds: list[Hold]) -> Bridge
     if (count := len(crossing.samples)) < MIN_SAMPLES:
         raise CuelineError(f"Only {count} samples are held there; a bridge needs {MIN_SAMPLES}.")
     return crossing
-
-
-def _provenance(
-    method: str, crossing: BridgePlan, readings: dict[str, float], reasons: list[str]
-) -> Provenance:
-    return Provenance(
-        method=method,
-        domain=crossing.place.centre,
-        started_from=crossing.started_from,
-        samples=len(crossing.samples),
-        context_low=float(crossing.samples.context.min()),
-        context_high=float(crossing.samples.context.max()),
-        readings={name: value for name, value in readings.items() if np.isfinite(value)},
-        reasons=reasons,
-    )
 
 
 def _go_live(project: Project, crossing: BridgePlan, version: int, live: Live, by: str) -> int:

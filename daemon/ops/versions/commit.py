@@ -1,4 +1,8 @@
-"""Recording a version that took long to make, while the daemon may have gone on."""
+"""Recording work that started from the live version, which may have changed meanwhile.
+
+An operator's change of the live version wins over the work. If only increments came in between, the
+work is applied again on top of them.
+"""
 
 import time
 from collections.abc import Callable, Iterator
@@ -11,25 +15,36 @@ from cueline.store.records import Live, Provenance
 
 
 class Commit:
-    """Make it when the work begins."""
+    """Create it when the work begins. The daemon gives the token of its `lease`."""
 
-    def __init__(self, project: Project) -> None:
-        project.store.ownership.check()  # The work writes blobs long before its transaction.
-        self._project, self._versions = project, project.store.versions
-        self._began, self._live = time.monotonic(), self._versions.live()
-        self.frontier = self._versions.frontier(self._live.version)
+    def __init__(
+        self, project: Project, lease: str | None = None, drafter: Drafter | None = None
+    ) -> None:
+        self._store, self._lease = project.store, lease
+        if lease is None:  # The work writes blobs long before its transaction checks this.
+            self._store.ownership.check()
+        self._drafter, self._began = drafter or Drafter(project), time.monotonic()
+        self.live = self._store.versions.live()
+        self.frontier = self._store.versions.frontier(self.live.version)
+
+    @contextmanager
+    def transaction(self) -> Iterator[Live]:
+        """Yields the live pointer. It raises if the lease is lost or an operator has intervened."""
+        with self._store.transaction(patient=self._lease is None):
+            if self._lease:
+                self._store.control.renew(self._lease)
+            self._store.versions.require_only_increments(self.live.id)
+            yield self._store.versions.live()
 
     @contextmanager
     def recording(
         self, applied_to: Callable[[Manifest], Manifest], provenance: Provenance
     ) -> Iterator[tuple[int, Live]]:
-        """A transaction in which the version has been added, with its number and the live move."""
-        versions, drafter = self._versions, Drafter(self._project)
-        draft = drafter.draft(applied_to(self.frontier), provenance, self._began)
-        with self._project.store.transaction(patient=True):
-            if (now := versions.live()) != self._live:
-                # The daemon now waits, so that this cannot lose the race again.
-                versions.require_only_increments(self._live.id)
-                manifest = applied_to(versions.frontier(now.version))
-                draft = drafter.draft(manifest, provenance, self._began)
-            yield versions.add(draft, now.version), now
+        """A transaction in which the version has been added. Yields its number too."""
+        versions = self._store.versions
+        draft = self._drafter.draft(applied_to(self.frontier), provenance, self._began)
+        with self.transaction() as live:
+            if live != self.live:  # The daemon now waits, so this cannot lose the race again.
+                manifest = applied_to(versions.frontier(live.version))
+                draft = self._drafter.draft(manifest, provenance, self._began)
+            yield versions.add(draft, live.version), live

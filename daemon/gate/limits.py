@@ -1,0 +1,59 @@
+"""Every threshold of the gate. They were set by hand on the benchmark scenarios."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from cueline.daemon.settings import GateSettings
+
+
+@dataclass(frozen=True)
+class Limits:
+    enabled: bool
+    max_ood: float
+    max_boundary_density: float
+    min_agreement: float
+    """These four are the operator's settings, under `gate`."""
+
+    # Bad inputs.
+    min_pixel_spread: float = 0.5
+    min_smoothness: float = 0.2
+    """As a share of the smoothness of known images."""
+    stuck_copies: tuple[int, int] = (12, 30)
+    dead_run: tuple[int, int] = (3, 20)
+    """The limit for these two is the window's size, clipped to the range."""
+    max_radius: float = 4
+    """As a multiple of the radius that holds 99 % of the known feature vectors."""
+    stray_widths: float = 10
+    max_strays: int = 9
+
+    # The out-of-distribution (OOD) score. Its limit is `max_ood` times one of the multipliers.
+    min_ambiguity: float = 0.35
+    input_discount: float = 1.5
+    split_errors: float = 3
+    step_multiplier: float = 0.8
+    hole_multiplier: float = 0.6
+    jump_multiplier: float = 0.3
+
+    # The drift test, in standard deviations.
+    weak_drift: float = 1.0
+    new_drift: tuple[float, float] = (2, 6)
+    new_drift_offset: float = 3.5
+    min_samples: int = 20
+    """Fewer can neither show that a model fits, nor stand in for a missing source."""
+    min_class_samples: int = 5
+    pooled_samples: int = 100
+    """At least this many skipped samples are tested again with the next window."""
+    quiet_windows: int = 2
+    """After this many windows without drift, a drift counts as over."""
+    same_answers: float = 0.95
+    """Two models that agree on this share of a window are interchangeable there."""
+
+    # Checks after training.
+    min_retention: float = 0.5
+    bridge_multiplier: float = 1.25
+    min_near_agreement: float = 0.85
+    min_mix: float = 0.15
+
+    @classmethod
+    def of(cls, gate: GateSettings) -> Self:
+        return cls(gate.enabled, gate.tolerance, gate.max_crowding, gate.min_agreement)

@@ -1,0 +1,69 @@
+"""The gate's reasons as data, and the one place where they are worded."""
+
+from dataclasses import dataclass, field
+from enum import Enum
+
+import numpy as np
+
+from cueline.store.records import Check, HoldKind
+
+
+class Reason(Enum):
+    """Each value is a template for `str.format`, which gets the readings and the details."""
+
+    STRAY = "Their context ({contexts}) lies far from all others, and may be mistyped."
+    BLANK = "They are blank frames."
+    NOISE = "They are frames of noise."
+    STUCK = "They repeat one sample exactly, as a stuck sensor does."
+    DEAD_COLUMN = "Their column {column!r} is empty, as a dead sensor's is."
+    OUTLIER = "They lie far outside the range of every sample learnt from nearby."
+    OOD = "They are too unlike any adapted domain for the model's own labels to be trusted."
+    NO_MARGIN = "They have drifted, but no gap parts the classes, so only labels could do better."
+    REFUSED = "The gate refused the version made from them; `cueline history` says why."
+
+    NO_DRIFT = "No drift in domain {domain}."
+    TOO_FEW = "Too few samples in domain {domain} to rule out drift; they are tested again later."
+    DRIFT = "They have drifted."
+    NO_REFERENCE = "They are remembered in place of a source."
+
+    NOT_FINITE = "Its outputs are not all finite."
+    CLASS_COLLAPSE = "A class collapsed: it keeps {retention[value]:.0%} of its samples."
+    DISAGREEMENT = "It agrees with its parent on only {agreement[value]:.0%} of samples."
+    STILL_OOD = (
+        "The held samples still lie near no known class (strangeness {after:.2f}, from "
+        "{before:.2f}; the limit is {strangeness[limit]:.2f}). Most likely more than their light "
+        "has changed: a translator cannot turn or move things."
+    )
+    CLASS_VANISHED = "The translation may scramble classes: a common one all but vanishes."
+    SCRAMBLED = "The translation scrambles classes."
+    FORGETTING = "It keeps only {near_agreement[value]:.0%} of its answers from before the jump."
+
+
+HOLD_KINDS = {
+    **dict.fromkeys([Reason.BLANK, Reason.NOISE, Reason.STUCK], HoldKind.GARBAGE),
+    **dict.fromkeys([Reason.STRAY, Reason.OUTLIER, Reason.OOD], HoldKind.UNLIKE),
+    Reason.DEAD_COLUMN: HoldKind.GARBAGE,
+    Reason.NO_MARGIN: HoldKind.GROUNDLESS,
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    reason: Reason
+    readings: dict[str, Check] = field(default_factory=dict)
+    rows: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))
+    """For a reason to hold samples, a mask of the window's rows that it concerns."""
+    details: dict[str, object] = field(default_factory=dict)
+
+    def values(self) -> dict[str, float]:
+        """The OOD score and the drift without their limits, as a version stores them."""
+        both = {n: c["value"] for n, c in self.readings.items() if n in ("strangeness", "drift")}
+        return {name: value for name, value in both.items() if value is not None}
+
+    def message(self, **details: object) -> str:
+        return self.reason.value.format(**self.readings, **self.details, **details)
+
+    def as_objection(self) -> str:
+        """The message about a version, where a reason to hold speaks of samples."""
+        text = self.message()
+        return text.replace("They", "Its samples", 1) if self.reason in HOLD_KINDS else text
