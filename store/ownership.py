@@ -30,13 +30,15 @@ class _Owner(NamedTuple):
     """The same for all copies and backups of one store."""
     database: str = ""
     """The fingerprint of one database. Stores before format 0003 did not record it."""
+    path: str = ""
+    """That database's path within its project, if the blobs lay in the project too."""
 
     @classmethod
     def parse(cls, content: bytes) -> Self:
-        return cls(*content.decode(errors="replace").splitlines()[:2])
+        return cls(*content.decode(errors="replace").splitlines()[:3])
 
     def to_bytes(self) -> bytes:
-        return f"{self.store}\n{self.database}\n".encode()
+        return "".join(f"{line}\n" for line in self).encode()
 
 
 class Ownership:
@@ -60,7 +62,7 @@ class Ownership:
             owner = self.require_own_blobs(identity)
             if not owner.store:
                 self._require_first_manifest(identity)
-            if owner != (rightful := _Owner(identity, self._db.fingerprint())):
+            if owner != (rightful := self._as_owner(identity)):
                 self._shelf.write(_OWNER, rightful.to_bytes())
             self._bucket_is_proven = self._shelf.root is None
         if self._recorded_blobs() != self._shelf.fingerprint():
@@ -78,7 +80,7 @@ class Ownership:
             identity = self.identity()
             assert identity is not None
             self.require_own_blobs(identity, claiming=True)
-            self._shelf.write(_OWNER, _Owner(identity, self._db.fingerprint()).to_bytes())
+            self._shelf.write(_OWNER, self._as_owner(identity).to_bytes())
             self._db.execute(control.update().values(blobs=self._shelf.fingerprint()))
 
     def require_own_blobs(self, identity: str | None, claiming: bool = False) -> _Owner:
@@ -91,8 +93,10 @@ class Ownership:
                 f"{self._shelf} holds the blobs of another store. Give store.blobs a place of its "
                 "own, or empty it if that store is gone."
             )
-        contested = owner.database and not claiming and self._is_shared(self._shelf.root)
-        if contested and owner.database != self._db.fingerprint():
+        if claiming or not owner.database:
+            return owner
+        ours = self._as_owner(owner.store)
+        if owner.database != ours.database and not (ours.path and ours.path == owner.path):
             raise ForeignError(
                 f"The blobs in {self._shelf} (store.blobs) belong to another copy of this "
                 f"database, so nothing was changed. {CLAIM}"
@@ -100,7 +104,7 @@ class Ownership:
         return owner
 
     def require_own_database(self) -> None:
-        if self._is_shared(self._db.file) and self._recorded_blobs() not in (
+        if self.is_shared(self._db.file) and self._recorded_blobs() not in (
             None,
             self._shelf.fingerprint(),
         ):
@@ -133,5 +137,11 @@ class Ownership:
     def _recorded_blobs(self) -> str | None:
         return self._db.rows(sa.select(control.c.blobs))[0].blobs
 
-    def _is_shared(self, path: Path | None) -> bool:
+    def _as_owner(self, identity: str) -> _Owner:
+        file, path = self._db.file, ""
+        if file and not self.is_shared(file) and not self.is_shared(self._shelf.root):
+            path = ascii(str(file.resolve().relative_to(self._project_folder.resolve())))
+        return _Owner(identity, self._db.fingerprint(), path)
+
+    def is_shared(self, path: Path | None) -> bool:
         return path is None or not is_within(path, self._project_folder)

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Collection
 
+from cueline.store.blobs import key_of
 from cueline.store.errors import DamagedError
 from cueline.store.store import Store
 
@@ -41,3 +42,11 @@ class Roots:
         versions, following = self._store.versions, max(unreadable) + 1
         until = versions.get(following).created_at if following <= versions.count() else math.inf
         return self._store.inventory.weights_before(until)
+
+
+def mismatch(store: Store) -> tuple[int, int]:
+    """How many blobs in use are missing, and how many unknown ones are newer than all in use."""
+    known = store.inventory.sizes().keys()
+    written = {key_of(item.name): item.at for item in store.blobs.items()}
+    latest = max((written[key] for key in known & written.keys()), default=0)
+    return len(known - written.keys()), sum(written[key] > latest for key in written.keys() - known)

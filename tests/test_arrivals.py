@@ -253,3 +253,22 @@ def test_files_that_cannot_be_moved_or_listed_hold_up_no_others(fresh, monkeypat
     assert fresh.store.ledger.backlog() == 2 and list(originals(fresh)) == ["other.csv"]
     assert [e["kind"] for e in ask(fresh, "events")[before:]] == ["failed", "failed", "ingested"]
     assert take(box, fresh) == ([0, 1], [])
+
+
+def test_a_bad_row_does_not_stop_a_logger_that_has_its_table_open(fresh):
+    box = inbox(fresh)
+    with (fresh.inbox / "log.csv").open("w", buffering=1) as log:
+        log.write(HEADER + "1,1,1,1\n2,ERR,2,2\n3,3,3,3\n")
+        assert take(box, fresh) == ([1, 3], ["log.csv"])
+        log.write("4,4,4,4\n")
+        assert take(box, fresh) == ([1, 3, 4], ["log.csv"])
+    assert sum("row 3, column 'a'" in event["message"] for event in ask(fresh, "events")) == 1
+    assert take(box, fresh) == ([1, 3, 4], []) and "ERR" in reason(fresh, "log.csv")
+    assert (fresh.folder / "rejected").stat().st_mode & 0o077 == 0
+
+
+def test_a_header_that_came_alone_is_remembered(fresh):
+    log = write(fresh.inbox / "log.csv", HEADER)
+    assert take(inbox(fresh, patience=0), fresh) == ([], [])
+    append(log, "5,1,1,1\n")
+    assert take(inbox(fresh), fresh) == ([5], [])

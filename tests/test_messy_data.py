@@ -258,3 +258,25 @@ def test_an_offset_is_subtracted_alike_from_every_form_of_input(tmp_path):
 def test_a_constant_with_rounding_errors_gets_no_offset(tmp_path):
     np.savez(tmp_path / "a.npz", x=[0.3, 0.1 + 0.2] * 3, y=[0, 1] * 3)
     assert source(tmp_path / "a.npz")[1].layout.offsets == ()
+
+
+def test_a_code_is_found_beside_readings_that_round_to_a_code(tmp_path):
+    rows = "".join(f"{1e7 + n / 100},{n % 2}\n" for n in range(30))
+    _, spec = source(write(tmp_path / "a.csv", f"hz,y\n-9999,0\n{rows}"))
+    assert spec.layout.features[0].codes == (-9999,) and spec.layout.offsets
+
+
+@pytest.mark.parametrize(
+    ("contexts", "period", "words"),
+    [([0, 1, -9999], None, "row 4"), ([2085060310, 2085060311], 168, "without separators")],
+)
+def test_a_context_that_is_a_code_or_a_compact_date_is_refused(tmp_path, contexts, period, words):
+    rows = "".join(f"{context},1.5,{n % 2}\n" for n, context in enumerate(contexts))
+    assert words in complaint(source, write(tmp_path / "a.csv", f"context,a,y\n{rows}"), period)
+
+
+@pytest.mark.parametrize("body", [b'{"a": -7999}', b"a\n-7999\n"])
+def test_a_posted_code_is_missing_in_the_stream_but_refused_in_a_prediction(tmp_path, body):
+    _, spec = source(write(tmp_path / "a.csv", "a,y\n3,0\n3.5,1\n4,0\n"))
+    assert Upload(body, 2**20, predicting=False).read(spec, DATA)[0].x.tolist() == [[3.5]]
+    assert "a code" in complaint(Upload(body, 2**20).read, spec, DATA)

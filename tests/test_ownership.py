@@ -158,3 +158,18 @@ def test_new_blobs_get_the_permissions_of_their_folder(fresh):
     (root := fresh.store.blobs.shelf.root).chmod(0o770)
     key = fresh.store.blobs.put(b"for the group")
     assert stat.S_IMODE((root / key[:2] / key).stat().st_mode) == 0o660
+
+
+def test_a_second_database_in_the_same_project_does_not_own_its_blobs(fresh, monkeypatch):
+    ask(fresh, "pause")
+    fresh.store.db.engine.dispose()
+    shutil.copy(fresh.store.db.file, fresh.folder / "state/try.db")
+    monkeypatch.setenv("CUELINE_STORE__URL", "sqlite:///state/try.db")
+    assert "another copy" in refusal(fresh, "gc")
+
+
+def test_an_outdated_copy_asks_before_it_claims(production, tmp_path):
+    outdated = copy(production, tmp_path / "outdated")
+    ask(production, "ingest", save(tmp_path / "new.npz", orbit(100, 101, 5)))
+    assert "outdated copy" in refusal(outdated, "db", "claim") and ask(production, "gc")
+    assert ask(outdated, "db", "claim", "--yes")

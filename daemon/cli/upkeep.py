@@ -10,6 +10,7 @@ from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.reports import Report
 from cueline.daemon.ops.wording import places
 from cueline.daemon.text import amount, printable
+from cueline.store.roots import mismatch
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 damage_option = click.option("--despite-damage", is_flag=True, help="Go on without lost blobs.")
@@ -129,14 +130,22 @@ def upgrade(as_json: bool) -> None:
 
 
 @db.command(epilog="Example: cueline db claim")
+@click.option("-y", "--yes", is_flag=True, help="Do not ask, even if the parts differ in age.")
 @json_option
-def claim(as_json: bool) -> None:
+def claim(yes: bool, as_json: bool) -> None:
     """Make this project the one that owns its database, blobs and inbox.
 
     Use it after moving a project to another disk or machine. The original can then no longer write
     to them, so never use it in a copy that is only for trying something out.
     """
-    Project.open(config_file(), check_settings=False).claim()
+    project = Project.open(config_file(), check_settings=False)
+    if any(counts := mismatch(project.store)) and not yes:
+        question = (
+            "This may be an outdated copy: {:,} blobs that the database needs are missing, and it "
+            "does not know {:,} newer ones, which gc would delete. Claim all the same?"
+        )
+        click.confirm(question.format(*counts), abort=True, err=True)
+    project.claim()
     emit(as_json, {"claimed": True}, lambda _: "This project now owns its store and inbox.")
 
 

@@ -5,9 +5,9 @@ import numpy as np
 _NINES = [
     float(f"{'9' * whole}.{'9' * decimals}") for whole in range(2, 10) for decimals in range(5)
 ]
-_CODES = np.array(
-    [*_NINES[1:], *(-code for code in _NINES), -200, -32768, -32767, 32767, 65535], np.float32
-)
+_LOGGER_CODES = [-200, -9.99, -999.25, -6999, -7999, 6999, 7999, 1e20, 1e30, -1e30, 9.96921e36]
+_INTEGER_LIMITS = [-(2**15), 1 - 2**15, 2**15 - 1, 2**16 - 1, -(2**31), 2**31 - 1, 2**32 - 1]
+_CODES = np.array([*_NINES[1:], *np.negative(_NINES), *_LOGGER_CODES, *_INTEGER_LIMITS])
 _CODE_RATIO = 2.5
 _TAIL = 0.01
 _GROSS = 10
@@ -19,7 +19,7 @@ def missing_codes(values: np.ndarray, known: tuple[float, ...] = ()) -> np.ndarr
     999 is a fine reading of a column that also holds 950, so a code must differ from all others in
     sign, or by a factor in size. `known` are further real values of the column.
     """
-    suspect = np.isin(values.astype(np.float32), _CODES)
+    suspect = np.isin(values, _CODES.astype(values.dtype))
     if (
         not suspect.any()
         or not (others := np.append(values[~suspect & ~np.isnan(values)], known)).size

@@ -21,6 +21,8 @@ def check_output(output: Path, file: Path) -> None:
     if output.suffix.lower() not in ("", ".npz", ".csv"):
         raise CuelineError(f"Predictions are written as .npz or .csv; {output.name} is neither.")
     outputs.check_output(output, _holds_predictions)
+    if output.exists() and output.samefile(file):
+        raise CuelineError(f"--output would overwrite {file}. Name another file.")
     if output.suffix.lower() == ".csv" and output.resolve().is_relative_to(file.resolve()):
         raise CuelineError(
             f"Inside {file}, {output.name} would pass for a manifest. Put it beside."

@@ -38,7 +38,8 @@ def restore(
         if any(disk.is_within(path, folder) for path in store.local_paths):
             raise CuelineError("That is the backup itself. Restore it into another folder.")
         occupied = _is_occupied(store, replace)
-        store.ownership.require_own_blobs(copy.ownership.identity(), claim)
+        in_project = not store.ownership.is_shared(store.blobs.shelf.root)
+        store.ownership.require_own_blobs(copy.ownership.identity(), claim or in_project)
         if occupied and not claim:
             with suppress(DBAPIError):  # A ruined database cannot say whose it is.
                 store.ownership.require_own_database()

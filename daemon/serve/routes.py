@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from dataclasses import replace
 from importlib.metadata import version as installed_version
 from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl
@@ -71,7 +72,9 @@ class Routes:
 
     async def ingest(self, request: Request) -> Response:
         """Add samples to the stream. The answer comes once they are on disk."""
-        upload = self._upload(request, _query(request, "context", "name"))
+        upload = replace(
+            self._upload(request, _query(request, "context", "name")), predicting=False
+        )
         samples, _ = await self.inference.read(upload, self._follower.live.spec)
         new = await self.inference.lanes.writing.run(self._intake.store, samples)
         return json({"samples": len(samples), "new": new})
@@ -134,7 +137,8 @@ class Routes:
 
         if request.headers.get("content-type", "").startswith("multipart/"):
             raise BadInputError("Send the file as the whole body: curl --data-binary @FILE.")
-        return Upload(request.body, self._most_bytes, _json_length(request), **query)
+        name, context = query.get("name", ""), query.get("context")
+        return Upload(request.body, self._most_bytes, _json_length(request), name, context)
 
 
 def _json_length(request: Request) -> int | None:

@@ -28,6 +28,7 @@ class Upload:
     """The file's name, which may hold an image's context or tell a table's format."""
     context: str | None = None
     """For all of its samples; it overrules their own."""
+    predicting: bool = True
 
     @property
     def is_image(self) -> bool:
@@ -67,7 +68,7 @@ class Upload:
         if self.is_image:
             return files.decode_image(body, spec, data, self.name), True
         if self.is_json:
-            return _from_json(protocol.decode(body), spec, data)
+            return _from_json(protocol.decode(body), spec, data, self.predicting)
         if body.startswith(b"\x1f\x8b"):
             raise BadInputError(
                 "The body is packed with gzip. Send Content-Encoding: gzip with it."
@@ -81,20 +82,22 @@ class Upload:
             raise BadInputError(f"The body is not JSON, or a table of several lines. {_WITH_CURL}")
         with tempfile.TemporaryDirectory() as folder, tightened(self.most_bytes):
             (path := Path(folder) / f"body{suffix}").write_bytes(body)
-            return files.read_named(path, spec, data).samples, False
+            return files.read_unlabelled(path, spec, data, self.predicting), False
 
 
-def _from_json(message: Any, spec: Spec, data: DataSettings) -> tuple[Samples, bool]:
+def _from_json(
+    message: Any, spec: Spec, data: DataSettings, predicting: bool
+) -> tuple[Samples, bool]:
     if isinstance(message, list):
         if message and not isinstance(message[0], dict):
             raise BadInputError('Send rows by column name, or bare values as {"x": [...]}.')
-        return files.decode_rows(message, spec, data), False
+        return files.decode_rows(message, spec, data, predicting), False
     if isinstance(message.get("inputs"), list):
         return protocol.parse_message(message, spec, data)[0], False
     if not isinstance(message.get("x"), list):
         if not spec.layout.features and not data.columns:
             raise BadInputError('This model has no column names. Send {"x": [...], "context": 1}.')
-        return files.decode_rows([message], spec, data), True
+        return files.decode_rows([message], spec, data, predicting), True
     if unknown := sorted(message.keys() - {"x", "context"}):
         raise BadInputError(f"Beside x there may be a context, but no {unknown[0]!r:.80}.")
     x, context = tensors.listed("x", message["x"]), None

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cueline.daemon.stream.read.walk import walk
-from cueline.store.disk import sync
+from cueline.store.disk import make_private_folder, sync
 
 _QUIET_SECONDS = 1.0
 _ASSUMED_OPEN_SECONDS = 7 * 86_400
@@ -37,10 +37,16 @@ class Arrival:
 
     def still_open(self) -> bool:
         """Whether a program may have it open to write, and would lose its next rows if it went."""
+        known = self.has_writer()
+        return self.unwritten < _ASSUMED_OPEN_SECONDS if known is None else known
+
+    def has_writer(self) -> bool | None:
+        """None if the system does not tell, as for another user's file or on a network mount."""
+        if self.path.is_symlink():  # It may lead to a pipe, which would block.
+            return False
         if sys.platform == "linux":
             import fcntl
 
-            # Linux refuses the lease on another user's file, and on most network file systems.
             with suppress(OSError), self.path.open("rb") as file:
                 # Should a writer come just now, we are signalled; by default, fatally.
                 fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
@@ -49,7 +55,7 @@ class Arrival:
                 except BlockingIOError:
                     return True
                 return False
-        return self.unwritten < _ASSUMED_OPEN_SECONDS
+        return None
 
 
 def waiting_files(folder: Path) -> list[str]:
@@ -73,7 +79,7 @@ def scan(folder: Path, on_error: Callable[[OSError], None]) -> list[Arrival]:
 
 def set_aside(path: Path, folder: Path, reason: str) -> Path:
     """Move a file into `folder` under a free name, beside a note."""
-    folder.mkdir(parents=True, exist_ok=True)
+    make_private_folder(folder)
     stem = path.stem[:50]  # Leaves room in the longest name that a file system takes.
     names = (f"{stem}{f'-{n}' if n > 1 else ''}{path.suffix[:10]}" for n in itertools.count(1))
     target = next(folder / name for name in names if not os.path.lexists(folder / name))

@@ -66,8 +66,10 @@ def read_labelled(path: Path, spec: Spec, data: DataSettings) -> Samples:
     return _read(path, Rules.of(spec, data), labelled=True).samples
 
 
-def read_unlabelled(path: Path, spec: Spec, data: DataSettings) -> Samples:
-    return _read(path, Rules.of(spec, data), labelled=False).samples
+def read_unlabelled(
+    path: Path, spec: Spec, data: DataSettings, predicting: bool = False
+) -> Samples:
+    return _read(path, replace(Rules.of(spec, data), predicting=predicting), labelled=False).samples
 
 
 def read_named(path: Path, spec: Spec, data: DataSettings, no_context: bool = False) -> Reading:
@@ -93,12 +95,14 @@ def decode_image(content: bytes, spec: Spec, data: DataSettings, name: str = "")
     return Samples(x[None], np.array(context[:1]) if context else None)
 
 
-def decode_rows(objects: Sequence[Any], spec: Spec, data: DataSettings) -> Samples:
+def decode_rows(
+    objects: Sequence[Any], spec: Spec, data: DataSettings, predicting: bool = True
+) -> Samples:
     """JSON objects, each a row of a table by column name."""
     if not objects:
         raise BadInputError("there are no rows.")
     table = records.from_objects(objects, list(range(1, len(objects) + 1)))
-    rules = replace(Rules.of(spec, data), predicting=True)
+    rules = replace(Rules.of(spec, data), predicting=predicting)
     records.require_keys(table, [feature.name for feature in tables.features(rules)])
     return tables.read_table(table, rules, labelled=False).samples
 

@@ -18,7 +18,7 @@ from cueline.daemon.stream.processed import Processed
 from cueline.daemon.stream.read import albums, formats, frames, images, tables
 from cueline.daemon.stream.read.folders import Frame
 from cueline.daemon.stream.read.manifests import Catalogue, Listing
-from cueline.daemon.stream.read.problems import IncompleteError
+from cueline.daemon.stream.read.problems import IncompleteError, NoRowsError, RowError
 from cueline.daemon.stream.read.rules import Rules
 from cueline.daemon.stream.read.table import Table
 from cueline.daemon.stream.read.walk import refuse_link_out
@@ -27,6 +27,8 @@ from cueline.daemon.text import printable
 from cueline.store.manifest import Spec
 from cueline.store.records import Samples
 from cueline.store.store import Store
+
+_MOST_BAD_ROWS = 100
 
 
 @dataclass
@@ -118,7 +120,11 @@ class Inbox:
         """A logger that appends to a table which we have removed starts it without a header."""
         name = path.relative_to(self._folder)
         earlier = self._headers.get(name) or self._store.headers.get(name)
-        table = tables.open_table(path, self._rules, True, earlier)
+        try:
+            table = tables.open_table(path, self._rules, True, earlier)
+        except NoRowsError as error:
+            self._headers[name] = error.names or earlier
+            raise
         self._headers[name] = table.names
         return table
 
@@ -164,7 +170,12 @@ class Inbox:
         if stamp != arrival.stamp:
             with self._attempts.reading(arrival):
                 table = self._open(arrival.path)
-                samples = tables.read_table(table, self._rules, labelled=False).samples
+                samples, bad_row = self._good_rows(arrival, table)
+            if bad_row:  # Not noted as lingering, so it is rejected once its logger closes it.
+                self._flush()
+                self._batch.add(arrival.path, samples)
+                self._batch.store()
+                raise bad_row
             if not (unended := table.unended) and arrival.unchanged() and not arrival.still_open():
                 self._add(arrival, samples)
                 return
@@ -174,6 +185,19 @@ class Inbox:
         if unended:
             raise IncompleteError(f"{tables.UNENDED} and drop it again. The other rows are stored.")
         self._leaving.append(arrival)
+
+    def _good_rows(self, arrival: Arrival, table: Table) -> tuple[Samples, RowError | None]:
+        """A few bad cells must not stop a logger's later rows, as nobody can mend its open file."""
+        first = None
+        for _ in range(_MOST_BAD_ROWS):
+            try:
+                return tables.read_table(table, self._rules, labelled=False).samples, first
+            except RowError as error:
+                first, table = first or error, table.without(error.index)
+                if not (table.rows and arrival.has_writer()):
+                    break
+        assert first is not None
+        raise first
 
     def _store_alone(self, arrival: Arrival, table: Table, samples: Samples) -> None:
         self._flush()
@@ -224,7 +248,11 @@ class Inbox:
                 yield
             except (BadInputError, PermissionError) as error:
                 waits = isinstance(error, IncompleteError) and arrival.unwritten < self._patience
-                if not waits and arrival.unchanged():
+                if waits:
+                    return
+                if arrival.has_writer():
+                    self._tell(f"{arrival.path.name}, which stays while it is open: {error}")
+                elif arrival.unchanged():
                     self._reject(arrival.path, str(error))
 
     def _reject(self, path: Path, reason: str) -> None:
@@ -238,8 +266,11 @@ class Inbox:
             self._store.events.add("rejected", printable(f"{reason} Moved to {target}."))
 
     def _report(self, error: OSError, preface: str = "") -> None:
+        cause = f"{preface}Some files cannot leave the inbox ({error.strerror})."
+        self._tell(cause, f" One is {error.filename}.")
+
+    def _tell(self, cause: str, example: str = "") -> None:
         """The other files go on, and the operator hears of each cause once."""
-        message = f"{preface}Some files cannot leave the inbox ({error.strerror})."
-        if message not in self._troubles:
-            self._troubles.add(message)
-            self._store.events.add("failed", printable(f"{message} One is {error.filename}."))
+        if cause not in self._troubles:
+            self._troubles.add(cause)
+            self._store.events.add("failed", printable(cause + example))

@@ -1,10 +1,12 @@
 """Contexts as they are given: numbers stay as they are, and times become numbers."""
 
+import re
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, time
 
 import numpy as np
 
+from cueline.daemon.measure.outliers import missing_codes
 from cueline.daemon.stream.read import times
 from cueline.daemon.stream.read.numbers import is_missing, is_number, numbers
 from cueline.daemon.stream.read.problems import CellError, quoted
@@ -15,6 +17,8 @@ from cueline.store.layout import SECONDS, ContextKind
 
 _DAY = SECONDS["days"]
 _MONDAY = datetime(1970, 1, 5)
+_COMPACT = re.compile(r"(20)?\d\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d([0-5]\d)?")
+"""YYYYMMDDHH or YYMMDDHHMM."""
 _LARGEST = 1e30
 _MOST_YEARS = 200
 """From 1970."""
@@ -49,6 +53,9 @@ class Clock:
         values = _numbers(cells, usual_mark)
         if (huge := np.flatnonzero(~(np.abs(values) <= _LARGEST))).size:
             raise CellError(f"{quoted(cells[huge[0]])} is too large for a context.", huge[0])
+        if (codes := np.flatnonzero(missing_codes(values) & (values < 0))).size:
+            problem = "looks like a code for a missing context. Correct it, or remove the row."
+            raise CellError(f"{quoted(cells[codes[0]])} {problem}", codes[0])
         return self.read_numbers(values)
 
     def read_numbers(self, values: np.ndarray) -> tuple[np.ndarray, ContextKind]:
@@ -78,6 +85,13 @@ class Clock:
                 f"{values[index]:.15g} is not a Unix time, as other contexts are. Correct it, "
                 "or leave its sample out.",
                 index,
+            )
+        if seconds.min() > datetime.now().timestamp() and all(
+            _COMPACT.fullmatch(f"{v:.0f}") for v in values
+        ):
+            raise CellError(
+                f"{values[0]:.0f} is in the future as a Unix time, and looks like a date without "
+                "separators. Write times as 2024-01-31 18:30."
             )
         return self._place([datetime.fromtimestamp(s, UTC) for s in seconds])
 

@@ -1,6 +1,6 @@
 """Refusals that all readers share."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import islice
@@ -17,6 +17,16 @@ _ceiling = ContextVar("ceiling", default=MOST_BYTES)
 
 class IncompleteError(BadInputError):
     """The file starts as it should but cannot be read, so its writer may not have finished."""
+
+
+class NoRowsError(IncompleteError):
+    names: Sequence[str] = ()
+    """The table's header, which rows that come later may need."""
+
+
+class RowError(BadInputError):
+    index = 0
+    """That of the table's row which is at fault."""
 
 
 class CellError(BadInputError):

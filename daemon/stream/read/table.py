@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from cueline.daemon.stream.read.numbers import IN_DOUBT, decimal_mark, is_number
-from cueline.daemon.stream.read.problems import CellError, quoted
+from cueline.daemon.stream.read.problems import CellError, RowError, quoted
 from cueline.daemon.stream.read.rules import Rules, fold
 from cueline.daemon.stream.validate import BadInputError
 
@@ -46,6 +46,10 @@ class Table:
             )
         return self.columns[places[0]]
 
+    def without(self, index: int) -> "Table":
+        columns = [[*cells[:index], *cells[index + 1 :]] for cells in self.columns]
+        return replace(self, columns=columns, rows=self.rows[:index] + self.rows[index + 1 :])
+
     def extends(self, other: "Table") -> bool:
         """Whether this is `other` with more rows."""
         pairs = zip(self.columns, other.columns, strict=False)
@@ -62,7 +66,9 @@ class Table:
             yield
         except CellError as error:
             place = f"row {self.rows[error.index]}, column {quoted(name)}"
-            raise BadInputError(f"{place}: {error}") from None
+            located = RowError(f"{place}: {error}")
+            located.index = error.index
+            raise located from None
 
     def usual_mark(self, rules: Rules) -> str | None:
         """The decimal mark for a column that does not show its own."""

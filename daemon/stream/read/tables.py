@@ -9,7 +9,13 @@ from pathlib import Path
 
 from cueline.daemon.stream.read import delimited, records, roles
 from cueline.daemon.stream.read.features import encode, learn_features
-from cueline.daemon.stream.read.problems import MOST_FILE_BYTES, IncompleteError, limit, quoted
+from cueline.daemon.stream.read.problems import (
+    MOST_FILE_BYTES,
+    IncompleteError,
+    NoRowsError,
+    limit,
+    quoted,
+)
 from cueline.daemon.stream.read.rules import Reading, Rules, model_inputs
 from cueline.daemon.stream.read.table import Table
 from cueline.daemon.stream.validate import BadInputError
@@ -45,7 +51,9 @@ def open_table(
         table = delimited.read_delimited(text[:end], roles.expected_names(rules), names)
         table = replace(table, unended=bool(text[end:].strip()))
     if not table.rows:
-        raise IncompleteError(f"{UNENDED if table.unended else 'the table has no rows of data'}.")
+        error = NoRowsError(f"{UNENDED if table.unended else 'the table has no rows of data'}.")
+        error.names = table.names
+        raise error
     return table
 
 
