@@ -7,7 +7,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from cueline.daemon.stream.read.errors import MAX_FILE_BYTES, IncompleteError, limit, quoted
+from cueline.daemon.stream.read.errors import (
+    MAX_FILE_BYTES,
+    IncompleteError,
+    NoRowsError,
+    limit,
+    quoted,
+)
 from cueline.daemon.stream.read.options import Reading, ReadOptions, model_inputs
 from cueline.daemon.stream.read.tabular import column_roles, delimited, json_parquet
 from cueline.daemon.stream.read.tabular.features import encode, learn_features
@@ -45,7 +51,9 @@ def open_table(
         table = delimited.read_delimited(text[:end], column_roles.expected_names(rules), names)
         table = replace(table, unended=bool(text[end:].strip()))
     if not table.rows:
-        raise IncompleteError(f"{UNENDED if table.unended else 'the table has no rows of data'}.")
+        error = NoRowsError(f"{UNENDED if table.unended else 'the table has no rows of data'}.")
+        error.names = table.names
+        raise error
     return table
 
 
