@@ -198,10 +198,9 @@ def test_gc_leaves_a_database_that_was_set_aside_whole(adapted, tmp_path):
     for path in needed:
         os.utime(path, (0, 0))
     assert ask(adapted, "gc", "--keep-versions", 0)["freed_bytes"] == 0
-    shutil.copytree(adapted.folder, tmp_path / "undone")
-    (tmp_path / "undone/state" / aside.name / "cueline.db").replace(
-        tmp_path / "undone/state/cueline.db"
-    )
+    databases = shutil.ignore_patterns("cueline.db*")
+    shutil.copytree(adapted.folder, tmp_path / "undone", ignore=databases)
+    shutil.copytree(aside, tmp_path / "undone/state", dirs_exist_ok=True)
     undone = reopen(tmp_path / "undone")
     assert ask(undone, "status")["live"] == live and problems(undone) == []
     shutil.rmtree(aside)

@@ -136,7 +136,7 @@ def test_what_a_crash_left_goes_once_it_is_old(adapted_template, tmp_path):
     assert ask(project, "verify")["sound"]
 
 
-@pytest.mark.parametrize("lost", [1, 3, 4])
+@pytest.mark.parametrize("lost", [1, 4, 7])
 def test_a_lost_manifest_costs_no_other_blob_and_does_not_stop_gc(adapted, lost):
     store = adapted.store
     ask(adapted, "pin", 4)
@@ -144,4 +144,4 @@ def test_a_lost_manifest_costs_no_other_blob_and_does_not_stop_gc(adapted, lost)
     store.blobs.delete(key)
     plan = ask(adapted, "gc", "--keep-versions", 0, "--dry-run")
     assert ask(adapted, "gc", "--keep-versions", 0)["freed_bytes"] > 0 < plan["freed_bytes"]
-    assert all(map(store.blobs.is_sound, needed)) == (lost not in thinned(adapted))
+    assert all(map(store.blobs.is_sound, needed)) == (lost not in store.retention.thinned())
