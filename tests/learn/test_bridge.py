@@ -27,7 +27,7 @@ from support import (
 
 import cueline
 from cueline.daemon.gate.bridge import objections
-from cueline.daemon.learn.bridge.histogram_match import Curves
+from cueline.daemon.learn.augment.histogram_match import ToneCurves
 from cueline.daemon.ops.setup import demo_data
 from cueline.daemon.ops.setup.init import init
 from cueline.daemon.ops.versions import bridge
@@ -54,7 +54,7 @@ def template(tmp_path_factory):
 
 
 @pytest.fixture(scope="module", params=["ssup", "shalfs"])
-def crossed(request, template, tmp_path_factory):
+def bridge_run(request, template, tmp_path_factory):
     """The lights come on in the middle of domain 10."""
     project = copy(template, tmp_path_factory.mktemp(request.param) / "project")
     adapt(project, join(lit(STREAM[:200], 6, 9, bright=False), lit(STREAM[200:1000], 10, 24)))
@@ -63,12 +63,12 @@ def crossed(request, template, tmp_path_factory):
 
 
 @pytest.fixture
-def bridged(crossed, tmp_path):
-    return copy(crossed[0], tmp_path / "bridged")
+def bridged(bridge_run, tmp_path):
+    return copy(bridge_run[0], tmp_path / "bridged")
 
 
-def test_it_gains_beyond_the_jump_and_loses_nothing_before(crossed):
-    project, report = crossed
+def test_a_bridge_gains_beyond_the_jump_and_loses_nothing_before(bridge_run):
+    project, report = bridge_run
     assert accuracy(project, lit(TEST, 12), "--version", 1) < 0.5
     assert accuracy(project, lit(TEST, 12)) > 0.9
     assert accuracy(project, lit(TEST, 12), "--cue-only") > 0.85
@@ -78,8 +78,8 @@ def test_it_gains_beyond_the_jump_and_loses_nothing_before(crossed):
     assert report["probes"][0]["after"] == accuracy(project, lit(TEST[:100], 10))
 
 
-def test_only_shalfs_leaves_the_model_untouched_and_pays_in_run_time(crossed):
-    project, report = crossed
+def test_only_shalfs_leaves_the_model_untouched_and_pays_in_run_time(bridge_run):
+    project, report = bridge_run
     old, new = project.store.versions.manifest(2).domains.values()
     run_time = ask(project, "metrics")["efficiencies"][-1]["efficiency"]
     in_front = report["method"] == "shalfs"
@@ -103,7 +103,7 @@ def test_lights_that_go_off_and_on_again_need_no_second_bridge(bridged):
     assert ask(bridged, "status")["held"] == []
 
 
-def test_a_rollback_takes_it_back_and_holds_its_samples(bridged):
+def test_a_rollback_undoes_a_bridge_and_holds_its_samples(bridged):
     ask(bridged, "rollback")
     assert accuracy(bridged, lit(TEST, 12)) < 0.5
     assert sum(hold["samples"] for hold in ask(bridged, "held", "list")) == 800
@@ -111,7 +111,7 @@ def test_a_rollback_takes_it_back_and_holds_its_samples(bridged):
     assert ask(bridged, "verify")["sound"]
 
 
-@pytest.mark.parametrize("crossed", ["shalfs"], indirect=True)
+@pytest.mark.parametrize("bridge_run", ["shalfs"], indirect=True)
 def test_every_way_of_predicting_goes_through_the_front_stage(bridged):
     both = join(lit(TEST[:8], 12), lit(TEST[8:16], 12, bright=False), lit(TEST[:4], 0))
     x, context = both["x"][..., None].astype(np.float32), both["context"][:, None]
@@ -128,8 +128,8 @@ def test_every_way_of_predicting_goes_through_the_front_stage(bridged):
     assert accuracy(bridged, lit(TEST, 12)) > 0.9
 
 
-@pytest.mark.parametrize("crossed", ["ssup"], indirect=True)
-def test_the_report_shows_both_sides_drawing_together(bridged):
+@pytest.mark.parametrize("bridge_run", ["ssup"], indirect=True)
+def test_the_report_shows_translated_images_closer_to_the_near_side(bridged):
     ask(bridged, "report", file := bridged.folder / "report.html")
     page = file.read_text()
     assert page.count('alt="far to near"') == page.count('alt="far"') == 8
@@ -137,7 +137,7 @@ def test_the_report_shows_both_sides_drawing_together(bridged):
     assert float(distance["far to near"]) < float(distance["far"]) / 2
 
 
-def test_the_daemon_tries_a_turn_once_and_the_gate_says_why_not(template, tmp_path, monkeypatch):
+def test_a_rotation_is_bridged_once_and_refused_with_a_reason(template, tmp_path, monkeypatch):
     project = copy(template, tmp_path / "turned")
     adapt(project, lit(STREAM[:400], 10, angle=90))
     assert ask(project, "status")["versions"] == 1
@@ -154,7 +154,7 @@ def test_the_daemon_tries_a_turn_once_and_the_gate_says_why_not(template, tmp_pa
 
 
 @pytest.mark.parametrize("method", ["ssup", "shalfs"])
-def test_masks_cross_too(scenery, monkeypatch, method):
+def test_a_segmenter_can_be_bridged(scenery, monkeypatch, method):
     def swapped(count, seed):
         frames = scenes(0, 0, count, seed)
         return frames | {
@@ -194,23 +194,23 @@ def test_each_reading_can_refuse_a_bridge(readings, objection):
     assert objection in found[0] if objection else found == []
 
 
-def test_tone_curves_match_histograms_and_can_be_undone():
+def test_tone_curves_match_histograms_and_can_be_inverted():
     day = np.random.default_rng(0).integers(256, size=(20, 16, 16, 3)).astype(np.uint8)
     dusk = (90 * (day / 255) ** 1.3).round().astype(np.uint8)
-    curves = Curves.between(day, dusk)
-    assert np.abs(curves.applied(dusk) - day).mean() < 3
-    assert np.abs(curves.undone(curves.applied(dusk)) - dusk).max() < 1
+    curves = ToneCurves.between(day, dusk)
+    assert np.abs(curves.apply(dusk) - day).mean() < 3
+    assert np.abs(curves.invert(curves.apply(dusk)) - dusk).max() < 1
 
 
 @pytest.mark.parametrize("sign", [1, -1])
-def test_the_first_guess_gives_figures_their_polarity_back(sign):
+def test_tone_curves_restore_the_polarity_of_figures(sign):
     rng = np.random.default_rng(0)
     figures = SOURCE.x[:100, ..., None] * rng.uniform(0.4, 0.6, (100, 1, 1, 3))
     near = figures + rng.uniform(40, 80, (100, 1, 1, 3)) + np.linspace(-25, 25, 28)[:, None]
     far = 128 + sign * (near - 100) * [0.3, 0.1, 0.1]
-    curves = Curves.between(near.astype(np.uint8), far.astype(np.uint8))
-    assert np.corrcoef(curves.applied(far)[..., 0].ravel(), near[..., 0].ravel())[0, 1] > 0.99
-    assert np.allclose(curves.undone(curves.applied(far)), far, atol=1e-3)
+    curves = ToneCurves.between(near.astype(np.uint8), far.astype(np.uint8))
+    assert np.corrcoef(curves.apply(far)[..., 0].ravel(), near[..., 0].ravel())[0, 1] > 0.99
+    assert np.allclose(curves.invert(curves.apply(far)), far, atol=1e-3)
 
 
 def test_what_cannot_be_bridged_gets_a_reason(template, fresh, tmp_path):

@@ -1,1 +1,1 @@
-"""Data augmentation, including the restyling of source images to look like the stream."""
+"""Data augmentation, and matching the statistics of one set of images to those of another."""

@@ -1,36 +1,35 @@
-"""Input noise for the student. None of it imitates a drift: no turning, scaling or dimming."""
+"""Standard augmentations. None imitates a drift, so there is no rotation, scaling or dimming."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-_SHIFT = 0.07
-_CUT = 0.2
+_SHIFT, _CUTOUT = 0.07, 0.2
 """Both are shares of the image's side."""
 _JITTER = 0.3
-"""A share of each feature's standard deviation."""
+"""The Gaussian noise on a feature, as a share of its standard deviation."""
 _MIXUP_ALPHA = 0.2
 
 
 class Augmentation:
-    """Sized from the samples that it is made with."""
+    """Shift and cutout for images, and Gaussian noise for features, scaled to suit `samples`."""
 
     def __init__(self, samples: np.ndarray) -> None:
-        some = samples[:: max(1, len(samples) // 256)]
-        # Anything else is a feature vector, or what a frozen trunk made of an image.
+        subset = samples[:: max(1, len(samples) // 256)]
+        # Anything else is a feature vector, or the feature map of a frozen trunk.
         self._is_image = samples.dtype == np.uint8
         if self._is_image:
-            self._background = np.median(some, axis=(0, 1, 2)).astype(samples.dtype)
+            self._background = np.median(subset, axis=(0, 1, 2)).astype(samples.dtype)
         else:
-            self._spread = (_JITTER * some.std(0, dtype=float)).astype(np.float32)
+            self._noise_std = (_JITTER * subset.std(0, dtype=float)).astype(np.float32)
 
     def __call__(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         if not self._is_image:
-            return x + self._spread * rng.standard_normal(x.shape, dtype=np.float32)
-        return np.where(cutout_mask(x, _CUT, rng), self._background, shifted(x, rng))
+            return x + self._noise_std * rng.standard_normal(x.shape, dtype=np.float32)
+        return np.where(cutout_mask(x, _CUTOUT, rng), self._background, shifted(x, rng))
 
 
 def mixup(x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Mixup (Zhang et al. 2018): it keeps the student from learning wrong labels by heart."""
+    """Mixup (Zhang et al. 2018), which keeps the model from memorising wrong pseudo-labels."""
     share = rng.beta(_MIXUP_ALPHA, _MIXUP_ALPHA, len(x)).astype(np.float32)
 
     def mixed(values: np.ndarray) -> np.ndarray:

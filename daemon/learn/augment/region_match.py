@@ -1,70 +1,60 @@
-"""Giving labelled scenes the light of the stream's frames, region by region.
+"""Region-wise quantile matching: labelled scenes get the lighting of the stream's frames.
 
-At dusk the sky and the ground change in different ways, so one change for the whole image misleads.
-Each frame is paired with the labelled image whose edges lie most like its own, and that image's
-mask says where in the frame to measure each class's light. The model's labels play no part.
+At dusk the sky and the ground change in different ways, so each class is matched separately.
+Each frame is paired with a labelled image that has similar edges, and that image's mask says
+where to measure each class in the frame. No pseudo-labels are used.
 """
 
 from dataclasses import replace
 
 import numpy as np
 
+from cueline.daemon.learn.augment.pixels import channel_quantiles, to_pixels
 from cueline.daemon.learn.data.examples import Examples
-from cueline.daemon.measure.similarity import thumbnails, unit
+from cueline.daemon.measure.similarity import log_outlines
 
-_LEVELS = (0.15, 0.5, 0.85)
-"""Light is measured by these quantiles, which a few lamps do not sway."""
-_BLACK = 10
-"""Added to grey levels before their logarithm, so that noise in the dark is not taken for edges."""
-_NEW_LIGHT = 0.2
-"""A frame is in a new light if some level differs this much, in logarithm, from any partner's."""
+_QUANTILES = np.array([0.15, 0.5, 0.85])
+"""Lighting is measured by these quantiles, which are robust to a few bright lamps."""
+_LOG_OFFSET = 10
+"""Added to pixel values before taking logarithms, to damp the noise in dark areas."""
+_MIN_CHANGE = 0.2
+"""A frame is newly lit if, against every partner, some log quantile differs by more than this."""
 _PARTNERS = 24
-_CHANCE = 0.05
+_PAIRING_NOISE = 0.05
 _MIN_PIXELS = 50
 _MAX_GAIN = 3
-_CELLS = 8
 
 
 def relit(source: Examples, frames: np.ndarray, rng: np.random.Generator) -> Examples:
-    """As many as the source has, weighing 1 if all frames are in a new light, and 0 if none is."""
-    likeness = _edges(frames) @ _edges(source.x).T
-    partners = np.argsort(-likeness, axis=1)[:, :_PARTNERS]
-    change = np.abs(_light(frames)[:, None] - _light(source.x)[partners]).max(2).min(1)
-    if not len(new := np.flatnonzero(change > _NEW_LIGHT)):
+    """`len(source)` relit examples, whose total weight is the share of newly lit frames."""
+    similarity = log_outlines(frames, _LOG_OFFSET) @ log_outlines(source.x, _LOG_OFFSET).T
+    partners = np.argsort(-similarity, axis=1)[:, :_PARTNERS]
+    change = np.abs(_lighting(frames)[:, None] - _lighting(source.x)[partners]).max(2).min(1)
+    if not len(new := np.flatnonzero(change > _MIN_CHANGE)):
         return source[:0]
     rows = np.resize(new, len(source))
-    chosen = source[(likeness[rows] + rng.normal(0, _CHANCE, (len(rows), len(source)))).argmax(1)]
-    x = np.stack(
-        [_in_light_of(*trio) for trio in zip(chosen.x, chosen.labels, frames[rows], strict=True)]
-    )
+    noise = rng.normal(0, _PAIRING_NOISE, (len(rows), len(source)))
+    chosen = source[(similarity[rows] + noise).argmax(1)]
+    x = np.stack(list(map(_match_regions, chosen.x, chosen.labels, frames[rows])))
     return replace(chosen, x=x).weighing(len(new) / len(frames))
 
 
-def _in_light_of(image: np.ndarray, mask: np.ndarray, frame: np.ndarray) -> np.ndarray:
-    result = _matched(image, image[::2, ::2], frame[::2, ::2])
+def _match_regions(image: np.ndarray, mask: np.ndarray, frame: np.ndarray) -> np.ndarray:
+    result = _match(image, image[::2, ::2], frame[::2, ::2])
     for label in np.flatnonzero(np.bincount(mask.ravel()) >= _MIN_PIXELS):
         region = mask == label
-        result[region] = _matched(image[region], image[region][::3], frame[region][::3])
-    return np.rint(result).clip(0, 255).astype(np.uint8)
+        result[region] = _match(image[region], image[region][::3], frame[region][::3])
+    return to_pixels(result)
 
 
-def _matched(pixels: np.ndarray, old: np.ndarray, new: np.ndarray) -> np.ndarray:
-    (low, middle, high), (new_low, new_middle, new_high) = _levels(old), _levels(new)
+def _match(pixels: np.ndarray, old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """Apply the linear map that gives `old` the median and the quantile range of `new`."""
+    low, median, high = channel_quantiles(old, _QUANTILES)
+    new_low, new_median, new_high = channel_quantiles(new, _QUANTILES)
     gain = np.minimum((new_high - new_low + 1) / (high - low + 1), _MAX_GAIN)
-    return (pixels - middle) * gain + new_middle
+    return (pixels - median) * gain + new_median
 
 
-def _levels(pixels: np.ndarray) -> np.ndarray:
-    ordered = np.sort(pixels.reshape(-1, pixels.shape[-1]), axis=0, kind="stable")
-    return ordered[(np.array(_LEVELS) * len(ordered)).astype(int)].astype(np.float32)
-
-
-def _light(images: np.ndarray) -> np.ndarray:
-    return np.log(np.stack([_levels(image[::2, ::2]).ravel() for image in images]) + _BLACK)
-
-
-def _edges(images: np.ndarray) -> np.ndarray:
-    """Where each image has detail, which is much the same in any light."""
-    logs = np.log(images.mean(-1, keepdims=True, dtype=np.float32) + _BLACK)
-    cells = thumbnails(np.log(np.hypot(*np.gradient(logs, axis=(1, 2))) + 0.01), _CELLS)
-    return unit(cells - cells.mean(1, keepdims=True))
+def _lighting(images: np.ndarray) -> np.ndarray:
+    quantiles = [channel_quantiles(image[::2, ::2], _QUANTILES).ravel() for image in images]
+    return np.log(np.stack(quantiles) + _LOG_OFFSET)

@@ -1,8 +1,7 @@
-"""What a method for jumps is given, and what it gives back."""
+"""What a bridge method takes and returns. "Near" is before the jump, and "far" is after it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
@@ -13,31 +12,27 @@ from cueline.store.manifest import Front
 
 
 @dataclass(frozen=True)
-class Gap:
-    """The two sides, and a translator that has been trained between them."""
-
+class BridgeInput:
     near: Examples
-    """Images as the starting model takes them. That model is loaded."""
+    """Images as the starting model takes them, after any front stage. That model is loaded."""
     far: np.ndarray
     translator: Translator
-    has_both: bool
-    """Whether the domain has had samples from the near side too, or may on another lap."""
+    needs_both_sides: bool
+    """Whether the domain has had near images too, or may get them as the context is periodic."""
     lr_scale: float
     rng: np.random.Generator
 
 
 @dataclass(frozen=True)
-class Crossed:
-    """What a method leaves besides the weights, which stay loaded."""
+class BridgeResult:
+    """The trained weights are not returned: they stay loaded in the workspace."""
 
     front: Front | None
     reference: np.ndarray
-    """Near images as the model now knows them, which the far ones must resemble."""
-    refine: Callable[[], None] = lambda: None
-    """Training on its own labels. That makes anything look familiar, so the gate goes first."""
+    """The near images as the new model knows them, for the out-of-distribution score."""
+    self_train: Callable[[], None] = lambda: None
+    """Is called after that score is taken, since self-training makes any input look familiar."""
 
 
-class JumpMethod(Protocol):
-    def __call__(self, workspace: Workspace, gap: Gap, known: np.ndarray) -> Crossed:
-        """`known` are the near images to make landmarks of."""
-        ...
+BridgeMethod = Callable[[Workspace, BridgeInput, np.ndarray], BridgeResult]
+"""The last argument is the near images from which to make `BridgeResult.reference`."""

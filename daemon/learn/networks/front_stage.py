@@ -1,16 +1,17 @@
-"""Front stages. To learning, one is part of the camera: its domain sees all through it."""
+"""Front stages: image translators that preprocess every input of a domain, in training too."""
 
 from functools import lru_cache
 
 import keras
 import numpy as np
 
+from cueline.daemon.learn.augment.pixels import to_pixels
 from cueline.daemon.learn.networks.serving_graphs import export_graph
 from cueline.daemon.learn.training.loop import infer
 from cueline.store.blobs import Blobs
 from cueline.store.manifest import Front
 
-_AT_ONCE = 256
+_CHUNK = 256
 
 
 class FrontStages:
@@ -33,5 +34,5 @@ class FrontStages:
 
 
 def translated(network: keras.Model, images: np.ndarray) -> np.ndarray:
-    parts = np.array_split(images, len(images) // _AT_ONCE + 1)
-    return np.concatenate([np.rint(infer(network, part)).astype(np.uint8) for part in parts])
+    chunks = np.array_split(images, len(images) // _CHUNK + 1)
+    return np.concatenate([to_pixels(infer(network, chunk)) for chunk in chunks])
