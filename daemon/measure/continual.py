@@ -1,7 +1,7 @@
-"""The embedded task and adaptation process metrics of Schutera (2023), section 4.1.2.
+"""The continual-learning metrics of Schutera (2023), section 4.1.2, with its equation numbers.
 
-Each argument's last axis has a score for each domain, NaN where there is none. A measure that its
-scores do not define is NaN.
+The last axis has a score for each domain, or NaN, which also marks an undefined result. `frozen`
+is version 1's score, and `in_domain` is the score just after the domain was first learnt.
 """
 
 import numpy as np
@@ -14,17 +14,17 @@ def mean(scores: np.ndarray, where: np.ndarray | bool = True) -> np.ndarray:
 
 
 def domain_gap(frozen: np.ndarray, is_source: np.ndarray) -> np.ndarray:
-    """DG (4.2): what the source model loses outside the source."""
+    """DG (4.2): the source model's score on the source minus its score on each domain."""
     return mean(frozen, is_source) - frozen
 
 
 def domain_adaptation(in_domain: np.ndarray, frozen: np.ndarray) -> np.ndarray:
-    """DA (4.3): what adapting gained over the source model."""
+    """DA (4.3): the gain over the source model."""
     return in_domain - frozen
 
 
 def forgetting(in_domain: np.ndarray, current: np.ndarray) -> np.ndarray:
-    """CF (4.4): what was lost since each domain was learnt."""
+    """CF (4.4): the drop in each domain's score since it was learnt."""
     return in_domain - current
 
 
@@ -44,5 +44,5 @@ def continuity(current: np.ndarray, reached: np.ndarray) -> np.ndarray:
 
 
 def built_knowledge(current: np.ndarray) -> np.ndarray:
-    """f_K (4.9): the mean score over all domains, reached or not; and so the same as mP."""
+    """f_K (4.9): the mean score over all domains, reached or not. It equals mP."""
     return mean_performance(current)

@@ -34,25 +34,25 @@ RUNNERS = {".keras": run_keras, ".onnx": run_onnx, ".tflite": run_tflite}
 
 @pytest.mark.filterwarnings("ignore:.*tf.lite.Interpreter is deprecated")
 @pytest.mark.parametrize("by_context", [False, True])
-@pytest.mark.parametrize("ending", RUNNERS)
-def test_an_export_agrees_with_the_server(adapted, ending, by_context):
-    path, live = adapted.folder / f"model{ending}", ask(adapted, "status")["live"]
+@pytest.mark.parametrize("suffix", RUNNERS)
+def test_an_export_agrees_with_the_server(adapted, suffix, by_context):
+    path, live = adapted.folder / f"model{suffix}", ask(adapted, "status")["live"]
     report = ask(adapted, "export", live, path, *["--by-context"] * by_context)
     inputs = {name: SAMPLES[name].reshape(161, -1).astype("f4") for name in report["inputs"]}
     expected = predict(adapted, SAMPLES, *["--cue-only"] * (not by_context))["probabilities"]
-    assert np.allclose(RUNNERS[ending](path, inputs), expected, atol=1e-4)
+    assert np.allclose(RUNNERS[suffix](path, inputs), expected, atol=1e-4)
 
 
 def test_plain_keras_loads_a_taught_segmenter(scenery):
-    lesson = scenes(4, 4, 20)
-    lesson["y"][:, :2] = 9
-    ask(scenery, "teach", save(scenery.folder / "in.npz", lesson))
+    labelled = scenes(4, 4, 20)
+    labelled["y"][:, :2] = 9
+    ask(scenery, "teach", save(scenery.folder / "in.npz", labelled))
     assert ask(scenery, "export", 2, scenery.folder / "m.keras")["classes"] == [0, 1, 2, 9]
     subprocess.run([sys.executable, "-c", PLAIN_KERAS], cwd=scenery.folder, check=True)
-    expected = predict(scenery, lesson, "--cue-only")["probabilities"]
+    expected = predict(scenery, labelled, "--cue-only")["probabilities"]
     assert np.allclose(np.load(scenery.folder / "out.npy"), expected, atol=1e-3)
     ask(scenery, "export", 2, path := scenery.folder / "m.onnx")
-    assert np.allclose(run_onnx(path, {"x": lesson["x"].astype("f4")}), expected, atol=1e-3)
+    assert np.allclose(run_onnx(path, {"x": labelled["x"].astype("f4")}), expected, atol=1e-3)
 
 
 def test_an_unknown_format_is_refused(fresh):

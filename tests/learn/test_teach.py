@@ -6,7 +6,7 @@ from cueline.daemon.learn.finetune import FineTuner
 
 
 def teach(project, arrays):
-    return ask(project, "teach", save(project.folder / "lesson.npz", arrays))
+    return ask(project, "teach", save(project.folder / "labelled.npz", arrays))
 
 
 def swapped(start, stop, count, seed=0):
@@ -21,7 +21,7 @@ def elms(context, count, seed=0):
     return {"x": x, "y": np.full(count, "elm"), "context": np.full(count, context)}
 
 
-def test_it_is_the_way_out_of_a_jump(fresh):
+def test_teaching_a_few_labels_crosses_a_jump(fresh):
     adapt(fresh, orbit(170, 190, 300))
     assert ask(fresh, "held", "list")
     source = ask(fresh, "show", 1)["domains"][0]
@@ -40,7 +40,7 @@ def test_it_is_the_way_out_of_a_jump(fresh):
     assert ask(fresh, "held", "list") == []
 
 
-def test_new_labels_outvote_the_source_then_and_later(fresh):
+def test_new_labels_override_the_source_in_later_increments_too(fresh):
     (probes,) = teach(fresh, swapped(0, 0, 60))["probes"]
     assert probes["before"] > 0.95 and probes["after"] < 0.05
     assert accuracy(fresh, swapped(0, 0, 200, seed=2)) > 0.95
@@ -49,8 +49,8 @@ def test_new_labels_outvote_the_source_then_and_later(fresh):
 
 
 def test_labels_for_one_class_do_not_erase_the_others(adapted):
-    lesson = orbit(90, 90, 60)
-    teach(adapted, {name: values[lesson["y"] == "ash"] for name, values in lesson.items()})
+    labelled = orbit(90, 90, 60)
+    teach(adapted, {name: values[labelled["y"] == "ash"] for name, values in labelled.items()})
     assert accuracy(adapted, orbit(90, 90, 200, seed=2)) > 0.95
 
 
@@ -77,8 +77,8 @@ def test_a_class_can_be_added_under_a_running_trainer_and_taken_back(fresh):
 
 
 def test_another_letter_case_is_no_new_class(fresh):
-    lesson = orbit(0, 0, 30)
-    assert teach(fresh, lesson | {"y": np.char.upper(lesson["y"])})["new_classes"] == []
+    labelled = orbit(0, 0, 30)
+    assert teach(fresh, labelled | {"y": np.char.upper(labelled["y"])})["new_classes"] == []
 
 
 def test_one_of_several_taught_domains_can_be_rolled_back(adapted):
@@ -89,22 +89,22 @@ def test_one_of_several_taught_domains_can_be_rolled_back(adapted):
     assert accuracy(adapted, join(test, swapped(30, 30, 100, 2))) > 0.95
 
 
-def test_without_a_context_it_asks_for_one(adapted):
-    lesson = {name: values for name, values in orbit(0, 0, 9).items() if name != "context"}
-    assert "no context" in refusal(adapted, "teach", save(adapted.folder / "a.npz", lesson))
+def test_labels_without_a_context_are_refused(adapted):
+    labelled = {name: values for name, values in orbit(0, 0, 9).items() if name != "context"}
+    assert "no context" in refusal(adapted, "teach", save(adapted.folder / "a.npz", labelled))
 
 
 @pytest.mark.parametrize("rolls_back", [False, True])
-def test_what_happens_meanwhile_is_kept(adapted, monkeypatch, rolls_back):
+def test_a_concurrent_increment_or_rollback_is_kept(adapted, monkeypatch, rolls_back):
     def slow(self, *arguments, original=FineTuner.teach):
         ask(adapted, "rollback") if rolls_back else adapt(adapted, orbit(100, 130, 300))
         return original(self, *arguments)
 
     monkeypatch.setattr(FineTuner, "teach", slow)
-    lesson = save(adapted.folder / "lesson.npz", swapped(0, 0, 60))
+    labelled = save(adapted.folder / "labelled.npz", swapped(0, 0, 60))
     if rolls_back:
-        assert "A rollback" in refusal(adapted, "teach", lesson)
+        assert "A rollback" in refusal(adapted, "teach", labelled)
     else:
-        ask(adapted, "teach", lesson)
+        ask(adapted, "teach", labelled)
         assert accuracy(adapted, join(swapped(0, 0, 100, 2), orbit(128, 128, 100, 2))) > 0.95
         assert 120 in ask(adapted, "status")["domains"]

@@ -11,13 +11,13 @@ from cueline.store.columns import Columns
 
 @dataclass(frozen=True)
 class Examples(Columns):
-    """Each is drawn in proportion to its weight."""
+    """Training samples each example in proportion to its weight."""
 
     x: np.ndarray
     labels: np.ndarray
     weights: np.ndarray
     omits: np.ndarray
-    """For each mask, which classes nobody marked in it."""
+    """For each mask, the classes that its annotation leaves out."""
 
     @classmethod
     def of(
@@ -27,7 +27,7 @@ class Examples(Columns):
         weights: np.ndarray | None = None,
         omits: np.ndarray | None = None,
     ) -> Self:
-        """Unless given, the weights are even and add up to 1."""
+        """Unless given, the weights are equal and add up to 1."""
         weights = np.full(len(x), 1 / max(len(x), 1)) if weights is None else weights
         return cls(x, labels, weights, nothing_omitted(len(x)) if omits is None else omits)
 
@@ -35,7 +35,7 @@ class Examples(Columns):
         return self.of(self.x, self.labels, self.weights * total / self.weights.sum(), self.omits)
 
     def drawn(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Shuffled rows, in which each comes up as often as its weight says, to within one."""
+        """`count` shuffled row indices, drawn by systematic resampling of the weights."""
         edges = np.cumsum(self.weights, dtype=float)
         points = (np.arange(count) + rng.random()) * (edges[-1] / count)
         return rng.permutation(np.minimum(np.searchsorted(edges, points), len(edges) - 1))

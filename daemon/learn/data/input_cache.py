@@ -1,4 +1,4 @@
-"""Recently used inputs, so that replay does not read its chunks again for every increment."""
+"""An LRU cache of inputs by sample id, so that replay does not reread the store every time."""
 
 import math
 from collections import OrderedDict
@@ -15,8 +15,10 @@ _MAX_ROWS = 50_000
 class InputCache:
     def __init__(self, ledger: Ledger, spec: Spec) -> None:
         self._ledger = ledger
-        self._none = np.zeros((0, *spec.shape), np.uint8 if spec.is_image else np.float32)
-        self._most = min(_MAX_ROWS, _MAX_BYTES // (math.prod(spec.shape) * self._none.itemsize))
+        self._empty = np.zeros((0, *spec.shape), np.uint8 if spec.is_image else np.float32)
+        self._capacity = min(
+            _MAX_ROWS, _MAX_BYTES // (math.prod(spec.shape) * self._empty.itemsize)
+        )
         self._rows: OrderedDict[int, bytes] = OrderedDict()
 
     def __getitem__(self, ids: np.ndarray) -> np.ndarray:
@@ -27,6 +29,6 @@ class InputCache:
         for sample in wanted:
             self._rows.move_to_end(sample)
         content = b"".join([self._rows[sample] for sample in wanted])
-        while len(self._rows) > self._most:
+        while len(self._rows) > self._capacity:
             self._rows.popitem(last=False)
-        return np.frombuffer(content, self._none.dtype).reshape(len(ids), *self._none.shape[1:])
+        return np.frombuffer(content, self._empty.dtype).reshape(len(ids), *self._empty.shape[1:])

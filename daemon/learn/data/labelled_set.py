@@ -1,4 +1,4 @@
-"""The labelled samples that a domain's model rests on: the source, until `teach` brings others."""
+"""A domain's samples with true labels: the source, until `teach` supplies others."""
 
 from functools import lru_cache
 
@@ -11,20 +11,20 @@ from cueline.store.store import Store
 
 
 class LabelledSet:
-    def __init__(self, store: Store, most: int) -> None:
+    def __init__(self, store: Store, capacity: int) -> None:
         self._store = store
-        self._most = most
+        self._capacity = capacity
         self.load = lru_cache(2)(self._load)
 
     def save(self, *parts: tuple[np.ndarray, Examples]) -> str:
-        """Labels go in the version, not the ledger, so that a rollback takes wrong ones back."""
-        each = self._most // len(parts)
-        ids = np.concatenate([ids[:each] for ids, _ in parts])
-        kept = Examples.join(*(examples[:each] for _, examples in parts))
+        """Labels are stored in the version, not the ledger, so that a rollback undoes them."""
+        per_part = self._capacity // len(parts)
+        ids = np.concatenate([ids[:per_part] for ids, _ in parts])
+        kept = Examples.join(*(examples[:per_part] for _, examples in parts))
         return self._store.blobs.put_arrays({"id": ids, "labels": kept.labels, "omits": kept.omits})
 
     def _load(self, key: str | None) -> tuple[np.ndarray, Examples]:
-        """Ledger ids and their examples, for a `Domain.labelled`."""
+        """The sample ids and examples under a `Domain.labelled` key. None means the source."""
         ledger = self._store.ledger
         if key is not None:
             arrays = self._store.blobs.get_arrays(key)
@@ -33,7 +33,7 @@ class LabelledSet:
             return ids[kept], Examples.of(x, **{name: rows[kept] for name, rows in arrays.items()})
         if not len(ids := ledger.entries(State.SOURCE).id):
             return ids, Examples.of(ids, ids)
-        ids = np.random.default_rng(0).permutation(ids)[: self._most]
+        ids = np.random.default_rng(0).permutation(ids)[: self._capacity]
         source = ledger.load(ids)
         assert source.y is not None
         x = clipped(source.x) if source.x.ndim == 2 else source.x

@@ -1,6 +1,6 @@
-"""A domain's replay memory: the latest samples of each class, by ledger id.
+"""A domain's class-balanced replay buffer: the ids of the latest samples of each class.
 
-Keeping them by class is what lets a rare or absent class survive a long stretch without it.
+A quota for each class keeps a rare or absent class from being pushed out by the others.
 """
 
 from dataclasses import dataclass
@@ -20,10 +20,10 @@ _MIN_PER_CLASS = 5
 class ReplayBuffer(Columns):
     id: np.ndarray
     label: np.ndarray
-    """The sample's kind, which is its class unless it is segmented."""
+    """The sample's stratum (see `Task.stratum`). In classification, that is its class."""
     domain: np.ndarray
     is_source: np.ndarray
-    """True where the label is the source's or was taught, and so is never revised."""
+    """True for true labels, from the source or `teach`. Only pseudo-labels are ever revised."""
 
     @classmethod
     def labelled(cls, ids: np.ndarray, strata: np.ndarray, domain: np.ndarray | float) -> Self:
@@ -36,15 +36,15 @@ class ReplayBuffer(Columns):
 
     @classmethod
     def load(cls, store: Store, key: str) -> Self:
-        """Less any samples that `gc` has taken, which only a rollback can come upon."""
-        memory = cls(**store.blobs.get_arrays(key))
-        return memory[store.retention.unexpired(memory.id)]
+        """Leaves out samples that `gc` has deleted, which can happen after a rollback."""
+        buffer = cls(**store.blobs.get_arrays(key))
+        return buffer[store.retention.unexpired(buffer.id)]
 
     def save(self, blobs: Blobs) -> str:
         return blobs.put_arrays(vars(self))
 
     def extended(self, ids: np.ndarray, domain: float, labels: np.ndarray) -> Self:
-        """With a window's samples added; `labels` covers the old samples, then the new."""
+        """Append a window's samples. `labels` covers the old samples, then the new ones."""
         return type(self)(
             np.concatenate([self.id, ids]),
             labels.astype(np.int64),
@@ -53,6 +53,6 @@ class ReplayBuffer(Columns):
         )
 
     def trimmed(self, window: int, classes: int) -> Self:
-        most = max(_MIN_PER_CLASS, _WINDOWS_KEPT * window // classes)
-        latest = [np.flatnonzero(self.label == label)[-most:] for label in range(classes)]
+        quota = max(_MIN_PER_CLASS, _WINDOWS_KEPT * window // classes)
+        latest = [np.flatnonzero(self.label == label)[-quota:] for label in range(classes)]
         return self[np.sort(np.concatenate(latest))]

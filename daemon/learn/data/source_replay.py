@@ -1,4 +1,4 @@
-"""The labelled source as an anchor: while it still resembles the stream, errors cannot pile up."""
+"""Source replay: training on true labels too keeps pseudo-label errors from accumulating."""
 
 from dataclasses import replace
 
@@ -9,31 +9,31 @@ from cueline.daemon.learn.methods.base import AdaptInput
 from cueline.daemon.learn.tasks.base import Task
 from cueline.daemon.measure.similarity import downsampled
 
-_AT_HOME = 0.5
-"""The least weight of the source in its own domains. The stream's weight is 1."""
+_MIN_WEIGHT_IN_SOURCE = 0.5
+"""The source's minimum weight in the source's own domains. The stream's weight is 1."""
 
 
 def anchor(given: AdaptInput, task: Task, most: int, restyle: bool) -> Examples:
-    """Source samples, weighted by each kind's say."""
+    """Up to `most` labelled samples. A stratum weighs more the more it resembles the window."""
     source = given.source()
-    source = source[given.rng.permutation(len(source))[:most]]
-    source = source.weighing(1)
+    source = source[given.rng.permutation(len(source))[:most]].weighing(1)
     if restyle and source.x.ndim == 4:
         source = task.restyled(source, given.window, given.rng)
     x, truth = source.x, task.stratum(source.labels)
-    # Until the stream has filled the memory, there is little else to learn from.
+    # Until the stream has filled the replay buffer, there is little else to learn from.
     unfilled = given.memory.is_source.mean() if len(given.memory) else 1
-    least = max(task.min_source_weight, unfilled, _AT_HOME * given.in_source)
-    weight, rivals = np.full(task.strata, least), len(given.replay)
-    if least < 1:
-        weight = _resemblance(given, x[:rivals], truth[:rivals], task.strata).clip(least, 1)
+    floor = max(task.min_source_weight, unfilled, _MIN_WEIGHT_IN_SOURCE * given.in_source)
+    weight, size = np.full(task.strata, floor), len(given.replay)
+    if floor < 1:
+        weight = _resemblance(given, x[:size], truth[:size], task.strata).clip(floor, 1)
     return replace(source, weights=weight[truth] * source.weights)
 
 
 def _resemblance(given: AdaptInput, x: np.ndarray, truth: np.ndarray, count: int) -> np.ndarray:
-    """For each kind: 1 if its source samples are as near to the window as the replay, or less.
+    """For each stratum, how often a window sample's nearest neighbour is in the source.
 
-    A neighbour counts only if the kinds agree, so an upright 6 has no say among upside-down 9s.
+    The neighbours are the source and the replay buffer, and 1 is the rate expected by chance. A
+    neighbour counts only if its stratum agrees, so an upright 6 does not match an inverted 9.
     """
     strata, known = given.window.strata, np.concatenate([x, given.replay.x])
     window, known = downsampled(given.window.x, known), downsampled(known, known)

@@ -1,4 +1,4 @@
-"""The one shape that all networks have: trunk, encoder, head, cue head."""
+"""The four parts of every model: trunk (frozen backbone), encoder, head and cue head."""
 
 import json
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from cueline.store.blobs import Blobs
 from cueline.store.manifest import Manifest
 
 CUE_SLOTS = 64
-"""The cue head's outputs. Beyond this many domains, neighbours share one."""
+"""The number of the cue head's outputs. With more domains, neighbours share an output."""
 
 
 @dataclass(frozen=True)
@@ -28,14 +28,14 @@ class Networks:
 
     @classmethod
     def load(cls, blobs: Blobs, manifest: Manifest) -> Self:
-        """With the trunk's weights, which never change."""
+        """Build the networks. Only the trunk gets its stored weights, which never change."""
         configs = json.loads(blobs.get(manifest.networks))
         parts = {name: keras.models.model_from_json(text) for name, text in configs.items()}
         parts["trunk"].set_weights(blobs.get_weights(manifest.trunk))
         return cls(**parts)
 
     def with_own_model(self) -> Self:
-        """With a new encoder and head, so that two domains can be loaded at once."""
+        """A copy with its own encoder and head, so that two domains can be loaded at once."""
         copies = (keras.models.model_from_json(p.to_json()) for p in (self.encoder, self.head))
         return replace(self, encoder=next(copies), head=next(copies))
 
@@ -49,7 +49,7 @@ class Networks:
 
 
 def chain(*parts: keras.Layer) -> keras.Model:
-    """The parts one after another, sharing their weights."""
+    """A sequential model that shares its weights with the given parts."""
     return stack(None, parts[0].input_shape[1:], list(parts))
 
 

@@ -1,4 +1,4 @@
-"""Graphs without weights. They are exported once; each version only adds weights."""
+"""Exports the serving graphs, once and without weights. Each version binds its own weights."""
 
 import logging
 import shutil
@@ -35,10 +35,10 @@ def export_model(networks: Networks) -> bytes:
 def to_onnx(model: keras.Model, signature: list, scratch: str) -> onnx.ModelProto:
     model.export(scratch, "onnx", verbose=False, input_signature=signature)
     converted = onnx.load(scratch)
-    # The converter gives sizes as rounded ratios, and 3 pixels times 1.6666666 are 4, not 5.
-    ratios = {node.input[2] for node in converted.graph.node if node.op_type == "Resize"}
+    # Resize scales are rounded, and floor(3 * 1.6666666) is 4, not 5. So round them up.
+    scales = {node.input[2] for node in converted.graph.node if node.op_type == "Resize"}
     for tensor in converted.graph.initializer:
-        if tensor.name in ratios:
+        if tensor.name in scales:
             old = onnx.numpy_helper.to_array(tensor)
             new = np.where(old % 1, np.nextafter(old, np.inf), old)
             tensor.CopyFrom(onnx.numpy_helper.from_array(new, tensor.name))
@@ -47,7 +47,7 @@ def to_onnx(model: keras.Model, signature: list, scratch: str) -> onnx.ModelProt
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """Converters log errors that their callers handle, and much else."""
+    """Silence the converters, which log even the errors that their callers handle."""
     logging.disable(logging.ERROR)
     try:
         with quiet_stderr():
@@ -56,7 +56,7 @@ def quietly() -> Iterator[None]:
         logging.disable(logging.NOTSET)
 
 
-def agree(found: np.ndarray, expected: np.ndarray) -> bool:
+def _is_close(found: np.ndarray, expected: np.ndarray) -> bool:
     return np.allclose(found, expected, 0, _TOLERANCE * max(1, np.abs(expected).max()), True)
 
 
@@ -74,7 +74,7 @@ class _WeightsAsInputs(keras.Model):
 
 
 def export_graph(network: keras.Model) -> bytes:
-    """ONNX, if that converts, loads and gives the network's answers. Else a SavedModel."""
+    """An ONNX graph if it reproduces the network's outputs, and otherwise a zipped SavedModel."""
     weights = network.get_weights()
     shapes = {"x": network.input_shape} | {weight_name(i): w.shape for i, w in enumerate(weights)}
     signature = [keras.InputSpec("float32", shape, name=name) for name, shape in shapes.items()]
@@ -85,7 +85,7 @@ def export_graph(network: keras.Model) -> bytes:
         path = str(Path(folder) / "graph.onnx")
         with suppress(Exception):  # The converter and the runtime share no type of error.
             graph = _with_external_weights(to_onnx(wrapper, [signature], path), shapes)
-            if agree(Graph(graph, weights, threads=0)(x), expected):
+            if _is_close(Graph(graph, weights, threads=0)(x), expected):
                 return graph
         path = str(Path(folder) / "saved")
         wrapper.export(path, "tf_saved_model", verbose=False, input_signature=[signature])
@@ -93,7 +93,7 @@ def export_graph(network: keras.Model) -> bytes:
 
 
 def _with_external_weights(model: onnx.ModelProto, shapes: dict[str, tuple[int, ...]]) -> bytes:
-    """As external data, not inputs, the runtime can pack the weights once when it loads them."""
+    """Turn the weight inputs into external data, which the runtime packs once at load time."""
     for weight in model.graph.input[1:]:
         placeholder = model.graph.initializer.add(
             name=weight.name,

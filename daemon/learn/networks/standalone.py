@@ -16,7 +16,7 @@ from cueline.store.manifest import CANDIDATES, CONFIDENCE_POWER, MIN_WEIGHT, Fro
 
 
 def routed_model(blobs: Blobs, manifest: Manifest, by_context: bool = False) -> keras.Model:
-    """It gives the server's probabilities, from `x` by cue, or from `x` and `context`."""
+    """A model that matches the server. It routes by the cue head, or by a `context` input."""
     networks = Networks.load(blobs, manifest)
     inputs = [keras.Input(manifest.spec.shape, name="x")]
     features = networks.trunk(inputs[0])
@@ -27,36 +27,31 @@ def routed_model(blobs: Blobs, manifest: Manifest, by_context: bool = False) -> 
         networks.cue.set_weights(blobs.get_weights(manifest.cue.weights))
         centres, weights = _by_cue(networks.cue(features), manifest)
     models = [manifest.domains[centre].model_key for centre in centres]
-    answers = []
-    behind: dict[Front | None, KerasTensor] = {None: features}
+    terms = []
+    features_after: dict[Front | None, KerasTensor] = {None: features}
     for number, front in enumerate(dict.fromkeys(model.front for model in models if model.front)):
         stage = stack(f"front_{number}", manifest.spec.shape, [FrontStages(blobs).load(front)])
-        behind[front] = networks.trunk(stage(inputs[0]))
+        features_after[front] = networks.trunk(stage(inputs[0]))
     for number, model in enumerate(dict.fromkeys(models)):
         own = networks.with_own_model()
         own.load_model(blobs.get_weights(model.model))
         parts = [own.encoder, own.head, keras.layers.Softmax()]
-        answer = stack(f"model_{number}", features.shape[1:], parts)(behind[model.front])
+        output = stack(f"model_{number}", features.shape[1:], parts)(features_after[model.front])
         columns = [column for column, other in enumerate(models) if other == model]
         weight = ops.sum(ops.take(weights, columns, axis=1), axis=1)
         weight = ops.reshape(weight, (-1, *[1] * len(manifest.spec.output_shape)))
-        answers.append(
-            weight * ops.max(answer, -1, keepdims=True) ** float(CONFIDENCE_POWER) * answer
-        )
-    total = sum(answers[1:], answers[0])
-    named = keras.layers.Identity(name="probabilities")(total / ops.sum(total, -1, keepdims=True))
-    return keras.Model(inputs if by_context else inputs[0], named, name="cueline")
+        confidence = ops.max(output, -1, keepdims=True)
+        terms.append(weight * confidence ** float(CONFIDENCE_POWER) * output)
+    total = sum(terms[1:], terms[0])
+    output = keras.layers.Identity(name="probabilities")(total / ops.sum(total, -1, keepdims=True))
+    return keras.Model(inputs if by_context else inputs[0], output, name="cueline")
 
 
 def write(model: keras.Model, path: Path) -> None:
-    """In the format that the name's ending says."""
+    """Save the model in the format that the path's suffix names."""
     if path.suffix == ".keras":
         model.save(path)
-    else:
-        _convert(model, path)
-
-
-def _convert(model: keras.Model, path: Path) -> None:
+        return
     specs = [keras.InputSpec("float32", x.shape, name=x.name) for x in model.inputs]
     zeros = [np.zeros((1, *x.shape[1:]), np.float32) for x in model.inputs]
     model(zeros if len(zeros) > 1 else zeros[0])  # Keras converts only a model that has run.
@@ -82,15 +77,15 @@ def _by_cue(logits: KerasTensor, manifest: Manifest) -> tuple[list[float], Keras
 
 
 def _by_context(context: KerasTensor, manifest: Manifest) -> tuple[list[float], KerasTensor]:
-    """The axis as stretches that meet halfway between centres, and a 1 for the context's."""
+    """The domain of each interval of the axis, and a one-hot code of the context's interval."""
     axis, centres = Axis.of(manifest.spec), np.array(list(manifest.domains))
     stretches = axis.stretches(centres)
     if axis.period:
         context = context - ops.floor(context / axis.period) * axis.period
-    # Rounded up, each edge parts the float32 contexts exactly as the server's does.
+    # Rounding the edges up splits float32 contexts exactly as the server's float64 edges do.
     edges = stretches.edges.astype(np.float32)
     edges = np.where(edges < stretches.edges, np.nextafter(edges, np.inf), edges)
-    far = np.finfo(np.float32).max
-    starts, ends = np.append(-far, edges)[None], np.append(edges, far)[None]
+    largest = np.finfo(np.float32).max
+    starts, ends = np.append(-largest, edges)[None], np.append(edges, largest)[None]
     inside = ops.logical_and(context >= starts, context < ends)
     return centres[stretches.owners].tolist(), ops.cast(inside, "float32")

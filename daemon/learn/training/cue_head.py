@@ -1,7 +1,7 @@
-"""The cue head (Schutera 2023, section 3.3.3): which domain does an input come from?
+"""The cue head (Schutera 2023, section 3.3.3): a classifier that predicts an input's domain.
 
-It has a fixed number of outputs and a fixed replay budget, so neither routing nor training
-costs more as domains are added.
+It has a fixed number of outputs (slots) and a fixed replay budget, so neither routing nor
+training costs more as domains are added.
 """
 
 from collections.abc import Iterable, Mapping
@@ -22,7 +22,7 @@ from cueline.store.store import Store
 
 _REPLAY_WINDOWS = 12
 _IMAGE_RATE, _VECTOR_RATE = 3e-3, 2e-2
-_MIN_STEPS, _NEWCOMER_STEPS = 30, 100
+_MIN_STEPS, _NEW_SLOT_STEPS = 30, 100
 
 
 class CueHead:
@@ -31,17 +31,18 @@ class CueHead:
     ) -> None:
         self._inputs = inputs
         self._budget = _REPLAY_WINDOWS * window
-        self._saved = lru_cache(2 * CUE_SLOTS)(self._load_saved)
+        self._saved_ids = lru_cache(2 * CUE_SLOTS)(
+            lambda key, domain: _own_ids(ReplayBuffer.load(store, key), domain)
+        )
         self._network = domain_model.networks.cue
         self._trunk = domain_model.trunk
-        self._store = store
         self._blobs = store.blobs
-        self._rate = _IMAGE_RATE if spec.is_image else _VECTOR_RATE
+        self._learning_rate = _IMAGE_RATE if spec.is_image else _VECTOR_RATE
         self._model = domain_model.trunk.then(self._network)
         self._trainer = Trainer(self._model, Classification(CUE_SLOTS), batch_size(spec))
 
     def likeliest(self, manifest: Manifest, x: np.ndarray) -> float:
-        """The domain that the inputs, taken together, most look like."""
+        """The domain with the highest mean logit over the inputs."""
         self._network.set_weights(self._blobs.get_weights(manifest.cue.weights))
         slots = manifest.cue.slots
         return slots[infer(self._model, self._trunk(x)).mean(0)[: len(slots)].argmax()]
@@ -49,66 +50,60 @@ class CueHead:
     def refit(
         self,
         manifest: Manifest,
-        newcomers: Iterable[float],
-        passes: float,
+        new_domains: Iterable[float],
+        samples: float,
         rng: np.random.Generator,
         unsaved: Mapping[float, ReplayBuffer] | None = None,
     ) -> Cue:
-        """Train on every slot's domain, after giving each newcomer a slot.
+        """Train on every slot's domain, after giving per_slot of `new_domains` a slot.
 
-        It shares nothing with a domain's model, so it may run beside the training of one.
-        `unsaved` memories count in place of the manifest's.
+        No trainable weight is shared with a domain's model, so both may train in parallel.
+        The replay buffers in `unsaved` replace those of the manifest.
         """
         weights = self._blobs.get_weights(manifest.cue.weights)
         slots = list(manifest.cue.slots)
-        for domain in newcomers:
+        for domain in new_domains:
             if domain not in slots and not manifest.domains[domain].borrowed:
-                _seat(domain, slots, weights, Axis.of(manifest.spec))
+                _assign_slot(domain, slots, weights, Axis.of(manifest.spec))
         if len(slots) == 1:
             return manifest.cue
-        own = {domain: _own(memory, domain) for domain, memory in (unsaved or {}).items()}
-        each, drawn = self._budget // len(slots) + 8, []
+        new_ids = {domain: _own_ids(buffer, domain) for domain, buffer in (unsaved or {}).items()}
+        per_slot, parts = self._budget // len(slots) + 8, []
         for slot, domain in enumerate(slots):
-            ids = (
-                own[domain]
-                if domain in own
-                else self._saved(manifest.domains[domain].memory, domain)
-            )
-            x = self._trunk(self._inputs[ids[:each]])
-            drawn.append(Examples.of(x, np.full(len(x), slot)))
-        least = _MIN_STEPS if tuple(slots) == manifest.cue.slots else _NEWCOMER_STEPS
+            if (ids := new_ids.get(domain)) is None:
+                ids = self._saved_ids(manifest.domains[domain].memory, domain)
+            x = self._trunk(self._inputs[ids[:per_slot]])
+            parts.append(Examples.of(x, np.full(len(x), slot)))
+        min_steps = _MIN_STEPS if tuple(slots) == manifest.cue.slots else _NEW_SLOT_STEPS
         self._network.set_weights(weights)
-        if len(examples := Examples.join(*drawn)):
-            steps = self._trainer.steps(passes, least)
-            # Noise would hide the faint signs that tell neighbouring domains apart.
-            self._trainer.fit(examples, steps, self._rate, rng, noisy=False)
+        if len(examples := Examples.join(*parts)):
+            steps = self._trainer.steps(samples, min_steps)
+            # Augmentation would hide the faint differences that tell neighbouring domains apart.
+            self._trainer.fit(examples, steps, self._learning_rate, rng, noisy=False)
         return Cue(self._blobs.put_weights(self._network.get_weights()), tuple(slots))
 
-    def _load_saved(self, key: str, domain: float) -> np.ndarray:
-        return _own(ReplayBuffer.load(self._store, key), domain)
+
+def _own_ids(buffer: ReplayBuffer, domain: float) -> np.ndarray:
+    """The domain's own samples, shuffled the same way per_slot time so that the input cache hits."""
+    return np.random.default_rng(0).permutation(buffer.id[buffer.domain == domain])
 
 
-def _own(memory: ReplayBuffer, domain: float) -> np.ndarray:
-    """In an order that stays the same, so that the input cache keeps hitting."""
-    return np.random.default_rng(0).permutation(memory.id[memory.domain == domain])
-
-
-def _seat(domain: float, slots: list[float], weights: list[np.ndarray], axis: Axis) -> None:
+def _assign_slot(domain: float, slots: list[float], weights: list[np.ndarray], axis: Axis) -> None:
     """Give `domain` an output, which starts as a copy of its nearest neighbour's."""
     neighbour = np.abs(axis.offset(slots, domain)).argmin()
     if len(slots) < CUE_SLOTS:
-        seat = len(slots)
+        slot = len(slots)
         slots.append(domain)
     else:
-        seat = most_crowded(slots, domain, axis)
-        slots[seat] = domain
+        slot = most_crowded(slots, domain, axis)
+        slots[slot] = domain
     for output in weights[-2:]:
-        output[..., seat] = output[..., neighbour]
+        output[..., slot] = output[..., neighbour]
 
 
-def most_crowded(slots: list[float], newcomer: float, axis: Axis) -> int:
-    """The slot whose loss leaves the smallest hole, so that the rest stay evenly spread."""
-    everyone = np.array([*slots, newcomer])
-    ways = axis.offset(everyone[None, :], everyone[:-1, None])
-    ahead, behind = (np.where(side > 0, side, np.inf).min(1) for side in (ways, -ways))
+def most_crowded(slots: list[float], new_domain: float, axis: Axis) -> int:
+    """The slot to evict: the one whose neighbours on the context axis are closest together."""
+    centres = np.array([*slots, new_domain])
+    offsets = axis.offset(centres[None, :], centres[:-1, None])
+    ahead, behind = (np.where(side > 0, side, np.inf).min(1) for side in (offsets, -offsets))
     return int((ahead + behind).argmin())

@@ -1,4 +1,4 @@
-"""The model in hand: one domain's weights in the shared networks, to look through and to train."""
+"""The loaded model: the shared networks with one domain's weights, for inference and training."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -36,20 +36,15 @@ class DomainModel:
         features = encode(x)
         embeddings = self.task.embeddings(features)
         self.to_embeddings = keras.Model(x, embeddings)
-        """From what `trunk` gives to the features at each site."""
-        self._looking = keras.Model(
-            x, keras.layers.Concatenate()(_flat(embeddings, networks.head(features)))
-        )
+        """Maps the trunk's output to embeddings: one for each sample, or one for each patch."""
+        flat = [keras.layers.Flatten()(y) for y in (embeddings, networks.head(features))]
+        self._embeddings_and_logits = keras.Model(x, keras.layers.Concatenate()(flat))
 
     def observe(self, x: np.ndarray) -> ModelOutputs:
-        embedding_shape, shape = (
-            self.to_embeddings.output_shape[1:],
-            self.networks.head.output_shape[1:],
-        )
-        embeddings, logits = np.hsplit(
-            infer(self._looking, self.trunk(x)), [np.prod(embedding_shape)]
-        )
-        probabilities = softmax(logits.reshape(len(x), *shape), axis=-1)
+        embedding_shape = self.to_embeddings.output_shape[1:]
+        outputs = infer(self._embeddings_and_logits, self.trunk(x))
+        embeddings, logits = np.hsplit(outputs, [np.prod(embedding_shape)])
+        probabilities = softmax(logits.reshape(len(x), *self.networks.head.output_shape[1:]), -1)
         labels = probabilities.argmax(-1)
         return ModelOutputs(
             x,
@@ -61,15 +56,11 @@ class DomainModel:
         )
 
     def fit(
-        self, examples: Examples, steps: int, peak: float, rng: np.random.Generator, noisy: bool
+        self, examples: Examples, steps: int, peak_lr: float, rng: np.random.Generator, noisy: bool
     ) -> None:
-        self.trainer.fit(replace(examples, x=self.trunk(examples.x)), steps, peak, rng, noisy)
+        self.trainer.fit(replace(examples, x=self.trunk(examples.x)), steps, peak_lr, rng, noisy)
 
     @cached_property
     def trainer(self) -> Trainer:
         model = self.trunk.then(self.networks.encoder, self.networks.head)
         return Trainer(model, self.task, self.batch)
-
-
-def _flat(*tensors: keras.KerasTensor) -> list[keras.KerasTensor]:
-    return [keras.layers.Flatten()(tensor) for tensor in tensors]

@@ -1,4 +1,4 @@
-"""Training steps that are traced once and reused by every increment."""
+"""The training and inference loops. Each step is compiled once and reused by every increment."""
 
 import math
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from cueline.store.manifest import Spec
 _WARM_UP_STEPS = 5
 _WEIGHT_DECAY = 0.1
 _INFERENCE_VALUES = 2**17
-"""In one batch, so that what the layers make of it stays in the processor's cache."""
+"""Input values in an inference batch: few enough for the activations to fit the CPU's cache."""
 
 
 class Stepper:
@@ -28,7 +28,7 @@ class Stepper:
         model.optimizer.build(model.trainable_variables)
 
     def reset(self, rng: np.random.Generator) -> None:
-        """Forget earlier runs, so that a version depends on its parent, samples and seed alone."""
+        """Reset optimiser and dropout seeds, so that results do not depend on earlier runs."""
         for variable in self.model.optimizer.variables:
             variable.assign(np.zeros(variable.shape, variable.dtype))
         for variable in self.model.non_trainable_variables:
@@ -50,26 +50,26 @@ class Trainer:
         self._task = task
         self._stepper = Stepper(model, task.loss, weight_decay=_WEIGHT_DECAY)
 
-    def steps(self, passes: float, least: int = 1) -> int:
-        return max(least, math.ceil(passes / self.batch))
+    def steps(self, samples: float, min_steps: int = 1) -> int:
+        return max(min_steps, math.ceil(samples / self.batch))
 
     def fit(
         self,
         examples: Examples,
         steps: int,
-        peak: float,
+        peak_lr: float,
         rng: np.random.Generator,
         noisy: bool = True,
         advance: Callable[[], None] = lambda: None,
     ) -> None:
-        noise = Augmentation(examples.x)
+        augmentation = Augmentation(examples.x)
         self._stepper.reset(rng)
         batches = examples.drawn(steps * self.batch, rng).reshape(steps, self.batch)
-        for rows, rate in zip(batches, rates(steps, peak), strict=True):
+        for rows, rate in zip(batches, rates(steps, peak_lr), strict=True):
             batch = examples[rows]
             x, y = batch.x, self._task.targets(batch)
             if noisy:
-                x, y = self._task.noisy(x, y, noise, rng)
+                x, y = self._task.noisy(x, y, augmentation, rng)
             self._stepper.step(x, y, rate)
             advance()
 
@@ -78,10 +78,10 @@ def batch_size(spec: Spec) -> int:
     return 128 if window_size(spec, None) >= 400 and spec.is_small else 32
 
 
-def rates(steps: int, peak: float) -> np.ndarray:
-    """A short rise, as a fresh Adam's first steps are large, then a straight fall to zero."""
+def rates(steps: int, peak_lr: float) -> np.ndarray:
+    """The learning rate of each step: a short linear warm-up, then linear decay to zero."""
     step = np.arange(steps)
-    return peak * np.minimum((step + 1) / _WARM_UP_STEPS, 1) * (1 - step / steps)
+    return peak_lr * np.minimum((step + 1) / _WARM_UP_STEPS, 1) * (1 - step / steps)
 
 
 def infer(model: keras.Model, x: np.ndarray) -> np.ndarray:

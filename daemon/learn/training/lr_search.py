@@ -1,4 +1,4 @@
-"""How fast an adopted network may be trained. Rates that suit a small one wreck a deep one."""
+"""Learning-rate search for an adopted model: rates that suit a small network ruin a deep one."""
 
 import numpy as np
 
@@ -13,17 +13,17 @@ _SAMPLES = 256
 
 
 def search_lr_scale(
-    domain_model: DomainModel, seen: ModelOutputs, rate: float, rng: np.random.Generator
+    model: DomainModel, outputs: ModelOutputs, learning_rate: float, rng: np.random.Generator
 ) -> float:
-    """The largest share of `rate` at which a few steps on its own labels leave those standing."""
-    seen = seen[rng.permutation(len(seen))[:_SAMPLES]]
-    confidence = seen.probabilities.max(-1)
-    sure = confidence >= np.quantile(confidence, 0.2)  # The others would flip at any pace.
-    weights = domain_model.networks.model_weights()
+    """The largest factor on `learning_rate` at which brief self-training keeps the predictions."""
+    outputs = outputs[rng.permutation(len(outputs))[:_SAMPLES]]
+    confidence = outputs.probabilities.max(-1)
+    confident = confidence >= np.quantile(confidence, 0.2)  # The others flip at any rate.
+    examples, weights = Examples.of(outputs.x, outputs.labels), model.networks.model_weights()
     for lr_scale in _LR_SCALES:
-        domain_model.fit(Examples.of(seen.x, seen.labels), _STEPS, lr_scale * rate, rng, noisy=True)
-        agreement = (domain_model.observe(seen.x).labels == seen.labels)[sure].mean()
-        domain_model.networks.load_model(weights)
+        model.fit(examples, _STEPS, lr_scale * learning_rate, rng, noisy=True)
+        agreement = (model.observe(outputs.x).labels == outputs.labels)[confident].mean()
+        model.networks.load_model(weights)
         if agreement >= _MIN_AGREEMENT:
             break
     return float(lr_scale)

@@ -1,4 +1,4 @@
-"""What one model makes of stored samples. The last look is kept, as the next mostly repeats it."""
+"""A cache of the last forward pass, since the next increment needs mostly the same outputs."""
 
 import numpy as np
 
@@ -17,23 +17,19 @@ class OutputCache:
         self._last: tuple[ModelKey, np.ndarray, ModelOutputs] | None = None
 
     def __call__(self, domain: Domain, *groups: np.ndarray) -> list[ModelOutputs]:
-        """A view of each group of ids, after any front stage. The domain's model must be loaded."""
-        model, ids = domain.model_key, np.concatenate(groups)
-        wanted = np.unique(ids)
-        parts = []
-        if self._last and self._last[0] == model:
+        """The outputs for each group of sample ids. The domain's model must be loaded."""
+        wanted, parts = np.unique(np.concatenate(groups)), []
+        if self._last and self._last[0] == domain.model_key:
             kept = np.isin(self._last[1], wanted)
             parts.append((self._last[1][kept], self._last[2][kept]))
             wanted = np.setdiff1d(wanted, self._last[1], assume_unique=True)
         x = self._fronts(domain.front, self._inputs[wanted])
         parts.append((wanted, self._domain_model.observe(x)))
-        known, seen = (
-            np.concatenate([part[0] for part in parts]),
-            ModelOutputs.join(*(part[1] for part in parts)),
-        )
-        self.keep(domain, known, seen)
-        order = np.argsort(known)
-        return [seen[order[np.searchsorted(known, group, sorter=order)]] for group in groups]
+        ids = np.concatenate([part[0] for part in parts])
+        outputs = ModelOutputs.join(*(part[1] for part in parts))
+        self.keep(domain, ids, outputs)
+        order = np.argsort(ids)
+        return [outputs[order[np.searchsorted(ids, group, sorter=order)]] for group in groups]
 
-    def keep(self, domain: Domain, ids: np.ndarray, seen: ModelOutputs) -> None:
-        self._last = domain.model_key, ids, seen
+    def keep(self, domain: Domain, ids: np.ndarray, outputs: ModelOutputs) -> None:
+        self._last = domain.model_key, ids, outputs
