@@ -10,9 +10,8 @@ def saving(effort: float, source: float, limit: float | None) -> float:
 
 def ratio(effort: float, source: float, limit: float | None) -> float:
     """e_M, e_C and e_R (4.15): min(1, source / effort), for size, training or run time."""
-    if not _within(effort, limit):
-        return 0.0
-    return min(1.0, source / effort) if effort else 1.0
+    share = min(1.0, source / effort) if effort else 1.0
+    return share if _within(effort, limit) else 0.0
 
 
 def _within(effort: float, limit: float | None) -> bool:

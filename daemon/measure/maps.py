@@ -29,7 +29,7 @@ def euclidean(reference: np.ndarray, other: np.ndarray) -> float:
 
 
 def mahalanobis(reference: np.ndarray, other: np.ndarray) -> float:
-    """Equation 4.11: the distance from the distribution of `reference` to the centroid of `other`."""
+    """Equation 4.11: the distance of `other`'s centroid from the distribution of `reference`."""
     offset = other.mean(0) - reference.mean(0)
     return float(np.sqrt(offset @ np.linalg.pinv(np.cov(reference.T)) @ offset))
 

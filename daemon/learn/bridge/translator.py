@@ -34,6 +34,7 @@ class Translator:
         sides = near.astype(np.float32), self._match_histogram(far)
         self.moments = [ChannelMoments.of(x, ops.convert_to_numpy(blur(x))) for x in sides]
         self._networks = Autoencoders(self._shape, *self.moments)
+        self._near_to_far = chain(self._networks.encoders[0], self._networks.generators[1])
 
     def train(self, steps: int, rng: np.random.Generator, advance: Callable[[], None]) -> None:
         batch = int(np.clip(_BATCH_PIXELS // math.prod(self._shape[:2]), 2, 32))
@@ -65,10 +66,6 @@ class Translator:
 
     def _match_histogram(self, far: np.ndarray) -> np.ndarray:
         return self._curves.apply(far).clip(0, 255)
-
-    @cached_property
-    def _near_to_far(self) -> keras.Model:
-        return chain(self._networks.encoders[0], self._networks.generators[1])
 
 
 class _UnitLoss(keras.Model):

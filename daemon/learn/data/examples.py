@@ -11,7 +11,7 @@ from cueline.store.columns import Columns
 
 @dataclass(frozen=True)
 class Examples(Columns):
-    """Training samples each example in proportion to its weight."""
+    """In training, each example is drawn in proportion to its weight."""
 
     x: np.ndarray
     labels: np.ndarray

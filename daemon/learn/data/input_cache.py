@@ -16,9 +16,8 @@ class InputCache:
     def __init__(self, ledger: Ledger, spec: Spec) -> None:
         self._ledger = ledger
         self._empty = np.zeros((0, *spec.shape), np.uint8 if spec.is_image else np.float32)
-        self._capacity = min(
-            _MAX_ROWS, _MAX_BYTES // (math.prod(spec.shape) * self._empty.itemsize)
-        )
+        row_bytes = math.prod(spec.shape) * self._empty.itemsize
+        self._capacity = min(_MAX_ROWS, _MAX_BYTES // row_bytes)
         self._rows: OrderedDict[int, bytes] = OrderedDict()
 
     def __getitem__(self, ids: np.ndarray) -> np.ndarray:

@@ -56,10 +56,6 @@ def quietly() -> Iterator[None]:
         logging.disable(logging.NOTSET)
 
 
-def _is_close(found: np.ndarray, expected: np.ndarray) -> bool:
-    return np.allclose(found, expected, 0, _TOLERANCE * max(1, np.abs(expected).max()), True)
-
-
 class _WeightsAsInputs(keras.Model):
     """Keeps the converter from folding this version's weights into the graph."""
 
@@ -81,11 +77,12 @@ def export_graph(network: keras.Model) -> bytes:
     wrapper = _WeightsAsInputs(network)
     x = np.random.default_rng(0).random((2, *network.input_shape[1:]), np.float32)
     expected = keras.ops.convert_to_numpy(wrapper([x, *weights]))
+    tolerance = _TOLERANCE * max(1, np.abs(expected).max())
     with tempfile.TemporaryDirectory() as folder, quietly():
         path = str(Path(folder) / "graph.onnx")
         with suppress(Exception):  # The converter and the runtime share no type of error.
             graph = _with_external_weights(to_onnx(wrapper, [signature], path), shapes)
-            if _is_close(Graph(graph, weights, threads=0)(x), expected):
+            if np.allclose(Graph(graph, weights, threads=0)(x), expected, 0, tolerance, True):
                 return graph
         path = str(Path(folder) / "saved")
         wrapper.export(path, "tf_saved_model", verbose=False, input_signature=[signature])

@@ -55,7 +55,7 @@ class CueHead:
         rng: np.random.Generator,
         unsaved: Mapping[float, ReplayBuffer] | None = None,
     ) -> Cue:
-        """Train on every slot's domain, after giving per_slot of `new_domains` a slot.
+        """Train on every slot's domain, after giving each of `new_domains` a slot.
 
         No trainable weight is shared with a domain's model, so both may train in parallel.
         The replay buffers in `unsaved` replace those of the manifest.
@@ -84,19 +84,15 @@ class CueHead:
 
 
 def _own_ids(buffer: ReplayBuffer, domain: float) -> np.ndarray:
-    """The domain's own samples, shuffled the same way per_slot time so that the input cache hits."""
+    """The domain's own samples, always shuffled the same way so that the input cache hits."""
     return np.random.default_rng(0).permutation(buffer.id[buffer.domain == domain])
 
 
 def _assign_slot(domain: float, slots: list[float], weights: list[np.ndarray], axis: Axis) -> None:
     """Give `domain` an output, which starts as a copy of its nearest neighbour's."""
     neighbour = np.abs(axis.offset(slots, domain)).argmin()
-    if len(slots) < CUE_SLOTS:
-        slot = len(slots)
-        slots.append(domain)
-    else:
-        slot = most_crowded(slots, domain, axis)
-        slots[slot] = domain
+    slot = len(slots) if len(slots) < CUE_SLOTS else most_crowded(slots, domain, axis)
+    slots[slot : slot + 1] = [domain]  # Appends, or replaces the evicted domain.
     for output in weights[-2:]:
         output[..., slot] = output[..., neighbour]
 

@@ -31,18 +31,15 @@ class FeatureCache:
     def __call__(self, x: np.ndarray) -> np.ndarray:
         if not self._is_cached:
             return x
-        with self._lock:
-            return self._features(x)
-
-    def _features(self, x: np.ndarray) -> np.ndarray:
         keys = [hash(row.tobytes()) for row in x]
-        missing = {key: row for row, key in enumerate(keys) if key not in self._cache}
-        computed = infer(self._network, x[list(missing.values())])
-        self._cache.update(zip(missing, (row.copy() for row in computed), strict=True))
-        features = np.empty((len(x), *computed.shape[1:]), np.float32)
-        for row, key in enumerate(keys):
-            features[row] = self._cache[key]
-            self._cache.move_to_end(key)
-        while len(self._cache) > self._capacity:
-            self._cache.popitem(last=False)
+        with self._lock:
+            missing = {key: row for row, key in enumerate(keys) if key not in self._cache}
+            computed = infer(self._network, x[list(missing.values())])
+            self._cache.update(zip(missing, (row.copy() for row in computed), strict=True))
+            features = np.empty((len(x), *computed.shape[1:]), np.float32)
+            for row, key in enumerate(keys):
+                features[row] = self._cache[key]
+                self._cache.move_to_end(key)
+            while len(self._cache) > self._capacity:
+                self._cache.popitem(last=False)
         return features
