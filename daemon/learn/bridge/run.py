@@ -1,4 +1,4 @@
-"""One bridge, from held samples to a candidate. It writes blobs, but never the registry."""
+"""Trains a bridge from held samples to a candidate. It writes blobs, but never the registry."""
 
 import itertools
 from dataclasses import replace
@@ -9,7 +9,7 @@ import numpy as np
 from cueline.daemon.gate import bridge
 from cueline.daemon.gate import candidate as step_gate
 from cueline.daemon.gate.outputs import ModelOutputs
-from cueline.daemon.learn.bridge.base import Gap, JumpMethod
+from cueline.daemon.learn.bridge.base import BridgeInput, BridgeMethod
 from cueline.daemon.learn.bridge.shalfs import shalfs
 from cueline.daemon.learn.bridge.ssup import ssup
 from cueline.daemon.learn.bridge.translator import Translator
@@ -27,10 +27,10 @@ from cueline.store.errors import CuelineError
 from cueline.store.manifest import Manifest
 from cueline.store.store import Store
 
-_METHODS: dict[str, JumpMethod] = {"ssup": ssup, "shalfs": shalfs}
+_METHODS: dict[str, BridgeMethod] = {"ssup": ssup, "shalfs": shalfs}
 _MIN_NEAR = 20
-_SHOWN = 60
-_REMEMBERED = 3
+_GALLERY_SIZE = 60
+_BRIDGES_KEPT = 3
 
 
 class BridgeTrainer:
@@ -44,52 +44,52 @@ class BridgeTrainer:
         self._crossing, self._frontier, self._domain = crossing, frontier, crossing.place
 
     def cross(self, method: str, progress: Progress) -> tuple[dict[str, float], list[str]]:
-        """The gate's readings of the candidate, and its objections."""
+        """Train the candidate. Returns the gate's readings, and any reasons to refuse it."""
         workspace, start, ids = self._workspace, self._domain, self._crossing.samples.id
         memory = workspace.load(start)
         replay, far = workspace.look(start, memory.id, ids)
-        gap = self._gap(self._near(replay, memory), workspace.inputs[ids], progress)
-        known = replay if len(replay) >= _MIN_NEAR else workspace.domain_model.observe(gap.near.x)
+        near = self._near_examples(replay, memory)
+        given = self._train_translator(near, workspace.inputs[ids], progress)
+        observe = workspace.domain_model.observe
+        known = replay if len(replay) >= _MIN_NEAR else observe(given.near.x)
         readings = {"strangeness_before": bridge.strangeness(far, known)}
 
         progress(f"Crossing with {method}", 0, 1)
-        crossed = _METHODS[method](workspace, gap, known.x)
+        result = _METHODS[method](workspace, given, known.x)
 
-        def seen(x: np.ndarray) -> ModelOutputs:
-            return workspace.domain_model.observe(workspace.fronts(crossed.front, x))
+        def outputs(x: np.ndarray) -> ModelOutputs:
+            return observe(workspace.fronts(result.front, x))
 
-        # The landmarks keep the near side's labels, or a scrambled class would pass for itself.
-        reference = replace(
-            workspace.domain_model.observe(crossed.reference),
-            embedding_labels=known.embedding_labels,
-        )
-        far = seen(gap.far)
+        # The reference set keeps the near labels, or scrambled classes would look familiar.
+        reference = replace(observe(result.reference), embedding_labels=known.embedding_labels)
+        far = outputs(given.far)
         readings |= {
             "strangeness": bridge.strangeness(far, reference),
             "mix": bridge.mix(far, known),
         }
-        crossed.refine()
-        there = gap.translator.to_far(known.x, self._rng)
-        readings |= step_gate.compare(known, seen(there), 0)
-        far = seen(gap.far)
+        result.self_train()
+        generated = given.translator.to_far(known.x, self._rng)
+        readings |= step_gate.compare(known, outputs(generated), 0)
+        far = outputs(given.far)
         readings["finite"] = min(readings["finite"], np.isfinite(far.probabilities).mean().item())
         if self._crossing.is_shared and len(replay):
-            same = seen(workspace.inputs[memory.id]).labels == replay.labels
+            same = outputs(workspace.inputs[memory.id]).labels == replay.labels
             readings["near_agreement"] = float(same.mean())
 
-        state = dict(start.state if crossed.front else {}, gallery=self._gallery(gap, known, there))
-        place = replace(start, front=crossed.front)
-        self._domain = workspace.save(place, self._memory(memory, far), state)
+        gallery = self._gallery(given, known, generated)
+        state = dict(start.state if result.front else {}, gallery=gallery)
+        place = replace(start, front=result.front)
+        self._domain = workspace.save(place, self._replay_buffer(memory, far), state)
         return readings, bridge.objections(readings, self._gate)
 
     def applied_to(self, frontier: Manifest) -> Manifest:
         manifest = frontier.with_domains(self._domain)
         cue = self._workspace.refit_cue(manifest, self._rng)
-        bridges = (self._domain, *frontier.bridges)[:_REMEMBERED]
+        bridges = (self._domain, *frontier.bridges)[:_BRIDGES_KEPT]
         return replace(manifest, cue=cue, pace=self._frontier.pace, bridges=bridges)
 
-    def _near(self, replay: ModelOutputs, memory: ReplayBuffer) -> Examples:
-        """The labelled samples, as far as they still resemble the memory; else also that."""
+    def _near_examples(self, replay: ModelOutputs, memory: ReplayBuffer) -> Examples:
+        """The labelled set; once the model has drifted from it, the pseudo-labelled replay too."""
         workspace, task, start = self._workspace, self._workspace.domain_model.task, self._domain
         source, parts = workspace.anchor(start), []
         if len(source) and (not len(replay) or memory.is_source.all()):
@@ -97,8 +97,8 @@ class BridgeTrainer:
         elif len(replay):
             parts.append(task.pseudo_label(replay, memory, workspace.settings.coss).weighing(1))
             if len(source):
-                given = AdaptInput(False, replay, replay, memory, lambda: source, {}, self._rng)
-                parts.append(anchor(given, task, len(source), restyle=True))
+                replayed = AdaptInput(False, replay, replay, memory, lambda: source, {}, self._rng)
+                parts.append(anchor(replayed, task, len(source), restyle=True))
         if sum(map(len, parts)) < _MIN_NEAR:
             raise CuelineError(
                 "The store has too few samples from before the jump to translate to. "
@@ -106,30 +106,30 @@ class BridgeTrainer:
             )
         return Examples.join(*parts)
 
-    def _gap(self, near: Examples, far: np.ndarray, progress: Progress) -> Gap:
+    def _train_translator(self, near: Examples, far: np.ndarray, progress: Progress) -> BridgeInput:
         workspace, rng, done = self._workspace, self._rng, itertools.count(1)
         near = near[near.weights > 0]
         steps = workspace.bridging.translator_steps
         translator = Translator(near.x[near.drawn(len(near), rng)], far)
         translator.train(steps, rng, lambda: progress("Training the translator", next(done), steps))
-        some = near.x[: workspace.window]
         lr_scale = self._frontier.pace or workspace.search_lr_scale(
-            workspace.domain_model.observe(some), rng
+            workspace.domain_model.observe(near.x[: workspace.window]), rng
         )
         self._frontier = replace(self._frontier, pace=lr_scale)
-        may_go_back = self._crossing.is_shared or bool(self._frontier.spec.period)
-        return Gap(near, far, translator, may_go_back, lr_scale, rng)
+        needs_both_sides = self._crossing.is_shared or bool(self._frontier.spec.period)
+        return BridgeInput(near, far, translator, needs_both_sides, lr_scale, rng)
 
-    def _memory(self, near: ReplayBuffer, far: ModelOutputs) -> ReplayBuffer:
-        """A domain that has had both sides remembers both."""
+    def _replay_buffer(self, near: ReplayBuffer, far: ModelOutputs) -> ReplayBuffer:
+        """The new replay buffer, which keeps its near samples if the domain has had both sides."""
         shared, ids = self._crossing.is_shared, self._crossing.samples.id
         rows = evenly(len(ids), self._workspace.window) if shared else np.arange(len(ids))
         near = near if shared else ReplayBuffer.none()
         strata = np.concatenate([near.label, far.strata[rows]])
         return near.extended(ids[rows], self._domain.centre, strata)
 
-    def _gallery(self, gap: Gap, known: ModelOutputs, there: np.ndarray) -> str:
-        near, far = evenly(len(known), _SHOWN), gap.far[evenly(len(gap.far), _SHOWN)]
-        sides = {"near": known.x[near], "near to far": there[near], "far": far}
-        back = translated(gap.translator.to_near, far)
+    def _gallery(self, given: BridgeInput, known: ModelOutputs, generated: np.ndarray) -> str:
+        near = evenly(len(known), _GALLERY_SIZE)
+        far = given.far[evenly(len(given.far), _GALLERY_SIZE)]
+        sides = {"near": known.x[near], "near to far": generated[near], "far": far}
+        back = translated(given.translator.to_near, far)
         return self._blobs.put_arrays(sides | {"far to near": back})
