@@ -1,24 +1,22 @@
-"""The routes as an OpenAPI document, and that document as a page that needs nothing else."""
+"""The OpenAPI document, generated from the routes' types, and a self-contained page of it."""
 
 import json
 import math
 import re
+from functools import cache
 from html import escape
-from typing import Any
+from typing import Any, get_args, get_type_hints
 
-from cueline.daemon.serve import protocol, tensors
-from cueline.daemon.serve.http.messages import Route
+from pydantic import TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema
+
+from cueline.daemon.serve.http.messages import BINARY, JSON, Route
 from cueline.daemon.serve.router import Router
+from cueline.daemon.serve.schemas import Arrays, Failure, InferRequest, InputTensor, Row
+from cueline.store.manifest import Spec
 
 Schema = dict[str, Any]
-_TEXT, _NUMBER, _WHOLE = ({"type": kind} for kind in ("string", "number", "integer"))
 _MAX_EXAMPLE_VALUES = 1_024
-_QUERIES = {
-    "context": "The context of all samples: a number or a time. It overrules their own.",
-    "name": "The file's name, for a time in it, or to tell a table's format.",
-    "version": "Another version than the live one.",
-}
-_MEDIA = {"metrics": "text/plain", "docs": "text/html"}
 _STYLE = """body{font:16px/1.5 system-ui;max-width:52rem;margin:2rem auto;padding:0 1rem}
 h2{font:600 1.05rem monospace;margin:2rem 0 0}p{margin:.3rem 0}summary{cursor:pointer}
 pre{background:#8882;padding:.6rem;overflow:auto;max-height:20rem}:root{color-scheme:light dark}"""
@@ -45,16 +43,16 @@ def page(schema: Schema) -> str:
     ]
     for path, methods in schema["paths"].items():
         for method, operation in methods.items():
-            parts += [f"<h2>{method.upper()} {escape(path)}</h2>", *_described(operation)]
+            parts += [f"<h2>{method.upper()} {escape(path)}</h2>", *_html_of(operation)]
     return "\n".join(parts)
 
 
-def _described(operation: Schema) -> list[str]:
+def _html_of(operation: Schema) -> list[str]:
     lines = [operation["summary"], *["Needs the token."] * ("security" in operation)]
     lines += [
         f"{p['name']} (in the {p['in']}): {p['description']}" for p in operation["parameters"]
     ]
-    body = operation.get("requestBody", {}).get("content", {}).get("application/json", {})
+    body = operation.get("requestBody", {}).get("content", {}).get(JSON, {})
     answer = next(iter(operation["responses"]["200"]["content"].values()))
     blocks = {
         "Example body": "example" in body and json.dumps(body["example"]),
@@ -68,101 +66,83 @@ def _described(operation: Schema) -> list[str]:
     ]
 
 
-def _operation(route: Route, name: str, router: Router) -> Schema:
-    kind = route.handler.__name__
-    variables: dict[str, tuple[Schema, Any]] = {
-        "name": ({"enum": [name]} | _TEXT, f"The model's name, {name}."),
-        "version": ({"minimum": 1, "examples": [router.version]} | _WHOLE, "A version's number."),
+def infer_example(spec: Spec) -> InferRequest:
+    x: InputTensor = {
+        "name": "x",
+        "datatype": "UINT8" if spec.is_image else "FP32",
+        "shape": [1, *spec.shape],
+        "data": [0] * math.prod(spec.shape),
     }
-    parameters: list[Schema] = [
-        {
-            "name": key,
-            "in": "path",
-            "required": True,
-            "schema": variables[key][0],
-            "description": variables[key][1],
-        }
-        for key in re.findall(r"{(\w+)}", route.path)
-    ]
-    queries = {"predict": _QUERIES, "ingest": ("context", "name")}.get(kind, ())
-    parameters += [
-        {"name": key, "in": "query", "schema": _TEXT, "description": _QUERIES[key]}
-        for key in queries
-    ]
-    failure = {"application/json": {"schema": _object(error=_TEXT)}}
+    return {"inputs": [x]}
+
+
+def samples_example(spec: Spec) -> Row | Arrays | None:
+    if features := spec.layout.features:
+        return {feature.name: (*feature.categories, 0)[0] for feature in features}
+    return None if spec.is_image else Arrays(x=[0] * spec.shape[0])
+
+
+def _operation(route: Route, name: str, router: Router) -> Schema:
+    content: Schema = {media_type: {} for media_type in route.media_types}
+    if answer := get_args(get_type_hints(route.handler)["return"]):
+        content[JSON] = {"schema": _schema(*answer)}
+    failure = {JSON: {"schema": _schema(Failure)}}
     operation: Schema = {
         "summary": route.handler.__doc__,
-        "parameters": parameters,
+        "parameters": _parameters(route, name, router.version),
         "responses": {
-            "200": {"description": "Done.", "content": _answer(kind)},
+            "200": {"description": "Done.", "content": content},
             "default": {"description": "Why it failed.", "content": failure},
         },
     }
-    if route.method == "POST":
-        operation["requestBody"] = {"required": True, "content": _body(kind, router)}
-    return operation | ({"security": [{"token": []}]} if route.changes else {})
+    if route.body:
+        body = {"schema": _schema(route.body)}
+        small = math.prod(router.spec.shape) <= _MAX_EXAMPLE_VALUES
+        if small and route.example and (example := route.example(router.spec)):
+            body["example"] = example
+        binary = {"schema": {"type": "string", "format": "binary"}}
+        operation["requestBody"] = {"required": True, "content": {JSON: body, BINARY: binary}}
+    return operation | ({"security": [{"token": []}]} if route.writes else {})
 
 
-def _body(kind: str, router: Router) -> Schema:
-    spec = router.spec
-    if kind == "infer":
-        tensor = _tensor(("x", "context"))
-        schema = _object(inputs=_list(tensor))
-        schema["properties"] |= {
-            "id": _TEXT,
-            "outputs": _list(_object(name={"enum": protocol.OUTPUTS})),
-            "parameters": {
-                "type": "object",
-                "properties": {"binary_data_output": {"type": "boolean"}},
-            },
-        }
-        x = {
-            "name": "x",
-            "datatype": "UINT8" if spec.is_image else "FP32",
-            "shape": [1, *spec.shape],
-        }
-        example: Schema = {"inputs": [x | {"data": [0] * math.prod(spec.shape)}]}
-    else:
-        row = {"type": "object", "description": "Values by column name."}
-        arrays = {"type": "object", "description": "x, with one context or one for each sample."}
-        schema = {"anyOf": [row, _list(row), arrays]}
-        example = {f.name: (*f.categories, 0)[0] for f in spec.layout.features}
-        example = example or ({} if spec.is_image else {"x": [0] * spec.shape[0]})
-    small = example and math.prod(spec.shape) <= _MAX_EXAMPLE_VALUES
-    return {
-        "application/json": {"schema": schema} | ({"example": example} if small else {}),
-        "application/octet-stream": {"schema": _TEXT | {"format": "binary"}},
+def _parameters(route: Route, name: str, live: int) -> list[Schema]:
+    model = {"type": "string", "enum": [name]}
+    version = {"type": "integer", "minimum": 1, "examples": [live]}
+    variables: dict[str, Schema] = {
+        "name": {"schema": model, "description": f"The model's name, {name}."},
+        "version": {"schema": version, "description": "A version's number."},
     }
+    query = _schema(route.query)["properties"] if route.query else {}
+    return [
+        {"name": key, "in": "path", "required": True} | variables[key]
+        for key in re.findall(r"{(\w+)}", route.path)
+    ] + [
+        {"name": key, "in": "query", "schema": schema, "description": schema["description"]}
+        for key, schema in query.items()
+    ]
 
 
-def _answer(kind: str) -> Schema:
-    if kind in _MEDIA:
-        return {_MEDIA[kind]: {}}
-    plain = _object(label={}, domain=_NUMBER, version=_WHOLE)
-    by_class = {"type": "object", "additionalProperties": _NUMBER}
-    plain["properties"] |= {"probabilities": by_class, "shares": by_class}
-    schemas = {
-        "infer": _object(
-            model_name=_TEXT, model_version=_TEXT, outputs=_list(_tensor(protocol.OUTPUTS))
-        ),
-        "predict": {"anyOf": [plain, _list(plain)]},
-        "ingest": _object(samples=_WHOLE, new=_WHOLE),
-    }
-    binary: Schema = {"application/octet-stream": {}} if kind == "infer" else {}
-    return {"application/json": {"schema": schemas[kind]} if kind in schemas else {}} | binary
+class _NoFieldTitles(GenerateJsonSchema):
+    """A field's title would only repeat its name."""
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
 
 
-def _tensor(names: tuple[str, ...]) -> Schema:
-    datatype = {"enum": [*tensors.NUMBERS, "BYTES"]}
-    tensor = _object(name={"enum": names}, datatype=datatype, shape=_list(_WHOLE))
-    size = {"type": "object", "properties": {"binary_data_size": _WHOLE}}
-    tensor["properties"] |= {"data": _list({}), "parameters": size}
-    return tensor
+@cache
+def _schema(annotation: Any) -> Schema:
+    """The type's JSON Schema, with references inlined so that the page can show it whole."""
 
+    def inlined(node: Any) -> Any:
+        if isinstance(node, list):
+            return list(map(inlined, node))
+        if not isinstance(node, dict):
+            return node
+        if "$ref" in node:
+            return inlined(definitions[node["$ref"]])
+        return {key: inlined(value) for key, value in node.items()}
 
-def _object(**required: Schema) -> Schema:
-    return {"type": "object", "required": list(required), "properties": required}
-
-
-def _list(items: Schema) -> Schema:
-    return {"type": "array", "items": items}
+    adapter = TypeAdapter(annotation)
+    schema = adapter.json_schema(ref_template="{model}", schema_generator=_NoFieldTitles)
+    definitions = schema.pop("$defs", {})
+    return inlined(schema)

@@ -2,12 +2,12 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import orjson
 
-from cueline.daemon.serve import tensors
+from cueline.daemon.serve import schemas, tensors
 from cueline.daemon.serve.router import Prediction, Router
 from cueline.daemon.settings import DataSettings
 from cueline.daemon.stream import unix, validate
@@ -17,7 +17,7 @@ from cueline.store.records import Samples
 
 JSON_LENGTH = "inference-header-content-length"
 """The header that says where a body's JSON ends and its binary tensors begin."""
-OUTPUTS = ("label", "probabilities", "domain")
+_INPUTS, _OUTPUTS = get_args(schemas.InputName), get_args(schemas.OutputName)
 _NOT_A_NUMBER = re.compile(r"-?(NaN|Infinity)")
 _MAX_LISTS = 2**20
 """An empty list is 2 bytes of JSON, but 56 of memory."""
@@ -27,7 +27,7 @@ _MAX_LISTS = 2**20
 class Wish:
     """How a request wants its answer."""
 
-    outputs: dict[str, bool]
+    outputs: dict[schemas.OutputName, bool]
     """For each one that is asked for, whether it is to be binary."""
     id: str | None
 
@@ -54,7 +54,7 @@ def parse_message(message: Any, spec: Spec, data: DataSettings) -> tuple[Samples
 
 
 def unpack(body: bytes, json_length: int | None, spec: Spec) -> Unpacked:
-    """The quick part of `parse`. What is left is `contexts`, which is slow for times in text."""
+    """Parse a request but for its contexts, since `contexts` is slow for times given as text."""
     if json_length is None:
         return _unpack_message(decode(body), spec)
     if json_length > len(body):
@@ -71,47 +71,49 @@ def _with_contexts(
 def _unpack_message(message: Any, spec: Spec, binary: memoryview | None = None) -> Unpacked:
     if not isinstance(message, dict):
         raise BadInputError("The request must be a JSON object with a list of 'inputs'.")
-    inputs = _inputs(_by_name(message, "inputs", ("x", "context")), binary or memoryview(b""))
+    inputs = _inputs(_by_name(message, "inputs", _INPUTS), binary or memoryview(b""))
     if "x" not in inputs:
         raise BadInputError("The request has no input named 'x'.")
     x, context = validate.inputs(inputs["x"], spec.shape, spec.layout), inputs.get("context")
     if not isinstance(request_id := message.get("id"), str | None):
         raise BadInputError("id must be text.")
     usual = _parameters(message).get("binary_data_output", False)
-    asked = _by_name(message, "outputs", OUTPUTS)
+    asked = _by_name(message, "outputs", _OUTPUTS)
     if any(_parameters(output).get("classification") for output in asked.values()):
         raise BadInputError("The classification extension is not supported. Ask for 'label'.")
     outputs = {name: bool(_parameters(o).get("binary_data", usual)) for name, o in asked.items()}
-    return x, context, Wish(outputs or dict.fromkeys(OUTPUTS, bool(usual)), request_id)
+    return x, context, Wish(outputs or dict.fromkeys(_OUTPUTS, bool(usual)), request_id)
 
 
 def reply(name: str, version: int, wish: Wish, prediction: Prediction) -> Reply:
     outputs, parts = [], []
     for output, binary in wish.outputs.items():
         values = getattr(prediction, output)
-        tensor = {"name": output, "datatype": tensors.datatype(values), "shape": values.shape}
+        datatype = tensors.datatype(values)
+        tensor: schemas.OutputTensor = {"name": output, "datatype": datatype, "shape": values.shape}
         if binary:
             parts.append(tensors.packed(values))
             tensor["parameters"] = {"binary_data_size": len(parts[-1])}
         else:
             tensor["data"] = values.ravel().tolist() if values.dtype.kind == "U" else values.ravel()
         outputs.append(tensor)
-    message = {"model_name": name, "model_version": str(version), "outputs": outputs}
+    message: schemas.InferAnswer = {
+        "model_name": name,
+        "model_version": str(version),
+        "outputs": outputs,
+    }
     if wish.id is not None:
         message["id"] = wish.id
     text = orjson.dumps(message, option=orjson.OPT_SERIALIZE_NUMPY)
     return Reply(b"".join([text, *parts]), len(text)) if parts else Reply(text)
 
 
-def metadata(name: str, router: Router) -> dict[str, Any]:
-    def tensor(name: str, datatype: str, *shape: int) -> dict[str, Any]:
+def metadata(name: str, router: Router) -> schemas.ModelMetadata:
+    def tensor(name: str, datatype: str, *shape: int) -> schemas.TensorMetadata:
         return {"name": name, "datatype": datatype, "shape": [-1, *shape]}
 
     spec = router.spec
-    names = {
-        "classes": spec.classes,
-        "columns": spec.layout.inputs,
-    }
+    names = {"classes": spec.classes, "columns": spec.layout.inputs}
     numbers = "FP64" if spec.layout.offsets else "FP32"
     return {
         "name": name,
@@ -185,7 +187,7 @@ def _parameters(entry: dict[str, Any]) -> dict[str, Any]:
     return parameters
 
 
-def _by_name(message: dict[str, Any], key: str, known: tuple[str, ...]) -> dict[str, dict]:
+def _by_name(message: dict[str, Any], key: str, known: tuple[str, ...]) -> dict[Any, dict]:
     entries, named = message.get(key) or [], {}
     for entry in entries if isinstance(entries, list) else [None]:
         if not isinstance(entry, dict):

@@ -3,12 +3,12 @@
 import asyncio
 import re
 from importlib.metadata import version as installed_version
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 from urllib.parse import parse_qsl
 
-from cueline.daemon.serve import openapi, protocol
+from cueline.daemon.serve import openapi, protocol, schemas
 from cueline.daemon.serve.hot_swap import HotSwap
-from cueline.daemon.serve.http.messages import Request, Response, Route, json
+from cueline.daemon.serve.http.messages import BINARY, JSON, Request, Response, Route, json
 from cueline.daemon.serve.inference import Inference
 from cueline.daemon.serve.ingest import Intake
 from cueline.daemon.serve.metrics import Metrics
@@ -20,6 +20,7 @@ from cueline.store.errors import NotFoundError
 if TYPE_CHECKING:
     from cueline.daemon.serve.uploads import Upload
 
+Query = TypeVar("Query", bound=schemas.IngestQuery)
 _MAX_DIGITS = 18
 
 
@@ -37,22 +38,27 @@ class Routes:
 
     def all(self) -> list[Route]:
         models = ("/v2/models/{name}", "/v2/models/{name}/versions/{version}")
+        tensors: dict[str, Any] = {"body": schemas.InferRequest, "example": openapi.infer_example}
+        samples: dict[str, Any] = {"body": schemas.SamplesBody, "example": openapi.samples_example}
         return [
-            *(Route("POST", f"{model}/infer", self.infer) for model in models),
-            Route("POST", "/predict", self.predict),
-            Route("POST", "/ingest", self.ingest, changes=True),
+            *(
+                Route("POST", f"{model}/infer", self.infer, media_types=(JSON, BINARY), **tensors)
+                for model in models
+            ),
+            Route("POST", "/predict", self.predict, schemas.PredictQuery, **samples),
+            Route("POST", "/ingest", self.ingest, schemas.IngestQuery, writes=True, **samples),
             Route("GET", "/v2/health/live", self.live, public=True),
             Route("GET", "/v2/health/ready", self.ready, public=True),
             *(Route("GET", f"{model}/ready", self.model_ready) for model in models),
             *(Route("GET", model, self.metadata) for model in models),
             Route("GET", "/v2/models", self.models),
             Route("GET", "/v2", self.server),
-            Route("GET", "/metrics", self.metrics),
+            Route("GET", "/metrics", self.metrics, media_types=("text/plain",)),
             Route("GET", "/openapi.json", self.schema),
-            Route("GET", "/docs", self.docs),
+            Route("GET", "/docs", self.docs, media_types=("text/html",)),
         ]
 
-    async def infer(self, request: Request) -> Response:
+    async def infer(self, request: Request) -> Response[schemas.InferAnswer]:
         """Predict, in the Open Inference Protocol. Tensors may be JSON or binary."""
         if b"context=" in request.query:
             raise BadInputError("Here the context is an input tensor; ?context= is for /predict.")
@@ -61,43 +67,45 @@ class Routes:
         if reply.json_length is None:
             return Response(reply.body)
         length = {protocol.JSON_LENGTH: str(reply.json_length)}
-        return Response(reply.body, "application/octet-stream", headers=length)
+        return Response(reply.body, BINARY, headers=length)
 
-    async def predict(self, request: Request) -> Response:
+    async def predict(
+        self, request: Request
+    ) -> Response[schemas.PredictAnswer | list[schemas.PredictAnswer]]:
         """Predict for an image file, a JSON row, a list of rows, a table or arrays."""
-        query = _query(request, "context", "name", "version")
-        router = await self._router(self._name, query.pop("version", None))
+        query = _query(request, schemas.PredictQuery)
+        router = await self._router(self._name, query.get("version"))
         return Response((await self.inference.plain(router, self._upload(request, query))).body)
 
-    async def ingest(self, request: Request) -> Response:
+    async def ingest(self, request: Request) -> Response[schemas.IngestAnswer]:
         """Add samples to the stream. The answer comes once they are on disk."""
-        upload = self._upload(request, _query(request, "context", "name"))
+        upload = self._upload(request, _query(request, schemas.IngestQuery))
         samples, _ = await self.inference.read(upload, self._hot_swap.live.spec)
         new = await self.inference.executors.writing.run(self._intake.store, samples)
         return json({"samples": len(samples), "new": new})
 
-    async def live(self, _request: Request) -> Response:
+    async def live(self, _request: Request) -> Response[dict[str, bool]]:
         """Whether the server runs."""
         return json({"live": True})
 
-    async def ready(self, _request: Request) -> Response:
+    async def ready(self, _request: Request) -> Response[dict[str, bool]]:
         """Whether the server can predict. It listens only once it can."""
         return json({"ready": True})
 
-    async def model_ready(self, request: Request) -> Response:
+    async def model_ready(self, request: Request) -> Response[dict[str, str | bool]]:
         """Whether the version can predict."""
         await self._router(**request.path)
         return json({"name": self._name, "ready": True})
 
-    async def metadata(self, request: Request) -> Response:
+    async def metadata(self, request: Request) -> Response[schemas.ModelMetadata]:
         """The version's tensors and classes."""
         return json(protocol.metadata(self._name, await self._router(**request.path)))
 
-    async def models(self, _request: Request) -> Response:
+    async def models(self, _request: Request) -> Response[dict[str, list[str]]]:
         """The name of the one model."""
         return json({"models": [self._name]})
 
-    async def server(self, _request: Request) -> Response:
+    async def server(self, _request: Request) -> Response[dict[str, str | list[str]]]:
         """The server's name, release and extensions."""
         return json(
             {"name": "cueline", "version": self._release, "extensions": ["binary_tensor_data"]}
@@ -108,7 +116,7 @@ class Routes:
         text = await asyncio.to_thread(self._metrics.render)
         return Response(text, "text/plain; version=0.0.4; charset=utf-8")
 
-    async def schema(self, _request: Request) -> Response:
+    async def schema(self, _request: Request) -> Response[openapi.Schema]:
         """These routes as an OpenAPI document."""
         return json(self._document())
 
@@ -116,7 +124,7 @@ class Routes:
         """These routes as a page."""
         return Response(openapi.page(self._document()).encode(), "text/html; charset=utf-8")
 
-    def _document(self) -> dict:
+    def _document(self) -> openapi.Schema:
         return openapi.document(self.all(), self._name, self._release, self._hot_swap.live)
 
     async def _router(self, name: str, version: str | None = None) -> Router:
@@ -129,12 +137,13 @@ class Routes:
             raise NotFoundError(f"There is no version {version!r:.80}; versions are numbers.")
         return await asyncio.to_thread(self._hot_swap.other, int(version))
 
-    def _upload(self, request: Request, query: dict[str, str]) -> "Upload":
+    def _upload(self, request: Request, query: schemas.IngestQuery) -> "Upload":
         from cueline.daemon.serve.uploads import Upload  # The readers are large, and seldom needed.
 
         if request.headers.get("content-type", "").startswith("multipart/"):
             raise BadInputError("Send the file as the whole body: curl --data-binary @FILE.")
-        return Upload(request.body, self._most_bytes, _json_length(request), **query)
+        name, context = query.get("name", ""), query.get("context")
+        return Upload(request.body, self._most_bytes, _json_length(request), name, context)
 
 
 def _json_length(request: Request) -> int | None:
@@ -145,11 +154,11 @@ def _json_length(request: Request) -> int | None:
     return int(length) or None
 
 
-def _query(request: Request, *known: str) -> dict[str, str]:
+def _query(request: Request, schema: type[Query]) -> Query:
     """A misspelt name is refused, since a missing context would silently change the routing."""
     # In a time's offset, a plus is no space.
     text = re.sub(r"(:\d\d(?:\.\d+)?)\+", r"\1%2B", request.query.decode("latin-1"))
-    query = dict(parse_qsl(text))
+    query, known = dict(parse_qsl(text)), schema.__annotations__
     if unknown := sorted(query.keys() - known):
         raise BadInputError(f"There is no parameter {unknown[0]!r:.80}; use {', '.join(known)}.")
-    return query
+    return cast(Query, query)

@@ -15,8 +15,8 @@ _WHOLE = {
 }
 NUMBERS = {f"FP{bits}": np.dtype(f"<f{bits // 8}") for bits in (16, 32, 64)} | _WHOLE
 _NUMERIC = tuple(NUMBERS)
-_ANY = (*_NUMERIC, "BYTES")
-_DATATYPES = {dtype: name for name, dtype in NUMBERS.items()}
+DATATYPES = (*_NUMERIC, "BYTES")
+_NAMES = {dtype: name for name, dtype in NUMBERS.items()}
 _JSON_TYPES: dict[type, str] = {str: "text", list: "uneven nesting", dict: "an object"}
 _MAX_AXES = 8
 _MAX_CHARACTERS = 256
@@ -26,12 +26,12 @@ _LENGTH = 4
 
 
 def datatype(values: np.ndarray) -> str:
-    return _DATATYPES.get(values.dtype, "BYTES")
+    return _NAMES.get(values.dtype, "BYTES")
 
 
 def decode(tensor: dict[str, Any], binary: memoryview | None, may_be_text: bool) -> np.ndarray:
     name, shape, kind = tensor["name"], tensor.get("shape"), tensor.get("datatype")
-    if kind not in (known := _ANY if may_be_text else _NUMERIC):
+    if kind not in (known := DATATYPES if may_be_text else _NUMERIC):
         raise BadInputError(f"{name} has datatype {kind!r:.80}; use {', '.join(known)}.")
     if (
         not isinstance(shape, list)

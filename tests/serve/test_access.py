@@ -18,7 +18,7 @@ from support import COMMAND, cli, copy, drop, orbit, request, running
 from cueline.daemon.serve.http.auth import Access
 from cueline.daemon.serve.http.messages import RefusalError, Route
 
-ROUTES = {"reads": {}, "changes": {"changes": True}, "health": {"public": True}}
+ROUTES = {"reads": {}, "writes": {"writes": True}, "health": {"public": True}}
 TOKEN = {"authorization": "Bearer right"}
 LOCAL, REBOUND = (
     {"host": host, "origin": f"http://{host}"} for host in ("localhost:8000", "a.test")
@@ -29,8 +29,8 @@ LOCAL, REBOUND = (
     ("host", "route", "headers", "status"),
     [
         ("127.0.0.1", "reads", {}, 200),
-        ("::1", "changes", {}, 401),
-        ("localhost", "changes", TOKEN, 200),
+        ("::1", "writes", {}, 401),
+        ("localhost", "writes", TOKEN, 200),
         ("0.0.0.0", "reads", {}, 401),
         ("plant.test", "reads", {"authorization": "Bearer wr\xf6ng"}, 401),
         ("::", "reads", TOKEN, 200),
@@ -42,7 +42,7 @@ LOCAL, REBOUND = (
         ("127.0.0.1", "reads", {"host": "[a"}, 401),
         ("127.0.0.1", "health", REBOUND, 200),
         ("127.0.0.1", "reads", LOCAL | {"origin": "null"}, 403),
-        ("127.0.0.1", "changes", LOCAL | TOKEN | {"origin": "http://localhost:3000"}, 403),
+        ("127.0.0.1", "writes", LOCAL | TOKEN | {"origin": "http://localhost:3000"}, 403),
     ],
 )
 def test_who_is_let_in(host, route, headers, status):

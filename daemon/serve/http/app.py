@@ -16,6 +16,7 @@ from cueline.daemon.serve.http.auth import Access
 from cueline.daemon.serve.http.bodies import Bodies, packed, wanted_encoding
 from cueline.daemon.serve.http.messages import RefusalError, Request, Response, Route
 from cueline.daemon.serve.metrics import Metrics
+from cueline.daemon.serve.schemas import Failure
 from cueline.daemon.stream.validate import BadInputError
 from cueline.store.errors import CuelineError, ForeignError, FullError, NotFoundError
 
@@ -99,5 +100,5 @@ def _failure(error: Exception) -> Response:
         case _:
             log.error("A request failed.", exc_info=error)
             status, message = 500, "The server failed; its log says why."
-    body = orjson.dumps({"error": message.encode(errors="replace").decode()})
+    body = orjson.dumps(Failure(error=message.encode(errors="replace").decode()))
     return Response(body, status=status, headers=headers)

@@ -26,7 +26,7 @@ class Access:
             raise RefusalError(403, "Pages of another origin may not use this server.")
         # A web page can point its own name at this machine (DNS rebinding), but not hide that name.
         is_local = not self._exposed and (not host or _names_loopback(host))
-        needs_token = route.changes or not (is_local or route.public)
+        needs_token = route.writes or not (is_local or route.public)
         if needs_token and not self.has_token(headers, route.page):
             if route.page:
                 raise RefusalError(401, _FOR_PEOPLE, {"www-authenticate": 'Basic realm="cueline"'})

@@ -2,9 +2,14 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import orjson
+
+from cueline.store.manifest import Spec
+
+T = TypeVar("T")
+JSON, BINARY = "application/json", "application/octet-stream"
 
 
 class RefusalError(Exception):
@@ -28,9 +33,11 @@ class Request:
 
 
 @dataclass(slots=True)
-class Response:
+class Response(Generic[T]):
+    """A handler annotated as returning `Response[T]` declares that its JSON has the type `T`."""
+
     body: bytes
-    media_type: str = "application/json"
+    media_type: str = JSON
     status: int = 200
     headers: dict[str, str] = field(default_factory=dict)
 
@@ -40,13 +47,20 @@ class Route:
     method: str
     path: str
     handler: Callable[[Request], Awaitable[Response]]
-    changes: bool = False
-    """Then it takes the token."""
+    query: type | None = None
+    body: Any = None
+    """The type of a JSON request body."""
+    example: Callable[[Spec], Any] | None = None
+    """Makes an example of such a body for the served model."""
+    media_types: tuple[str, ...] = (JSON,)
+    """The media types of a successful answer."""
+    writes: bool = False
+    """The route changes the store, so it always needs the token."""
     public: bool = False
-    """Then it takes none on any address, since probes of health seldom can send one."""
+    """The route never needs the token, because health probes can seldom send it."""
     page: bool = False
-    """Then it is for a browser, which may give the token as a password."""
+    """The route is for browsers, which may send the token as a password."""
 
 
-def json(message: Any) -> Response:
+def json(message: T) -> Response[T]:
     return Response(orjson.dumps(message))
