@@ -1,20 +1,27 @@
 """Questions about the version tree, as pure functions."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from operator import attrgetter
+from typing import TypeVar
 
 from cueline.store.records import Version
 
+V = TypeVar("V")
+_PARENT = attrgetter("parent")
 
-def ancestry(versions: Mapping[int, Version], start: int) -> Iterator[Version]:
+
+def ancestry(
+    versions: Mapping[int, V], start: int, parent: Callable[[V], int | None] = _PARENT
+) -> Iterator[V]:
     """`start`, its parent, and so on back to version 1."""
     current: int | None = start
     while current is not None:
         yield versions[current]
-        current = versions[current].parent
+        current = parent(versions[current])
 
 
 def effective_ancestors(versions: Mapping[int, Version], start: int) -> set[int]:
-    """The versions whose learning `start` contains: its ancestry, less one-domain rollbacks."""
+    """The versions whose training `start` contains: its ancestry, less per-domain rollbacks."""
     found: set[int] = set()
     restored: dict[float | None, int] = {}
     for version in ancestry(versions, start):

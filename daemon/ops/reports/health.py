@@ -3,10 +3,12 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Literal
 
 from cueline.daemon.ops.formatting import counted, percent, place
 from cueline.daemon.ops.reports.queries import Report
+from cueline.store import lineage
 
 _SLIP, _EVIDENCE = 0.05, 3
 """The least loss on a domain's probes that is reported: as a share, and in standard errors."""
@@ -33,11 +35,8 @@ def findings(status: Report, metrics: Report) -> list[Finding]:
 
 def ancestry(versions: list[Report], start: int) -> list[Report]:
     """From version 1 to `start`."""
-    line, by_number = [], {version["version"]: version for version in versions}
-    while version := by_number.get(start):
-        line.append(version)
-        start = version["parent"]
-    return line[::-1]
+    by_number = {version["version"]: version for version in versions}
+    return list(lineage.ancestry(by_number, start, itemgetter("parent")))[::-1]
 
 
 def _failures(status: Report) -> Iterator[Finding]:
