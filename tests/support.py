@@ -13,6 +13,7 @@ import httpx
 import numpy as np
 import psutil
 from click.testing import CliRunner
+from prometheus_client.parser import text_string_to_metric_families
 
 from cueline.daemon.cli.main import main
 from cueline.daemon.ops.project import Project
@@ -172,3 +173,21 @@ def request(x, context=None, datatype="FP32"):
 def outputs(response):
     assert response.status_code == 200, response.text
     return {o["name"]: np.reshape(o["data"], o["shape"]) for o in response.json()["outputs"]}
+
+
+def answering(client):
+    """The version that the server predicts with."""
+    outputs(response := client.post("infer", json=request(orbit(30, 30, 1)["x"], [30])))
+    return int(response.json()["model_version"])
+
+
+def grows(project):
+    """Wait until the store has another version."""
+    before = project.store.versions.count()
+    return wait_for(lambda: project.store.versions.count() > before)
+
+
+def scraped(client):
+    """The server's Prometheus metrics, by name and label values."""
+    families = text_string_to_metric_families(client.get(client.base_url.join("/metrics")).text)
+    return {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}

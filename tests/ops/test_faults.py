@@ -10,11 +10,12 @@ import sqlalchemy as sa
 from services import Cable, moved
 from support import (
     adapt,
+    answering,
     ask,
     blob_file,
     drop,
+    grows,
     orbit,
-    outputs,
     refusal,
     reopen,
     request,
@@ -26,23 +27,11 @@ from support import (
 
 from cueline.store.tables import chunks
 
-ONE = request(orbit(30, 30, 1)["x"], [30])
-
 
 def ingest(project, client, samples):
     headers = {"Authorization": f"Bearer {project.token()}"}
     message = request(samples["x"], samples["context"])
     return client.post(client.base_url.join("/ingest"), json=message, headers=headers)
-
-
-def answering(client):
-    outputs(response := client.post("infer", json=ONE))
-    return int(response.json()["model_version"])
-
-
-def grows(project):
-    before = project.store.versions.count()
-    return wait_for(lambda: project.store.versions.count() > before)
 
 
 def test_kill_9_at_random_moments_loses_nothing(tmp_path):

@@ -8,8 +8,7 @@ import httpx
 import numpy as np
 import psutil
 from aiohttp.test_utils import RawTestServer
-from support import ask, orbit, request, running, wait_for
-from test_routes import scraped
+from support import ask, orbit, request, running, scraped, wait_for
 
 from cueline.daemon.serve.batcher import Batcher
 from cueline.daemon.serve.hot_swap import HotSwap

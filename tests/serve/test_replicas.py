@@ -5,8 +5,19 @@ from contextlib import ExitStack
 
 import pytest
 from services import configure
-from support import accuracy, ask, drain, drop, orbit, reopen, running, save, wait_for
-from test_faults import answering, grows
+from support import (
+    accuracy,
+    answering,
+    ask,
+    drain,
+    drop,
+    grows,
+    orbit,
+    reopen,
+    running,
+    save,
+    wait_for,
+)
 
 from cueline.daemon.ops.service.increment_loop import IncrementLoop
 from cueline.daemon.ops.setup.init import init

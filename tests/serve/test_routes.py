@@ -9,8 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from prometheus_client.parser import text_string_to_metric_families
-from support import ask, orbit, outputs, predict, request, running, scenes
+from support import ask, orbit, outputs, predict, request, running, scenes, scraped
 
 from cueline.daemon.serve import protocol
 from cueline.daemon.settings import DataSettings
@@ -114,11 +113,6 @@ def test_a_context_may_be_text(client):
     assert set(outputs(client.post("v2/models/default/infer", json=message))["domain"]) == {30}
 
 
-def scraped(client):
-    families = text_string_to_metric_families(client.get(client.base_url.join("/metrics")).text)
-    return {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
-
-
 def test_prometheus_sees_requests_and_the_store(client, adapted):
     before, status = scraped(client), ask(adapted, "status")
     client.post("v2/models/default/infer", json=request(SAMPLES["x"], [90.0]))
@@ -140,6 +134,15 @@ def test_the_api_page_stands_alone_and_its_examples_work(client):
     for path in ("/v2/models/{name}/infer", "/predict"):
         body = schema["paths"][path]["post"]["requestBody"]["content"]["application/json"]
         client.post(path.format(name="default"), json=body["example"]).raise_for_status()
+
+
+def test_the_document_gives_each_routes_query_and_answer(client):
+    paths = client.get("openapi.json").json()["paths"]
+    for path, names in {"/predict": "context name version", "/ingest": "context name"}.items():
+        assert [p["name"] for p in paths[path]["post"]["parameters"]] == names.split()
+    content = paths["/v2/models/{name}"]["get"]["responses"]["200"]["content"]
+    metadata = client.get("v2/models/default").json()
+    assert content["application/json"]["schema"]["required"] == list(metadata)
 
 
 JUNK = (
