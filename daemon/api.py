@@ -62,7 +62,7 @@ class Cueline:
         until: Moment | None = None,
         at: Moment | None = None,
     ) -> list[Report]:
-        """Oldest first. With `at`, only the version that was live then."""
+        """The versions, oldest first. With `at`, only the version that was live at that time."""
         return queries.history(self._project, Selection(domain, verdict, since, until, at))
 
     def show(self, version: int | None = None) -> Report:
@@ -79,7 +79,7 @@ class Cueline:
     def predict(
         self, x: ArrayLike, context: ArrayLike | None = None, *, version: int | None = None
     ) -> Answers:
-        """`context` has a number or time for each row, or one for all. Else the cue routes."""
+        """`context` is a number or time, per row or for all. Without it, the cue head routes."""
         project, version = self._project, self._project.version(version)
         router = Router(version, project.store.versions.whole_manifest(version), self._runtime)
         samples = files.decode_arrays(x, context, router.spec, project.settings.data)
@@ -87,7 +87,7 @@ class Cueline:
         return Answers(**vars(prediction), version=np.full(len(samples), version))
 
     def load_model(self, version: int | None = None, *, by_context: bool = False) -> "keras.Model":
-        """From `x`, or from `[x, context]`, to the probabilities that `predict` gives."""
+        """A Keras model from `x`, or `[x, context]`, to the probabilities that `predict` gives."""
         store = self._project.store
         manifest = store.versions.whole_manifest(self._project.version(version))
         from cueline.daemon.learn.networks.standalone import routed_model
@@ -97,7 +97,7 @@ class Cueline:
     def rollback(
         self, version: int | None = None, *, domain: float | str | None = None, reason: str = ""
     ) -> Move:
-        """To `version`, or to what was live before. With `domain`, only that domain's model."""
+        """Roll back to `version` or the previous live version. `domain` limits it to one model."""
         target = None if version is None else self._project.version(version)
         if domain is None:
             return rollback.rollback(self._project, target, reason)

@@ -77,7 +77,7 @@ def read(path: Path) -> Tree:
 
 
 def environment() -> Tree:
-    """CUELINE_A__B=1 as {"a": {"b": "1"}}. Variables that name no section are others' business."""
+    """Reads CUELINE_A__B=1 as {"a": {"b": "1"}}. CUELINE_X is ignored unless X is a setting."""
     tree: Tree = {}
     for name, text in os.environ.items():
         keys = name.removeprefix(_PREFIX).lower().split("__")
@@ -90,7 +90,7 @@ def environment() -> Tree:
 
 
 def validated(path: Path, *layers: Tree) -> Settings:
-    """Settings from layers of values, of which the later win."""
+    """Settings from layers of values. Later layers override earlier ones."""
     try:
         return Settings.model_validate(reduce(_merge, layers))
     except ValidationError as error:
@@ -121,7 +121,7 @@ def _lines(section: Section, indent: str) -> Iterator[str]:
 
 @cache
 def _docstrings(section: type[Section]) -> dict[str, str]:
-    """Those of its keys. Pydantic would parse them at every start, which takes 50 ms."""
+    """The docstring of each key. Pydantic would parse them at every start, which takes 50 ms."""
     (definition,) = ast.parse(inspect.getsource(section)).body
     return {
         ast.unparse(key.target): ast.literal_eval(text.value)

@@ -6,7 +6,7 @@ from cronsim import CronSim, CronSimError
 
 
 def next_time(line: str, after: datetime) -> datetime:
-    """On the clock of `after`. Raises a ValueError if the line is not valid or never matches."""
+    """The next match, in the zone of `after`. A bad or unmatchable line raises ValueError."""
     if len(line.split()) != 5:
         raise ValueError('Give five fields (minute, hour, day, month, weekday), as in "0 2 * * *"')
     try:

@@ -17,11 +17,11 @@ from cueline.daemon.threads import limit_tensorflow, usable_cores
 from cueline.store.blobs import Blobs, weight_name
 from cueline.store.manifest import Manifest
 
-# The package turns telemetry off by its variable, too late if the caller had imported this already.
+# cueline also sets ORT_DISABLE_TELEMETRY, but too late if the caller imported onnxruntime first.
 ort.disable_telemetry_events()
 
 _MAX_VALUES = 2**18
-"""Inputs go through a graph in batches of this size, which bounds its working memory."""
+"""The most input values in one batch, which bounds a graph's working memory."""
 
 Run = Callable[[np.ndarray], np.ndarray]
 
@@ -37,17 +37,17 @@ class Graph:
         self._run, shape = _tensorflow(graph, weights) if saved else _onnx(graph, weights, threads)
         self._batch = max(1, _MAX_VALUES // math.prod(shape))
         self.platform = "tensorflow_savedmodel" if saved else "onnx_onnxv1"
-        self._shape, one = shape, np.zeros((1, *shape), np.float32)
+        self._shape, sample = shape, np.zeros((1, *shape), np.float32)
         for _ in range(2):  # The first run is slow; no request should pay.
             began = time.thread_time()
-            self(one)
+            self(sample)
         self.seconds = math.inf if saved else time.thread_time() - began
-        """What one sample takes. TensorFlow works on other threads, so its time is not known."""
+        """The CPU time for one sample. It is unknown for TensorFlow, which uses other threads."""
 
     def best_seconds(self) -> float:
-        """For one sample, by the clock."""
-        one = np.zeros((1, *self._shape), np.float32)
-        return min(timeit.repeat(lambda: self(one), number=1, repeat=10))
+        """The best wall-clock time for one sample in ten runs."""
+        sample = np.zeros((1, *self._shape), np.float32)
+        return min(timeit.repeat(lambda: self(sample), number=1, repeat=10))
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         if len(x) <= self._batch:
@@ -56,7 +56,7 @@ class Graph:
 
 
 def _is_saved_model(graph: bytes) -> bool:
-    """One is stored as a zip file; any other graph is ONNX."""
+    """A SavedModel is stored as a zip file; any other graph is ONNX."""
     return graph.startswith(b"PK")
 
 

@@ -19,7 +19,7 @@ def configure(as_json: bool = False) -> None:
     root = logging.getLogger()
     root.handlers = [*(other for other in root.handlers if not isinstance(other, _Stderr)), handler]
     logging.getLogger("cueline").setLevel(logging.INFO)
-    # It warns of every look that is skipped while an earlier one is still at work.
+    # APScheduler warns of every poll that it skips while an earlier one is still running.
     logging.getLogger("apscheduler").setLevel(logging.ERROR)
 
 
@@ -31,7 +31,7 @@ class _Stderr(logging.Handler):
 
 
 class _Text(logging.Formatter):
-    """Only the start of a record begins a line, so no reason or file name can forge one."""
+    """Control characters are replaced, so that no reason or file name can forge a log line."""
 
     def format(self, record: logging.LogRecord) -> str:
         line = f"{self.formatTime(record, '%Y-%m-%d %H:%M:%S')} {printable(record.getMessage())}"

@@ -1,9 +1,9 @@
-"""How long work reports on itself."""
+"""The callback through which long operations report their progress."""
 
 from collections.abc import Callable
 
 Progress = Callable[[str, int, int], None]
-"""Takes what is being done, how much of it is finished, and how much there is."""
+"""Called with a description, the units done and the total units."""
 
 
 def silent(_label: str, _done: int, _total: int) -> None:

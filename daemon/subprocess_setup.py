@@ -1,4 +1,4 @@
-"""What every child process does first."""
+"""The signal handling, priority and lifetime of child processes."""
 
 import multiprocessing
 import os

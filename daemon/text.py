@@ -7,7 +7,7 @@ _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udff
 
 
 def printable(text: str) -> str:
-    """One line that cannot steer a terminal or reorder the text around it."""
+    """One line without terminal control codes or characters that reorder the text around it."""
     return _UNSAFE.sub("?", text)
 
 
@@ -21,5 +21,5 @@ def printable_json(text: str) -> str:
 
 
 def amount(size: float) -> str:
-    """Bytes, as people read them."""
+    """A size in bytes, formatted as MiB or GiB."""
     return f"{size / 2**30:,.1f} GiB" if size >= 2**30 else f"{size / 2**20:,.1f} MiB"

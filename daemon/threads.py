@@ -13,6 +13,6 @@ def usable_cores() -> int:
 
 
 def limit_tensorflow(cores: int, per_operation: int | None = None) -> None:
-    """TensorFlow reads these once, as it starts. The first call holds, and the operator's own."""
+    """TensorFlow reads these once, at start. Values that are already set are left alone."""
     os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(per_operation or cores))
     os.environ.setdefault("TF_NUM_INTEROP_THREADS", str(cores))

@@ -45,9 +45,8 @@ def _bridged(report: Report) -> str:
     )
     if report["reasons"]:
         refusal = f"The gate refused version {report['version']}, so the samples stay held."
-        return "\n".join(
-            [refusal, *report["reasons"], "With a few labels, `cueline teach` can cross."]
-        )
+        advice = "With a few labels, `cueline teach` can cross."
+        return "\n".join([refusal, *report["reasons"], advice])
     return "\n".join([f"Version {report['version']} is live. {what}", *aftermath(report)])
 
 

@@ -32,11 +32,8 @@ def predict(file: Path, output: Path, version: int | None, cue_only: bool, as_js
 
     with progress_bar() as progress:
         result = predict_file(open_project(), file, output, version, cue_only, progress)
-    emit(
-        as_json,
-        result,
-        "Wrote {samples:,} predictions of version {version} to {output}.".format_map,
-    )
+    done = "Wrote {samples:,} predictions of version {version} to {output}."
+    emit(as_json, result, done.format_map)
 
 
 @click.command(epilog="Example: cueline evaluate checked.npz")
@@ -94,6 +91,17 @@ def export(version: int, output: Path, by_context: bool, as_json: bool) -> None:
     emit(as_json, report, _exported)
 
 
+@click.command(epilog="Example: cueline ingest monday.csv frames/")
+@click.argument("files", metavar="FILE...", type=DATA, nargs=-1, required=True)
+@json_option
+def ingest(files: tuple[Path, ...], as_json: bool) -> None:
+    """Store the samples in files or folders, for the daemon to learn from. The files stay."""
+    from cueline.daemon.ops.data.ingest import ingest_files
+
+    report = ingest_files(open_project(), files)
+    emit(as_json, report, "Read {samples:,} samples, of which {new:,} were new.".format_map)
+
+
 def _taught(report: Report) -> str:
     lines = [
         f"Version {report['version']} is live. It learnt {report['samples']:,} labelled samples "
@@ -123,4 +131,4 @@ def _exported(report: Report) -> str:
     )
 
 
-COMMANDS = (predict, evaluate, teach, probe, export)
+COMMANDS = (predict, evaluate, teach, probe, export, ingest)

@@ -61,7 +61,7 @@ def demo(
 
 
 def _init(folder: Path) -> None:
-    """In a process of its own, so that this one, which serves, never imports TensorFlow."""
+    """Run `init` in a subprocess, so that this process, which serves, never imports TensorFlow."""
     files = ["--source", folder / "source.npz", "--probes", folder / "probes.npz"]
     command = [sys.executable, "-m", "cueline.daemon.cli", "init", *files, "--", folder]
     if code := subprocess.run(list(map(str, command)), stdout=subprocess.DEVNULL).returncode:
@@ -70,13 +70,10 @@ def _init(folder: Path) -> None:
 
 def _results(results: Report) -> str:
     pairs = zip(results["context"]["domains"], results["cue"]["domains"], strict=True)
-    rows = [
-        (
-            f"{place(told['domain'])}°",
-            *map(percent, (told["frozen"], told["accuracy"], cued["accuracy"])),
-        )
-        for told, cued in pairs
-    ]
+    rows = []
+    for by_context, by_cue in pairs:
+        scores = by_context["frozen"], by_context["accuracy"], by_cue["accuracy"]
+        rows.append((f"{place(by_context['domain'])}°", *map(percent, scores)))
     header = ("angle", "frozen", "adapted", "adapted, angle not given")
     last = f"At {rows[-1][0]}: frozen {rows[-1][1]} %, adapted {rows[-1][2]} %."
     return f"\nAccuracy (%) on held-out digits\n{table(header, rows)}\n\n{last}"
@@ -89,14 +86,8 @@ def _suggestions(folder: Path, urls: tuple[str, str] | None) -> str:
     commands += [f"{program} {rest}" for rest in ("status", "history", "metrics", "rollback 10")]
     if urls is None:
         return "\n  ".join(["\nTry:", *commands])
-    curl = f"curl -d @request.json {urls[1]}/infer"
-    return "\n  ".join(
-        [
-            f"\nThe dashboard is at {urls[0]}/. Ctrl-C stops. In another terminal, try:",
-            *commands,
-            curl,
-        ]
-    )
+    heading = f"\nThe dashboard is at {urls[0]}/. Ctrl-C stops. In another terminal, try:"
+    return "\n  ".join([heading, *commands, f"curl -d @request.json {urls[1]}/infer"])
 
 
 COMMANDS = (demo,)

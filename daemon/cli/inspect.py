@@ -10,7 +10,7 @@ from cueline.daemon.cli import views
 from cueline.daemon.cli.shared import emit, json_option, open_project
 from cueline.daemon.ops import outputs
 from cueline.daemon.ops.reports import queries
-from cueline.daemon.ops.reports.csv_export import holds_metrics, metrics_rows, write_rows
+from cueline.daemon.ops.reports.csv_export import is_metrics_csv, metrics_rows, write_rows
 from cueline.daemon.ops.reports.filters import VERDICTS, Selection
 from cueline.daemon.ops.reports.metrics import ROUTINGS
 
@@ -68,10 +68,10 @@ def metrics(routing: str, every_version: bool, csv: str | None, as_json: bool) -
     """Show accuracy by version and domain, with DA, CF and the other measures."""
     if csv == "-" and as_json:
         raise click.UsageError("With --json, give --csv a file.")
-    if csv and csv != "-" and not csv.lower().endswith(".csv"):
-        raise click.UsageError("The file for --csv must end in .csv.")
     if csv and csv != "-":
-        outputs.check_output(Path(csv), holds_metrics)
+        if not csv.lower().endswith(".csv"):
+            raise click.UsageError("The file for --csv must end in .csv.")
+        outputs.check_output(Path(csv), is_metrics_csv)
     report = queries.metrics(open_project())
     if csv:
         with (

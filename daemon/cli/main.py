@@ -10,18 +10,7 @@ import click
 from sqlalchemy.exc import DBAPIError
 
 from cueline.daemon import logs
-from cueline.daemon.cli import (
-    analyze,
-    bridge,
-    control,
-    data,
-    demo,
-    ingest,
-    init,
-    inspect,
-    run,
-    storage,
-)
+from cueline.daemon.cli import analyze, bridge, control, data, demo, init, inspect, run, storage
 from cueline.daemon.text import printable_lines
 from cueline.store.database import explain
 from cueline.store.errors import CuelineError
@@ -61,7 +50,7 @@ def main(ctx: click.Context, config: Path) -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
 
-for module in (analyze, bridge, control, data, demo, ingest, init, inspect, run, storage):
+for module in (analyze, bridge, control, data, demo, init, inspect, run, storage):
     for command in module.COMMANDS:
         command.short_help = str(command.help).partition("\n")[0]  # Else click cuts it short.
         main.add_command(command)

@@ -45,9 +45,8 @@ def show_contexts_of(axis: Axis) -> None:
 
 def emit(as_json: bool, result: T, for_people: Callable[[T], str]) -> None:
     if as_json:
-        click.echo(
-            printable_json(orjson.dumps(result, option=orjson.OPT_INDENT_2).decode()).encode()
-        )
+        text = orjson.dumps(result, option=orjson.OPT_INDENT_2).decode()
+        click.echo(printable_json(text).encode())
     else:
         click.echo(printable_lines(for_people(result)))
 
@@ -74,7 +73,7 @@ def progress_bar() -> Iterator[Progress]:
 
     def update(label: str, done: int, total: int) -> None:
         bar.update(task, description=label, completed=done, total=total or None)
-        bar.start()  # Not before the work does, as a question may come first.
+        bar.start()  # Started only now, since a prompt may come before the work.
 
     try:
         yield update

@@ -46,11 +46,8 @@ def gc(dry_run: bool, as_json: bool, **rules: float | None) -> None:
 
     project = open_project()
     given = {name: value for name, value in rules.items() if value is not None}
-    emit(
-        as_json,
-        collect(project, project.settings.retention.model_copy(update=given), dry_run),
-        _collected,
-    )
+    policy = project.settings.retention.model_copy(update=given)
+    emit(as_json, collect(project, policy, dry_run), _collected)
 
 
 @click.command(epilog="Example: cueline pin 12")
@@ -122,9 +119,8 @@ def upgrade(as_json: bool) -> None:
     from cueline.daemon.ops.storage.upgrade import upgrade
 
     report = upgrade(Project.unchecked(config_file()).store)
-    done = (
-        "Upgraded from format {from} to {to}." if report["from"] != report["to"] else "Up to date."
-    )
+    changed = report["from"] != report["to"]
+    done = "Upgraded from format {from} to {to}." if changed else "Up to date."
     emit(as_json, report, done.format_map)
 
 

@@ -9,7 +9,7 @@ from cueline.store.store import Store
 
 
 def keep_order(store: Store, spec: Spec, columns: tuple[str, ...] | None) -> None:
-    """Record the names. They may change later, but none may move to another input."""
+    """Record the column names. A column may be renamed later, but not moved to another input."""
     if spec.layout.features or not columns or spec.shape != (len(columns),):
         return
     names, recorded = [name.casefold() for name in columns], store.control.columns()

@@ -11,7 +11,7 @@ from cueline.store.store import Store
 
 
 def named_domain(project: Project, name: float | str) -> float:
-    """By its centre; or where contexts are times, by any time within it."""
+    """The domain with this centre or, where contexts are times, the one containing this time."""
     axis, spec, data = project.axis, project.spec, project.settings.data
     try:
         centre = float(name)
@@ -34,7 +34,7 @@ def named_domain(project: Project, name: float | str) -> float:
 
 
 def trained_by(store: Store, version: Version) -> set[float]:
-    """Only version 1 and `teach` can train several."""
+    """The domains that the version trained. Only version 1 and `teach` can train several."""
     if version.domain is not None:
         return {version.domain}
     before = store.versions.manifest(version.parent).domains if version.parent else {}

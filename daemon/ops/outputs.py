@@ -1,4 +1,4 @@
-"""The files that commands write for the operator. None replaces a file of the operator's own."""
+"""Writing the output files of commands, without overwriting files that cueline did not write."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -12,7 +12,7 @@ _HEAD_BYTES = 2**16
 
 
 def check_output(output: Path, is_earlier_output: IsEarlierOutput) -> None:
-    """Call it before the work starts, so that a refusal comes at once."""
+    """Call this before the work starts, so that a bad path fails at once."""
     if not output.parent.is_dir():
         raise CuelineError(f"There is no folder {output.parent} for {output.name}.")
     if not output.is_file() or not output.stat().st_size:
@@ -28,7 +28,7 @@ def check_output(output: Path, is_earlier_output: IsEarlierOutput) -> None:
 
 @contextmanager
 def writing(output: Path) -> Iterator[Path]:
-    """Yield the path to write to. If that fails, an earlier output stays whole."""
+    """Yield the path to write to. If that fails, an earlier output stays intact."""
     if output.exists() and not output.is_file():  # Such as /dev/stdout, or a pipe.
         yield output
         return

@@ -25,7 +25,7 @@ from cueline.store.errors import DamagedError
 from cueline.store.manifest import Manifest, Spec
 from cueline.store.store import Store
 
-_SHORTEST_TOKEN = 16
+_MIN_TOKEN_CHARS = 16
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Project:
 
     @classmethod
     def open(cls, config_file: Path, check_settings: bool = True) -> Self:
-        """Checking the settings against the store reads a blob, which may be what is damaged."""
+        """`check_settings` reads a blob, so commands that handle a damaged store turn it off."""
         project = cls.unchecked(config_file)
         project.store.db.check()
         if check_settings:
@@ -57,12 +57,9 @@ class Project:
         else:
             url = url.set(drivername="postgresql+psycopg")
         try:
-            remote = settings.blobs.startswith("s3://")
-            backend = (
-                S3Backend(settings.blobs)
-                if remote
-                else LocalBackend(self.path(Path(settings.blobs)))
-            )
+            blobs = settings.blobs
+            remote = blobs.startswith("s3://")
+            backend = S3Backend(blobs) if remote else LocalBackend(self.path(Path(blobs)))
             return Store(url, backend, self.folder, settings.lease_seconds)
         except ModuleNotFoundError as error:
             raise config.ConfigError(
@@ -72,7 +69,7 @@ class Project:
 
     @cached_property
     def manifest_at_start(self) -> Manifest:
-        """The live version's; or version 1's, so that a damaged one can be rolled back."""
+        """The live manifest, or version 1's if that is damaged, so that a rollback still works."""
         try:
             return self.store.versions.manifest(self.store.versions.live().version)
         except DamagedError:
@@ -96,14 +93,14 @@ class Project:
         return StreamFolders(self.store, self.folder, stream.inbox, stream.processed)
 
     def version(self, chosen: int | None) -> int:
-        """Unless one is chosen, the live one."""
+        """The chosen version, or by default the live version."""
         return self.store.versions.live().version if chosen is None else index(chosen)
 
     def path(self, configured: Path) -> Path:
         return self.folder / configured.expanduser()
 
     def token(self) -> str:
-        """The secret that lets an HTTP client change things. It is made, private, if missing."""
+        """The token for HTTP requests that change the store. A missing token file is created."""
         path = self.path(self.settings.serve.token_file)
         if not path.exists():
             make_private_folder(path.parent)
@@ -113,14 +110,14 @@ class Project:
             ):
                 print(secrets.token_urlsafe(), file=draft, flush=True)
                 os.link(draft.name, path)  # Unlike a rename, it keeps another process's token.
-        if len(token := path.read_text(encoding="utf-8").strip()) < _SHORTEST_TOKEN:
+        if len(token := path.read_text(encoding="utf-8").strip()) < _MIN_TOKEN_CHARS:
             raise config.ConfigError(
-                f"{path} must hold at least {_SHORTEST_TOKEN} characters. Delete it for a new one."
+                f"{path} must hold at least {_MIN_TOKEN_CHARS} characters. Delete it for a new one."
             )
         return token
 
     def check_folders(self) -> None:
-        """cueline removes what lies in the inbox and in `processed`, so nothing else may."""
+        """cueline deletes files in the inbox and in `processed`, so they must hold nothing else."""
         stream, token = self.settings.stream, self.settings.serve.token_file
         emptied = {"inbox": stream.inbox, "processed": stream.processed}
         for key, folder in emptied.items():
@@ -164,7 +161,7 @@ class Project:
 
 
 def operator() -> str:
-    """Who is at the keyboard."""
+    """The user and host that run this command, for the event log."""
     try:
         user = getpass.getuser()
     except (KeyError, OSError):  # A container's user may have no name.

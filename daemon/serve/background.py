@@ -1,4 +1,4 @@
-"""Work that goes on beside the event loop."""
+"""Threads that run alongside the event loop."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -6,10 +6,10 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def in_background(*works: Callable[[threading.Event], None]) -> Iterator[None]:
-    """Each runs in a thread until its event is set. Leaving sets that, and waits for them."""
+def in_background(*tasks: Callable[[threading.Event], None]) -> Iterator[None]:
+    """Run each task in a thread. On exit, set the event that they were given and join them."""
     stop = threading.Event()
-    threads = [threading.Thread(target=work, args=(stop,)) for work in works]
+    threads = [threading.Thread(target=task, args=(stop,)) for task in tasks]
     for thread in threads:
         thread.start()
     try:

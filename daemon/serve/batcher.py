@@ -1,4 +1,4 @@
-"""Quick predictions, on the event loop. Those that arrive together are made together."""
+"""Dynamic batching of fast predictions on the event loop."""
 
 import asyncio
 from collections import defaultdict
@@ -8,45 +8,44 @@ from cueline.daemon.serve.router import Prediction, Router
 from cueline.store.records import Samples
 
 _MAX_SECONDS = 0.1
-"""Of predicting in one turn of the loop. Health checks wait no longer than about this."""
+"""The most prediction time in one turn of the loop, which bounds the wait of a health check."""
 _EXTRA_TURNS = 4
-"""While requests come in crowds, the loop gets these turns to read the rest of one."""
-_LOOK_EVERY = 6
+"""Under concurrent load, a batch waits this many turns of the loop for more requests."""
+_QUEUE_EVERY = 6
 
 Waiting = list[tuple[Samples, asyncio.Future[Prediction]]]
 
 
 class Batcher:
-    """It never sleeps for a batch to fill, so a lone request loses nothing."""
+    """Batches requests that arrive together. It never sleeps, so a lone request is not delayed."""
 
     def __init__(self) -> None:
         self._groups: dict[tuple[Router, bool], Waiting] = defaultdict(list)
         self._seconds = 0.0
-        self._crowded = False
-        self._asked = 0
+        self._concurrent = False
+        self._requests = 0
 
-    def is_quiet(self) -> bool:
-        """Whether a request may skip the queue. Every few, one joins it to look for a crowd."""
-        self._asked += 1
-        return not (self._crowded or self._groups) and self._asked % _LOOK_EVERY != 0
+    def may_skip_queue(self) -> bool:
+        """True without concurrent load. Every few requests one is queued anyway, to detect load."""
+        self._requests += 1
+        return not (self._concurrent or self._groups) and self._requests % _QUEUE_EVERY != 0
 
     def predict(self, router: Router, samples: Samples) -> asyncio.Future[Prediction]:
         if self._seconds > _MAX_SECONDS:
             raise BusyError
         loop = asyncio.get_running_loop()
         if not self._groups:
-            loop.call_soon(self._flush, _EXTRA_TURNS if self._crowded else 0)
+            loop.call_soon(self._flush, _EXTRA_TURNS if self._concurrent else 0)
         self._seconds += router.seconds(samples)
-        self._groups[router, samples.context is None].append(
-            (samples, answer := loop.create_future())
-        )
+        answer = loop.create_future()
+        self._groups[router, samples.context is None].append((samples, answer))
         return answer
 
     def _flush(self, turns: int) -> None:
         if turns:
             asyncio.get_running_loop().call_soon(self._flush, turns - 1)
             return
-        self._crowded = sum(map(len, self._groups.values())) > 1
+        self._concurrent = sum(map(len, self._groups.values())) > 1
         groups, self._groups, self._seconds = self._groups, defaultdict(list), 0.0
         for (router, _), waiting in groups.items():
             _answer(router, [entry for entry in waiting if not entry[1].cancelled()])

@@ -1,4 +1,4 @@
-"""Where a request's work is done, so that none holds up a smaller one or the health checks."""
+"""Executor pools with load shedding, so that large requests do not delay small ones."""
 
 import asyncio
 import multiprocessing
@@ -22,22 +22,22 @@ class BusyError(CuelineError):
 
 
 class BoundedExecutor:
-    """A queue that refuses work which it could not start within `patience` seconds."""
+    """An executor that refuses work which it could not start within `max_wait` seconds."""
 
-    def __init__(self, executor: Callable[[], Executor], width: int, patience: float) -> None:
+    def __init__(self, executor: Callable[[], Executor], workers: int, max_wait: float) -> None:
         self._new_executor = executor
         self._executor: Executor | None = None
-        self._width = width
-        self._patience = patience
-        self._open = 0
-        self._usual_seconds = 0.05
+        self._workers = workers
+        self._max_wait = max_wait
+        self._pending = 0
+        self._mean_seconds = 0.05
 
     async def run(self, work: Callable[..., T], *arguments: Any) -> T:
-        # One may always wait, so that the lane never idles between two.
-        if (self._open - self._width) * self._usual_seconds > self._patience * self._width:
+        # One job may always be queued, so that the workers never idle between jobs.
+        if (self._pending - self._workers) * self._mean_seconds > self._max_wait * self._workers:
             raise BusyError
         executor = self._executor = self._executor or self._new_executor()
-        self._open += 1
+        self._pending += 1
         try:
             loop = asyncio.get_running_loop()
             result, seconds = await loop.run_in_executor(executor, _timed, work, *arguments)
@@ -45,8 +45,8 @@ class BoundedExecutor:
             self._executor = None if self._executor is executor else self._executor
             raise CuelineError("The process that worked on the request died. Try again.") from None
         finally:
-            self._open -= 1
-        self._usual_seconds += (seconds - self._usual_seconds) / 3
+            self._pending -= 1
+        self._mean_seconds += (seconds - self._mean_seconds) / 3
         return result
 
     def close(self) -> None:
@@ -55,24 +55,24 @@ class BoundedExecutor:
 
 
 class Executors:
-    def __init__(self, patience: float) -> None:
-        self.few = BoundedExecutor(lambda: ThreadPoolExecutor(2, "few"), 2, patience)
-        """For a few samples or a short job, where they take too long for the event loop."""
-        self.many = BoundedExecutor(lambda: ThreadPoolExecutor(1, "many"), 1, patience)
+    def __init__(self, max_wait: float) -> None:
+        self.small = BoundedExecutor(lambda: ThreadPoolExecutor(2, "small"), 2, max_wait)
+        """For a few samples or a short job that would still take too long on the event loop."""
+        self.large = BoundedExecutor(lambda: ThreadPoolExecutor(1, "large"), 1, max_wait)
         self.writing = BoundedExecutor(lambda: ThreadPoolExecutor(1, "writing"), 1, _WRITE_SECONDS)
-        """For ingest, whose clients had rather wait than be refused."""
-        self.text = BoundedExecutor(partial(processes, 1), 1, patience)
-        """For long JSON and tables. Parsing and writing those stops every thread of a process."""
+        """For ingest, whose clients would rather wait than be refused."""
+        self.text = BoundedExecutor(partial(processes, 1), 1, max_wait)
+        """For long JSON and tables, because parsing and writing them holds the GIL."""
 
     def close(self) -> None:
-        for executor in (self.few, self.many, self.writing, self.text):
+        for executor in (self.small, self.large, self.writing, self.text):
             executor.close()
 
 
-def processes(most: int) -> Executor:
-    """Each starts when it is first needed."""
+def processes(workers: int) -> Executor:
+    """A pool whose processes start when they are first needed."""
     return ProcessPoolExecutor(
-        most, multiprocessing.get_context("spawn"), become_child, (_NICENESS,)
+        workers, multiprocessing.get_context("spawn"), become_child, (_NICENESS,)
     )
 
 

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.01
 _SPARE_MODELS = 4
 """Models of earlier versions that stay loaded, so that a short rollback loads nothing."""
-_OTHER_MODELS = 16
+_MAX_OTHER_MODELS = 16
 _RETRY_SECONDS = 2.0
 
 
@@ -26,8 +26,8 @@ class HotSwap:
     def __init__(self, store: Store, cache: int) -> None:
         self._store = store
         self._runtime = Runtime(store.blobs, cache)
-        # Apart, so that asking for old versions never unloads the live one's models.
-        others = Runtime(store.blobs, min(cache, _OTHER_MODELS))
+        # A separate cache, so that requests for old versions never evict the live models.
+        others = Runtime(store.blobs, min(cache, _MAX_OTHER_MODELS))
         self.other = lru_cache(16)(lambda version: self._router(version, others))
         self.live = self._last_good()
         """A request reads this once, and so keeps one version throughout."""

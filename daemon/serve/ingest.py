@@ -1,4 +1,4 @@
-"""Samples that come over HTTP: ingested ones, and if the operator wants, those of predictions."""
+"""Storing samples from /ingest, and from predictions if `serve.learn_from_requests` is set."""
 
 import logging
 import threading
@@ -19,17 +19,17 @@ _FLUSH_SECONDS = 1.0
 _MAX_WAITING_BYTES = 2**26
 
 
-class Intake:
+class Ingester:
     def __init__(self, store: Store, spec: Spec, settings: Settings) -> None:
         self._store = store
         self._spec = spec
-        self._overhears = settings.serve.learn_from_requests
+        self._learns_from_requests = settings.serve.learn_from_requests
         self._retention = settings.retention
-        self._overheard: deque[Samples] = deque()
+        self._buffered: deque[Samples] = deque()
         self._waiting_bytes = 0
 
     def store(self, *parts: Samples) -> int:
-        """Returns how many samples were new, once those are on disk."""
+        """Write the samples to disk, and return how many were new."""
         if parts[0].context is None and needs_context(self._store, self._spec):
             raise BadInputError("This store needs a context. Send it along, or as ?context=VALUE.")
         require_room(self._store, self._retention)
@@ -38,27 +38,27 @@ class Intake:
             self._store.events.add_once("ingested", "Samples are coming in over HTTP.")
         return added
 
-    def overhear(self, samples: Samples) -> None:
-        """A prediction never waits for the disk, so its samples are dropped if that lags."""
-        if self._overhears and self._waiting_bytes < _MAX_WAITING_BYTES:
+    def buffer(self, samples: Samples) -> None:
+        """Queue a prediction's samples for storing. They are dropped if the disk falls behind."""
+        if self._learns_from_requests and self._waiting_bytes < _MAX_WAITING_BYTES:
             self._waiting_bytes += samples.x.nbytes
-            self._overheard.append(samples)
+            self._buffered.append(samples)
 
     def flush_until(self, stop: threading.Event) -> None:
-        while self._overhears:
+        while self._learns_from_requests:
             last = stop.wait(_FLUSH_SECONDS)
-            parts = [self._overheard.popleft() for _ in range(len(self._overheard))]
+            parts = [self._buffered.popleft() for _ in range(len(self._buffered))]
             self._waiting_bytes = 0
             try:
                 self._flush(parts)
-            except Exception as error:  # Whatever went wrong, the answers were given.
+            except Exception as error:  # The requests were answered, so only log it.
                 log.error("Samples from predictions were not stored: %s", error)
             if last:
                 return
 
     def _flush(self, parts: Sequence[Samples]) -> None:
-        if placed := [part for part in parts if part.context is not None]:
-            self.store(*placed)
-        if unplaced := [part for part in parts if part.context is None]:
-            with suppress(BadInputError):  # Routing by cue is fine, but gives nothing to order by.
-                self.store(*unplaced)
+        if with_context := [part for part in parts if part.context is not None]:
+            self.store(*with_context)
+        if without_context := [part for part in parts if part.context is None]:
+            with suppress(BadInputError):  # A stream with contexts has no place for these.
+                self.store(*without_context)

@@ -15,7 +15,7 @@ from cueline.store.records import State
 from cueline.store.store import Store
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
-"""Where several workers pool their counts. The library reads it as it is imported."""
+"""Names the folder in which workers pool their counts. prometheus_client reads it on import."""
 _BUCKETS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10)
 
 
@@ -29,18 +29,18 @@ class Metrics:
         self.last_answer = -math.inf
         self._registry = prometheus.CollectorRegistry()
         self._registry.register(self)
-        own = None if SHARED_FOLDER in os.environ else self._registry
-        if own is None:
+        registry = None if SHARED_FOLDER in os.environ else self._registry
+        if registry is None:
             MultiProcessCollector(self._registry)
         latency = prometheus.Histogram(
             "cueline_request_seconds",
             "Time from a request's headers to its answer.",
             ["route", "status"],
             buckets=_BUCKETS,
-            registry=own,
+            registry=registry,
         )
         answers = prometheus.Counter(
-            "cueline_predictions", "Samples answered.", ["domain", "routing"], registry=own
+            "cueline_predictions", "Samples answered.", ["domain", "routing"], registry=registry
         )
         self._latency = lru_cache(None)(latency.labels)
         self._answers = lru_cache(None)(lambda domain, by: answers.labels(spell(domain), by))
@@ -73,16 +73,14 @@ class Metrics:
         try:
             backlog, held = (store.ledger.count(state) for state in (State.QUEUED, State.HELD))
             verdicts, paused = store.versions.verdicts(), store.control.get().paused
-            training = store.control.trainer() is not None
-        except Exception:  # The counts of requests matter most while the store is away.
+            adapting = store.control.trainer() is not None and not paused
+        except Exception:  # Request metrics must still be served while the store is down.
             yield gauge("store_up", "Whether the store answers.", 0)
             return
         yield gauge("store_up", "Whether the store answers.", 1)
         yield gauge("backlog_samples", "Samples waiting to be learnt from.", backlog)
         yield gauge("held_samples", "Samples set aside.", held)
-        yield gauge(
-            "adapting", "Whether a trainer runs and is not paused.", training and not paused
-        )
+        yield gauge("adapting", "Whether a trainer runs and is not paused.", adapting)
         increments = CounterMetricFamily(
             "cueline_increments", "Versions after the first.", labels=["method", "verdict"]
         )

@@ -20,20 +20,18 @@ JSON_LENGTH = "inference-header-content-length"
 _INPUTS, _OUTPUTS = get_args(schemas.InputName), get_args(schemas.OutputName)
 _NOT_A_NUMBER = re.compile(r"-?(NaN|Infinity)")
 _MAX_LISTS = 2**20
-"""An empty list is 2 bytes of JSON, but 56 of memory."""
+"""This bounds memory: an empty list takes 2 bytes in JSON but 56 in Python."""
 
 
 @dataclass(frozen=True)
-class Wish:
-    """How a request wants its answer."""
-
+class ReplyOptions:
     outputs: dict[schemas.OutputName, bool]
-    """For each one that is asked for, whether it is to be binary."""
+    """Maps each named output to whether it is to be sent as binary."""
     id: str | None
 
 
-Unpacked = tuple[np.ndarray, np.ndarray | None, Wish]
-"""A request's x, its context as it was sent, and how it wants its answer."""
+Unpacked = tuple[np.ndarray, np.ndarray | None, ReplyOptions]
+"""A request's x, its unparsed context, and its reply options."""
 
 
 @dataclass(frozen=True)
@@ -45,11 +43,11 @@ class Reply:
 
 def parse(
     body: bytes, json_length: int | None, spec: Spec, data: DataSettings
-) -> tuple[Samples, Wish]:
+) -> tuple[Samples, ReplyOptions]:
     return _with_contexts(*unpack(body, json_length, spec), spec, data)
 
 
-def parse_message(message: Any, spec: Spec, data: DataSettings) -> tuple[Samples, Wish]:
+def parse_message(message: Any, spec: Spec, data: DataSettings) -> tuple[Samples, ReplyOptions]:
     return _with_contexts(*_unpack_message(message, spec), spec, data)
 
 
@@ -63,9 +61,9 @@ def unpack(body: bytes, json_length: int | None, spec: Spec) -> Unpacked:
 
 
 def _with_contexts(
-    x: np.ndarray, context: np.ndarray | None, wish: Wish, spec: Spec, data: DataSettings
-) -> tuple[Samples, Wish]:
-    return Samples(x, None if context is None else contexts(context, len(x), spec, data)), wish
+    x: np.ndarray, context: np.ndarray | None, options: ReplyOptions, spec: Spec, data: DataSettings
+) -> tuple[Samples, ReplyOptions]:
+    return Samples(x, None if context is None else contexts(context, len(x), spec, data)), options
 
 
 def _unpack_message(message: Any, spec: Spec, binary: memoryview | None = None) -> Unpacked:
@@ -77,22 +75,22 @@ def _unpack_message(message: Any, spec: Spec, binary: memoryview | None = None) 
     x, context = validate.inputs(inputs["x"], spec.shape, spec.layout), inputs.get("context")
     if not isinstance(request_id := message.get("id"), str | None):
         raise BadInputError("id must be text.")
-    usual = _parameters(message).get("binary_data_output", False)
-    asked = _by_name(message, "outputs", _OUTPUTS)
-    if any(_parameters(output).get("classification") for output in asked.values()):
+    default = _parameters(message).get("binary_data_output", False)
+    named = _by_name(message, "outputs", _OUTPUTS)
+    if any(_parameters(output).get("classification") for output in named.values()):
         raise BadInputError("The classification extension is not supported. Ask for 'label'.")
-    outputs = {name: bool(_parameters(o).get("binary_data", usual)) for name, o in asked.items()}
-    return x, context, Wish(outputs or dict.fromkeys(_OUTPUTS, bool(usual)), request_id)
+    outputs = {n: bool(_parameters(o).get("binary_data", default)) for n, o in named.items()}
+    return x, context, ReplyOptions(outputs or dict.fromkeys(_OUTPUTS, bool(default)), request_id)
 
 
-def reply(name: str, version: int, wish: Wish, prediction: Prediction) -> Reply:
+def reply(name: str, version: int, options: ReplyOptions, prediction: Prediction) -> Reply:
     outputs, parts = [], []
-    for output, binary in wish.outputs.items():
+    for output, binary in options.outputs.items():
         values = getattr(prediction, output)
         datatype = tensors.datatype(values)
         tensor: schemas.OutputTensor = {"name": output, "datatype": datatype, "shape": values.shape}
         if binary:
-            parts.append(tensors.packed(values))
+            parts.append(tensors.to_binary(values))
             tensor["parameters"] = {"binary_data_size": len(parts[-1])}
         else:
             tensor["data"] = values.ravel().tolist() if values.dtype.kind == "U" else values.ravel()
@@ -102,8 +100,8 @@ def reply(name: str, version: int, wish: Wish, prediction: Prediction) -> Reply:
         "model_version": str(version),
         "outputs": outputs,
     }
-    if wish.id is not None:
-        message["id"] = wish.id
+    if options.id is not None:
+        message["id"] = options.id
     text = orjson.dumps(message, option=orjson.OPT_SERIALIZE_NUMPY)
     return Reply(b"".join([text, *parts]), len(text)) if parts else Reply(text)
 
@@ -135,9 +133,8 @@ def metadata(name: str, router: Router) -> schemas.ModelMetadata:
 
 
 def decode(body: bytes) -> Any:
-    if len(body) > _MAX_LISTS and body.count(b"[") + body.count(b"{") > max(
-        _MAX_LISTS, len(body) // 7
-    ):
+    limit = max(_MAX_LISTS, len(body) // 7)
+    if len(body) > _MAX_LISTS and body.count(b"[") + body.count(b"{") > limit:
         raise BadInputError("The request has too many lists. Send its data flat, or as binary.")
     try:
         return orjson.loads(body)
@@ -156,7 +153,7 @@ def contexts(values: np.ndarray, count: int, spec: Spec, data: DataSettings) -> 
         values = validate.contexts(values, count)
         if spec.layout.context_kind != "times" and not (spec.period and values.max() >= unix.FIRST):
             return values
-    from cueline.daemon.stream import files  # The readers are large, and seldom needed.
+    from cueline.daemon.stream import files  # The readers are slow to import.
 
     if values.dtype != object:
         return files.decode_moments(values, spec, data)
@@ -167,15 +164,15 @@ def _inputs(named: dict[str, dict], binary: memoryview) -> dict[str, np.ndarray]
     """Binary tensors follow one another in the order of the inputs."""
     found = {}
     for name, tensor in named.items():
-        own = None
+        raw = None
         if (size := _parameters(tensor).get("binary_data_size")) is not None:
             if type(size) is not int or not 0 <= size <= len(binary):
                 raise BadInputError(
                     f"{name} has binary_data_size {size!r:.80}, but {len(binary)} bytes are left "
                     "after the JSON, whose length Inference-Header-Content-Length must give."
                 )
-            own, binary = binary[:size], binary[size:]
-        found[name] = tensors.decode(tensor, own, may_be_text=name == "context")
+            raw, binary = binary[:size], binary[size:]
+        found[name] = tensors.decode(tensor, raw, may_be_text=name == "context")
     if len(binary):
         raise BadInputError(f"{len(binary)} bytes at the end of the request belong to no input.")
     return found

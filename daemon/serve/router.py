@@ -36,7 +36,7 @@ class Router:
         self.manifest = manifest
         self._runtime = runtime
         self._centres = np.array(list(manifest.domains))
-        self._stretches = Axis.of(self.spec).stretches(self._centres)
+        self._intervals = Axis.of(self.spec).stretches(self._centres)
         self._models = [domain.model_key for domain in manifest.domains.values()]
         self._slots = np.searchsorted(self._centres, manifest.cue.slots)
         self._loaded: dict[str, Graph] = {}
@@ -44,11 +44,8 @@ class Router:
         self.trunk = runtime.graph(manifest.graphs["trunk"], manifest.trunk)
 
     def warm(self) -> int:
-        """Load all models that the cache has room for, so that damage shows before a request does.
-
-        Returns how many that was.
-        """
-        fronts = [(a.front.graph, a.front.weights) for a in self._models if a.front]
+        """Load as many models as the cache holds, and return how many. This finds damage early."""
+        fronts = [(key.front.graph, key.front.weights) for key in self._models if key.front]
         models = [(self.manifest.graphs["model"], model_key.model) for model_key in self._models]
         distinct = list(dict.fromkeys(fronts + models))
         loaded = {pair[1]: self._graph(*pair) for pair in distinct[: self._runtime.capacity]}
@@ -62,7 +59,7 @@ class Router:
         return len(loaded)
 
     def seconds(self, samples: Samples) -> float:
-        """About how long predicting takes. It has no bound if a model may need loading first."""
+        """The estimated time to predict, which is infinite if a model may need loading first."""
         models = 1 if samples.context is not None else min(CANDIDATES, len(self._slots))
         return len(samples.x) * models * self._sample_seconds
 
@@ -81,14 +78,14 @@ class Router:
     def run(
         self, x: np.ndarray, features: np.ndarray, model_key: ModelKey, rows: np.ndarray | slice
     ) -> np.ndarray:
-        """`features` are the trunk's of `x`, which a domain with a front stage cannot use."""
+        """`features` is the trunk's output for `x`. A domain with a front stage recomputes it."""
         model, front = self._graph(self.manifest.graphs["model"], model_key.model), model_key.front
         if front is None:
             return model(features[rows])
         return model(self.trunk(self._graph(front.graph, front.weights)(x[rows])))
 
     def by_context(self, context: np.ndarray, answer: Answer) -> tuple[np.ndarray, np.ndarray]:
-        chosen = self._stretches.find(context)
+        chosen = self._intervals.find(context)
         if len(chosen) == 1 or (chosen == chosen[0]).all():
             return answer(self._models[chosen[0]], slice(None)), self._centres[chosen]
         probabilities = np.empty((len(chosen), *self.spec.output_shape), np.float32)
@@ -99,11 +96,11 @@ class Router:
 
     def by_cue(self, features: np.ndarray, answer: Answer) -> tuple[np.ndarray, np.ndarray]:
         logits = self._cue()(features)[:, : len(self._slots)]
-        likeliest = (-logits).argsort(1)[:, :CANDIDATES]
-        top = logits[np.arange(len(logits))[:, None], likeliest]
+        top_slots = (-logits).argsort(1)[:, :CANDIDATES]
+        top = logits[np.arange(len(logits))[:, None], top_slots]
         weights = np.exp(top - top[:, :1])
         weights[weights < MIN_WEIGHT] = 0
-        return self._blend(self._slots[likeliest], weights, answer)
+        return self._ensemble(self._slots[top_slots], weights, answer)
 
     def _cue(self) -> Graph:
         return self._graph(self.manifest.graphs["cue"], self.manifest.cue.weights)
@@ -111,12 +108,13 @@ class Router:
     def _graph(self, graph: str, weights: str) -> Graph:
         return self._loaded.get(weights) or self._runtime.graph(graph, weights)
 
-    def _blend(
+    def _ensemble(
         self, chosen: np.ndarray, weights: np.ndarray, answer: Answer
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Average the chosen domains' answers by weight; name the first choice as the domain.
+        """Average the chosen domains' probabilities, and report the first choice as the domain.
 
-        A model is less sure outside its own domain, which makes its confidence a second cue.
+        Each weight is multiplied by max(p) ** CONFIDENCE_POWER, because a model is less confident
+        outside its own domain.
         """
         answers = np.zeros((*chosen.shape, *self.spec.output_shape), np.float32)
         used = np.where(weights != 0, chosen, -1)

@@ -10,7 +10,7 @@ from cueline.daemon.serve import openapi, protocol, schemas
 from cueline.daemon.serve.hot_swap import HotSwap
 from cueline.daemon.serve.http.messages import BINARY, JSON, Request, Response, Route, json
 from cueline.daemon.serve.inference import Inference
-from cueline.daemon.serve.ingest import Intake
+from cueline.daemon.serve.ingest import Ingester
 from cueline.daemon.serve.metrics import Metrics
 from cueline.daemon.serve.router import Router
 from cueline.daemon.settings import Settings
@@ -26,15 +26,15 @@ _MAX_DIGITS = 18
 
 class Routes:
     def __init__(
-        self, settings: Settings, hot_swap: HotSwap, intake: Intake, metrics: Metrics
+        self, settings: Settings, hot_swap: HotSwap, ingester: Ingester, metrics: Metrics
     ) -> None:
         self._name = settings.name
         self._hot_swap = hot_swap
-        self._intake = intake
+        self._ingester = ingester
         self._metrics = metrics
-        self._most_bytes = settings.serve.max_body_bytes
+        self._max_bytes = settings.serve.max_body_bytes
         self._release = installed_version("cueline")
-        self.inference = Inference(settings, intake, metrics)
+        self.inference = Inference(settings, ingester, metrics)
 
     def all(self) -> list[Route]:
         models = ("/v2/models/{name}", "/v2/models/{name}/versions/{version}")
@@ -63,7 +63,7 @@ class Routes:
         if b"context=" in request.query:
             raise BadInputError("Here the context is an input tensor; ?context= is for /predict.")
         router = await self._router(**request.path)
-        reply = await self.inference.tensors(router, request.body, _json_length(request))
+        reply = await self.inference.infer(router, request.body, _json_length(request))
         if reply.json_length is None:
             return Response(reply.body)
         length = {protocol.JSON_LENGTH: str(reply.json_length)}
@@ -75,13 +75,13 @@ class Routes:
         """Predict for an image file, a JSON row, a list of rows, a table or arrays."""
         query = _query(request, schemas.PredictQuery)
         router = await self._router(self._name, query.get("version"))
-        return Response((await self.inference.plain(router, self._upload(request, query))).body)
+        return Response((await self.inference.predict(router, self._upload(request, query))).body)
 
     async def ingest(self, request: Request) -> Response[schemas.IngestAnswer]:
         """Add samples to the stream. The answer comes once they are on disk."""
         upload = self._upload(request, _query(request, schemas.IngestQuery))
         samples, _ = await self.inference.read(upload, self._hot_swap.live.spec)
-        new = await self.inference.executors.writing.run(self._intake.store, samples)
+        new = await self.inference.executors.writing.run(self._ingester.store, samples)
         return json({"samples": len(samples), "new": new})
 
     async def live(self, _request: Request) -> Response[dict[str, bool]]:
@@ -102,7 +102,7 @@ class Routes:
         return json(protocol.metadata(self._name, await self._router(**request.path)))
 
     async def models(self, _request: Request) -> Response[dict[str, list[str]]]:
-        """The name of the one model."""
+        """The name of the served model."""
         return json({"models": [self._name]})
 
     async def server(self, _request: Request) -> Response[dict[str, str | list[str]]]:
@@ -138,12 +138,12 @@ class Routes:
         return await asyncio.to_thread(self._hot_swap.other, int(version))
 
     def _upload(self, request: Request, query: schemas.IngestQuery) -> "Upload":
-        from cueline.daemon.serve.uploads import Upload  # The readers are large, and seldom needed.
+        from cueline.daemon.serve.uploads import Upload  # The readers are slow to import.
 
         if request.headers.get("content-type", "").startswith("multipart/"):
             raise BadInputError("Send the file as the whole body: curl --data-binary @FILE.")
         name, context = query.get("name", ""), query.get("context")
-        return Upload(request.body, self._most_bytes, _json_length(request), name, context)
+        return Upload(request.body, self._max_bytes, _json_length(request), name, context)
 
 
 def _json_length(request: Request) -> int | None:
@@ -156,7 +156,7 @@ def _json_length(request: Request) -> int | None:
 
 def _query(request: Request, schema: type[Query]) -> Query:
     """A misspelt name is refused, since a missing context would silently change the routing."""
-    # In a time's offset, a plus is no space.
+    # The plus in a time's UTC offset must not be decoded as a space.
     text = re.sub(r"(:\d\d(?:\.\d+)?)\+", r"\1%2B", request.query.decode("latin-1"))
     query, known = dict(parse_qsl(text)), schema.__annotations__
     if unknown := sorted(query.keys() - known):

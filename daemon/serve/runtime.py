@@ -1,4 +1,4 @@
-"""Loaded graphs in a bounded cache, which versions share."""
+"""An LRU cache of loaded graphs, shared between versions."""
 
 import threading
 from collections import OrderedDict
@@ -7,7 +7,7 @@ from contextlib import suppress
 from cueline.daemon.graph_runner import Graph
 from cueline.store.blobs import Blobs
 
-_SHARED = 2
+_SHARED_GRAPHS = 2
 """Room for the trunk and the cue head."""
 
 
@@ -33,7 +33,7 @@ class Runtime:
         return loaded
 
     def trim(self, models: int) -> None:
-        """Drop all but the most recently used."""
+        """Evict all but the `models` most recently used models."""
         with self._loading:
-            while len(self._graphs) > models + _SHARED:
+            while len(self._graphs) > models + _SHARED_GRAPHS:
                 self._graphs.popitem(last=False)

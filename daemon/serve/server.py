@@ -1,4 +1,4 @@
-"""Listening, in one process or several, until a signal says to stop."""
+"""The HTTP server, which runs in one or more processes until it is signalled to stop."""
 
 import gc
 import logging
@@ -21,7 +21,7 @@ from cueline.daemon.serve.http.app import App
 from cueline.daemon.serve.http.auth import Access
 from cueline.daemon.serve.http.bodies import Bodies
 from cueline.daemon.serve.http.listener import GRACE_SECONDS, Listener
-from cueline.daemon.serve.ingest import Intake
+from cueline.daemon.serve.ingest import Ingester
 from cueline.daemon.serve.metrics import SHARED_FOLDER, Metrics
 from cueline.daemon.serve.routes import Routes
 from cueline.daemon.serve.site import Pages, Site
@@ -31,24 +31,24 @@ from cueline.store.errors import CuelineError
 from cueline.store.store import Store
 
 log = logging.getLogger(__name__)
-_LULL_SECONDS = 1
+_IDLE_SECONDS = 1
 _SWITCH_SECONDS = 0.001
-"""How long a busy thread may keep the event loop waiting. Python's own is 5 ms."""
+"""How long a busy thread may hold the GIL against the event loop. Python's default is 5 ms."""
 
 OpenStore = Callable[[], Store]
 """It must be picklable, as each worker opens the store for itself."""
 
 
 class Server:
-    """Takes its port when created, so that a clash shows before any other work starts."""
+    """Binds its port on creation, so that a port in use is reported before other work starts."""
 
     def __init__(self, open_store: OpenStore, settings: Settings, token: str, site: Site) -> None:
         serve = settings.serve
         self._arguments = (open_store, settings, token, site)
-        self._others = serve.workers - 1
-        if self._others:
-            self._counts = tempfile.TemporaryDirectory(prefix="cueline-metrics-")
-            os.environ[SHARED_FOLDER] = self._counts.name
+        self._extra_workers = serve.workers - 1
+        if self._extra_workers:
+            self._metrics_folder = tempfile.TemporaryDirectory(prefix="cueline-metrics-")
+            os.environ[SHARED_FOLDER] = self._metrics_folder.name
         self._worker = _Worker(*self._arguments)
         self._socket = listen(serve.host, serve.port)
         host = f"[{serve.host}]" if ":" in serve.host else serve.host
@@ -56,20 +56,20 @@ class Server:
         self.url = f"{self.address}/v2/models/{settings.name}"
 
     def serve(self) -> None:
-        with self._socket, in_background(*[self._keep] * self._others):
+        with self._socket, in_background(*[self._supervise] * self._extra_workers):
             self._worker.serve(self._socket, f"{self.url}; the dashboard is at {self.address}/")
 
     def stop(self) -> None:
-        self._worker.stop()
+        self._worker.listener.stop()
 
     def is_answering(self) -> bool:
-        return time.monotonic() - self._worker.metrics.last_answer < _LULL_SECONDS
+        return time.monotonic() - self._worker.metrics.last_answer < _IDLE_SECONDS
 
-    def _keep(self, stop: threading.Event) -> None:
-        """Run one more worker, and another whenever that dies."""
+    def _supervise(self, stop: threading.Event) -> None:
+        """Run an extra worker process, and restart it whenever it dies."""
         spawn = multiprocessing.get_context("spawn")
         while not stop.is_set():
-            process = spawn.Process(target=_work, args=(self._socket, *self._arguments))
+            process = spawn.Process(target=_run_worker, args=(self._socket, *self._arguments))
             process.start()
             while not stop.wait(1) and process.is_alive():
                 pass
@@ -82,35 +82,32 @@ class _Worker:
     def __init__(self, open_store: OpenStore, settings: Settings, token: str, site: Site) -> None:
         store = open_store()
         self._hot_swap = HotSwap(store, settings.serve.cache)
-        self._intake = Intake(store, self._hot_swap.live.spec, settings)
+        self._ingester = Ingester(store, self._hot_swap.live.spec, settings)
         self.metrics = metrics = Metrics(store, self._hot_swap)
-        self._routes = Routes(settings, self._hot_swap, self._intake, metrics)
+        self._routes = Routes(settings, self._hot_swap, self._ingester, metrics)
         access = Access(token, settings.serve.host)
         self._pages = Pages(site, access)
         routes = self._routes.all() + self._pages.all()
         app = App(routes, access, Bodies(settings.serve.max_body_bytes), metrics)
-        self._listener = Listener(app.answer)
+        self.listener = Listener(app.answer)
 
     def serve(self, listening: socket.socket, where: str | None = None) -> None:
         for stop_signal in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(stop_signal, lambda *_: self.stop())
+            signal.signal(stop_signal, lambda *_: self.listener.stop())
         sys.setswitchinterval(_SWITCH_SECONDS)
-        gc.freeze()  # Else each full collection walks every module, for tens of milliseconds.
+        gc.freeze()  # Otherwise each full collection walks every module, for tens of ms.
         self._hot_swap.catch_up()
-        with in_background(self._hot_swap.follow, self._intake.flush_until):
+        with in_background(self._hot_swap.follow, self._ingester.flush_until):
             if where:
                 log.info("Serving version %d at %s", self._hot_swap.live.version, where)
             try:
-                uvloop.run(self._listener.serve(listening))
+                uvloop.run(self.listener.serve(listening))
             finally:
                 self._routes.inference.executors.close()
                 self._pages.executor.close()
 
-    def stop(self) -> None:
-        self._listener.stop()
 
-
-def _work(
+def _run_worker(
     listening: socket.socket, open_store: OpenStore, settings: Settings, token: str, site: Site
 ) -> None:
     become_child(niceness=0)

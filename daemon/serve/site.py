@@ -1,4 +1,4 @@
-"""Serving pages for people. They are made in other processes, so that no prediction waits."""
+"""Serving HTML pages. They are rendered in other processes, so that no prediction waits."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,9 +10,9 @@ from cueline.daemon.serve.http.auth import Access
 from cueline.daemon.serve.http.messages import RefusalError, Request, Response, Route
 
 _MAX_FORM_BYTES = 2**16
-_PATIENCE_SECONDS = 30
+_MAX_WAIT_SECONDS = 30
 _HEADERS = {
-    # No script runs and no page may frame it, whatever a file name or a reason holds.
+    # No script may run and no page may frame this one, whatever text the page shows.
     "content-security-policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
     "form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
     "x-content-type-options": "nosniff",
@@ -21,7 +21,7 @@ _HEADERS = {
 
 
 @dataclass(frozen=True)
-class Visit:
+class PageRequest:
     path: str
     fields: dict[str, str]
     """The query, or a form's fields without the token."""
@@ -40,7 +40,7 @@ class Page:
 class Site:
     paths: tuple[str, ...]
     forms: tuple[str, ...]
-    answer: Callable[[Visit], Page]
+    answer: Callable[[PageRequest], Page]
     """It must be picklable."""
 
 
@@ -48,26 +48,27 @@ class Pages:
     def __init__(self, site: Site, access: Access) -> None:
         self._site = site
         self._access = access
-        self.executor = BoundedExecutor(partial(processes, 2), 2, _PATIENCE_SECONDS)
+        self.executor = BoundedExecutor(partial(processes, 2), 2, _MAX_WAIT_SECONDS)
 
     def all(self) -> list[Route]:
-        return [self._route("GET", path) for path in self._site.paths] + [
-            self._route("POST", path) for path in self._site.forms
-        ]
+        pages = [self._route("GET", path) for path in self._site.paths]
+        return pages + [self._route("POST", path) for path in self._site.forms]
 
     def _route(self, method: str, path: str) -> Route:
         async def page(request: Request) -> Response:
-            visit = self._visit(path, request, posted=method == "POST")
-            made = await self.executor.run(self._site.answer, visit)
-            headers = _HEADERS | ({"location": made.location} if made.location else {})
-            body = made.html.encode(errors="replace")
-            return Response(body, "text/html; charset=utf-8", made.status, headers)
+            parsed = self._parse(path, request, posted=method == "POST")
+            rendered = await self.executor.run(self._site.answer, parsed)
+            headers = _HEADERS | ({"location": rendered.location} if rendered.location else {})
+            body = rendered.html.encode(errors="replace")
+            return Response(body, "text/html; charset=utf-8", rendered.status, headers)
 
         return Route(method, path, page, page=True)
 
-    def _visit(self, path: str, request: Request, posted: bool) -> Visit:
+    def _parse(self, path: str, request: Request, posted: bool) -> PageRequest:
         if len(text := request.body if posted else request.query) > _MAX_FORM_BYTES:
             raise RefusalError(413, f"A form may have {_MAX_FORM_BYTES:,} bytes at most.")
         fields = dict(parse_qsl(text.decode(errors="replace")))
-        typed = self._access.is_token(fields.pop("token", "").strip().encode()) and posted
-        return Visit(path, fields, posted, typed or self._access.has_token(request.headers, True))
+        in_form = self._access.is_token(fields.pop("token", "").strip().encode()) and posted
+        return PageRequest(
+            path, fields, posted, in_form or self._access.has_token(request.headers, True)
+        )

@@ -1,4 +1,4 @@
-"""Samples from a request's body, in whichever form a person has them."""
+"""Samples from a request body: an image, JSON, a table or a file of arrays."""
 
 import tempfile
 from dataclasses import dataclass, replace
@@ -16,20 +16,20 @@ from cueline.daemon.stream.validate import BadInputError
 from cueline.store.manifest import Spec
 from cueline.store.records import Samples
 
-_FILE_STARTS = {b"PK\x03\x04": ".npz", b"\x89HDF": ".h5", b"PAR1": ".parquet"}
+_MAGIC_BYTES = {b"PK\x03\x04": ".npz", b"\x89HDF": ".h5", b"PAR1": ".parquet"}
 _WITH_CURL = "With curl, send a file as --data-binary @FILE."
 
 
 @dataclass(frozen=True)
 class Upload:
     body: bytes
-    most_bytes: int
-    """What it may unpack to."""
+    max_bytes: int
+    """The limit on the body's decompressed size."""
     json_length: int | None = None
     name: str = ""
     """The file's name, which may hold an image's context or tell a table's format."""
     context: str | None = None
-    """For all of its samples; it overrules their own."""
+    """A context for all samples, which overrides their own."""
 
     @property
     def is_image(self) -> bool:
@@ -38,10 +38,10 @@ class Upload:
 
     @property
     def is_arrays(self) -> bool:
-        return _FILE_STARTS.get(self.body[:4]) in arrays.SUFFIXES
+        return _MAGIC_BYTES.get(self.body[:4]) in arrays.SUFFIXES
 
-    def is_short_text(self, most: int) -> bool:
-        return self.body[:4] not in _FILE_STARTS and len(self.body) <= most
+    def is_short_text(self, limit: int) -> bool:
+        return self.body[:4] not in _MAGIC_BYTES and len(self.body) <= limit
 
     @property
     def is_json(self) -> bool:
@@ -49,13 +49,13 @@ class Upload:
         return not named_otherwise and self.body[:64].lstrip().startswith((b"{", b"["))
 
     def read(self, spec: Spec, data: DataSettings) -> tuple[Samples, bool]:
-        """The samples, and whether the body is a single one and not a collection."""
+        """The samples, and whether the body is one sample rather than a collection."""
         try:
-            return self._placed(spec, data)
+            return self._read_with_context(spec, data)
         except IncompleteError as error:  # curl's -d drops a file's line ends.
             raise BadInputError(f"{error} {_WITH_CURL}") from None
 
-    def _placed(self, spec: Spec, data: DataSettings) -> tuple[Samples, bool]:
+    def _read_with_context(self, spec: Spec, data: DataSettings) -> tuple[Samples, bool]:
         if self.context is None:
             return self._read(spec, data)
         context = files.decode_contexts([self.context], spec, data)
@@ -74,14 +74,14 @@ class Upload:
             raise BadInputError(
                 "The body is packed with gzip. Send Content-Encoding: gzip with it."
             )
-        suffix = _FILE_STARTS.get(body[:4], suffix if suffix in tables.SUFFIXES else ".csv")
+        suffix = _MAGIC_BYTES.get(body[:4], suffix if suffix in tables.SUFFIXES else ".csv")
         if spec.is_image and suffix in tables.SUFFIXES:  # It would be taken for a manifest.
             raise BadInputError(
                 f"The body is not a {images.KINDS} image, arrays, or JSON. {_WITH_CURL}"
             )
         if suffix == ".csv" and b"\n" not in body:
             raise BadInputError(f"The body is not JSON, or a table of several lines. {_WITH_CURL}")
-        with tempfile.TemporaryDirectory() as folder, tightened(self.most_bytes):
+        with tempfile.TemporaryDirectory() as folder, tightened(self.max_bytes):
             (path := Path(folder) / f"body{suffix}").write_bytes(body)
             return files.read_named(path, spec, data).samples, False
 
@@ -99,7 +99,7 @@ def _from_json(message: Any, spec: Spec, data: DataSettings) -> tuple[Samples, b
         return files.decode_rows([message], spec, data), True
     if unknown := sorted(message.keys() - {"x", "context"}):
         raise BadInputError(f"Beside x there may be a context, but no {unknown[0]!r:.80}.")
-    x, context = tensors.listed("x", message["x"]), None
+    x, context = tensors.from_list("x", message["x"]), None
     single = x.shape in (spec.shape, spec.shape[:2])
     x = validate.inputs(x[None] if single else x, spec.shape, spec.layout)
     if (given := message.get("context")) is not None:

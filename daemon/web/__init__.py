@@ -1,1 +1,1 @@
-"""The dashboard and the report: what the operations return, as pages that need nothing else."""
+"""The dashboard and the report, as self-contained HTML pages."""

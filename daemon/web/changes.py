@@ -1,12 +1,12 @@
-"""Rollback, promote, pause and resume: a page that says what will happen, and then the deed."""
+"""Rollback, promote, pause and resume: a confirmation form, and the action that it posts."""
 
 from contextlib import suppress
 
 from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.versions import held, rollback
 from cueline.daemon.ops.versions.confirmation import SWITCHES, AlreadyDoneError, Confirmation
-from cueline.daemon.serve.site import Page, Visit
-from cueline.daemon.web.fields import choice, numbers, whole
+from cueline.daemon.serve.site import Page, PageRequest
+from cueline.daemon.web.fields import choice, integer, numbers
 from cueline.daemon.web.render import render
 from cueline.store.errors import ConflictError, CuelineError
 
@@ -14,35 +14,36 @@ _ACTIONS = ("rollback", "promote", "pause", "resume")
 _MAX_CHARACTERS = 500
 
 
-def answer(project: Project, visit: Visit) -> Page:
-    action = choice(visit.fields, "action", _ACTIONS)
-    if not visit.posted:
-        return Page(_form(project, visit, action))
-    reason, name = (visit.fields.get(key, "")[:_MAX_CHARACTERS] for key in ("reason", "by"))
-    if not visit.has_token:
-        return Page(_form(project, visit, action, "That is not the token.", renew=False), 403)
+def answer(project: Project, request: PageRequest) -> Page:
+    action = choice(request.fields, "action", _ACTIONS)
+    if not request.posted:
+        return Page(_form(project, request, action))
+    reason, name = (request.fields.get(key, "")[:_MAX_CHARACTERS] for key in ("reason", "by"))
+    if not request.has_token:
+        return Page(_form(project, request, action, "That is not the token.", renew=False), 403)
     if not reason.strip():
-        return Page(_form(project, visit, action, "Give a reason.", renew=False), 400)
+        return Page(_form(project, request, action, "Give a reason.", renew=False), 400)
     try:
+        by = f"{name.strip() or 'someone'} on the dashboard"
         with suppress(AlreadyDoneError):
-            _do(project, visit, action, reason, f"{name.strip() or 'someone'} on the dashboard")
+            _apply(project, request, action, reason, by)
     except ConflictError as conflict:
         try:
-            return Page(_form(project, visit, action, str(conflict)), 409)
-        except CuelineError as error:  # The other change has left nothing to ask.
+            return Page(_form(project, request, action, str(conflict)), 409)
+        except CuelineError as error:  # After the other change, the form no longer applies.
             return Page(render(project, "error", message=f"{conflict} {error}"), 409)
     return Page("", 303, "./")
 
 
 def _form(
-    project: Project, visit: Visit, action: str, problem: str = "", renew: bool = True
+    project: Project, request: PageRequest, action: str, problem: str = "", renew: bool = True
 ) -> str:
-    """Someone who only mends a typing error does not read the page again, so without `renew`
-    the form still stands for what it first showed."""
+    """Without `renew`, the form keeps confirming the state that it first showed, because a user who
+    only corrects a typing error does not read the page again."""
     events, outlook, pause = project.store.events, None, None
     hidden: dict[str, object]
     if action in ("rollback", "promote"):
-        outlook = rollback.outlook(project, whole(visit.fields, "version", 0) or None, action)
+        outlook = rollback.outlook(project, integer(request.fields, "version", 0) or None, action)
         shown = " ".join(map(str, outlook.going_back))
         hidden = {"version": outlook.target, "seen": outlook.last_event, "shown": shown}
     else:
@@ -50,7 +51,7 @@ def _form(
         if (switch := events.last_of(SWITCHES)) and switch.kind == "paused":
             pause = switch.message
     if not renew:
-        hidden = {name: visit.fields.get(name, value) for name, value in hidden.items()}
+        hidden = {name: request.fields.get(name, value) for name, value in hidden.items()}
     return render(
         project,
         "change",
@@ -58,19 +59,19 @@ def _form(
         outlook=outlook,
         pause=pause,
         hidden=hidden,
-        visit=visit,
+        request=request,
         problem=problem,
     )
 
 
-def _do(project: Project, visit: Visit, action: str, reason: str, by: str) -> None:
-    fields = visit.fields
+def _apply(project: Project, request: PageRequest, action: str, reason: str, by: str) -> None:
+    fields = request.fields
     # A script may post without a form. As with the commands, only a promotion then asks first.
     shown = numbers(fields, "shown") if "shown" in fields or action == "promote" else None
-    confirmation = Confirmation(whole(fields, "seen", project.store.events.last_id()), shown)
+    confirmation = Confirmation(integer(fields, "seen", project.store.events.last_id()), shown)
     if action in ("pause", "resume"):
         held.set_paused(project, action == "pause", reason, by, confirmation)
     else:
         move = rollback.rollback if action == "rollback" else rollback.promote
-        # Never "the one before": the daemon may have moved on since the page was made.
-        move(project, whole(fields, "version", 0), reason, by, confirmation)
+        # The version is always explicit, since the live one may have changed since the form.
+        move(project, integer(fields, "version", 0), reason, by, confirmation)

@@ -1,4 +1,4 @@
-"""Charts along the versions. Positions are in % of the plot, so that it stretches to any screen."""
+"""Charts over versions. Positions are in % of the plot, so that it scales to any screen."""
 
 import math
 from collections.abc import Sequence
@@ -44,11 +44,11 @@ class Scale:
         share = np.divide(np.subtract(values, self.low), self.high - self.low or 1)
         return np.round(100 * (share + 0.5 * (self.high == self.low)), 2)
 
-    def ticks(self, least_step: float = 0) -> list[float]:
+    def ticks(self, min_step: float = 0) -> list[float]:
         """Round values, five at most."""
         if self.high == self.low:
             return [self.low]
-        rough = max((self.high - self.low) / 5, least_step)
+        rough = max((self.high - self.low) / 5, min_step)
         power = 10 ** math.floor(math.log10(rough))
         step = next(power * m for m in (1, 2, 5, 10) if power * m >= rough)
         steps = range(math.ceil(self.low / step - 1e-9), math.floor(self.high / step + 1e-9) + 1)
@@ -61,7 +61,7 @@ def colour(index: int, count: int) -> str:
 
 
 def dots(x: np.ndarray, y: np.ndarray) -> str:
-    """Those that would lie on one another are drawn once."""
+    """An SVG path of dots. Dots that would coincide are drawn once."""
     places = dict.fromkeys(zip(np.round(x, 1).tolist(), np.round(y, 1).tolist(), strict=True))
     return "".join(f"M{left},{top}h0" for left, top in places)
 
@@ -78,48 +78,43 @@ def scores(domains: Sequence[float], line: list[Report], routing: str) -> Plot |
     numbers = np.array([version["version"] for version in line])
     columns = evenly(len(domains), _MAX_LINES)
     table = 100 * np.array([[v["scores"][routing][c] for c in columns] for v in line], float)
-    (across, x), (up, y) = version_axis(numbers[-1]), _percent_axis(np.nanmin(table, initial=100))
+    (to_x, x), (to_y, y) = version_axis(numbers[-1]), _percent_axis(np.nanmin(table, initial=100))
     lines, marks = [], []
     last_trained = {version["domain"]: row for row, version in enumerate(line)}
     for index, (column, values) in enumerate(zip(columns, table.T, strict=True)):
         shade = colour(index, len(columns))
-        lines.append(Line(place(domains[column]), shade, _path(across(numbers), up(values))))
+        lines.append(Line(place(domains[column]), shade, _path(to_x(numbers), to_y(values))))
         if (row := last_trained.get(domains[column])) is not None and not np.isnan(values[row]):
-            marks.append((dots(across(numbers[[row]]), up(values[[row]])), shade))
+            marks.append((dots(to_x(numbers[[row]]), to_y(values[[row]])), shade))
     shown = f" {len(columns)} of {len(domains)} domains are shown." * (len(columns) < len(domains))
     return Plot(lines, x, y, marks, f"A dot is the last version that trained the domain.{shown}")
 
 
 def readings(versions: list[Report], gate: GateSettings) -> Plot | None:
     """The gate's readings of every candidate, with its limits."""
-    if not (judged := [version for version in versions if "agreement" in version["label_free"]]):
+    if not (checked := [version for version in versions if "agreement" in version["label_free"]]):
         return None
-    across, x = version_axis(versions[-1]["version"])
-    up, y = _percent_axis(0)
-    places = across(np.array([version["version"] for version in judged]))
+    to_x, x = version_axis(versions[-1]["version"])
+    to_y, y = _percent_axis(0)
+    places = to_x(np.array([version["version"] for version in checked]))
     limits = {"agreement": gate.min_agreement, "strangeness": gate.tolerance}
     lines = []
     for index, name in enumerate(("agreement", "retention", "confidence", "strangeness")):
-        values = np.array([version["label_free"].get(name) for version in judged], float)
-        path = _path(places, up(100 * values.clip(0, 1)))
+        values = np.array([version["label_free"].get(name) for version in checked], float)
+        path = _path(places, to_y(100 * values.clip(0, 1)))
         lines.append(Line(name, colour(index, 4), path))
         if name in limits:
-            level = f"M0,{up(100 * limits[name])}H100"
+            level = f"M0,{to_y(100 * limits[name])}H100"
             lines.append(Line(f"{name} limit", colour(index, 4), level, dashed=True))
-    refused = places[[version["verdict"] == "refused" for version in judged]]
-    first, last = (local(version["created_at"]) for version in (judged[0], judged[-1]))
+    refused = places[[version["verdict"] == "refused" for version in checked]]
+    first, last = (local(version["created_at"]) for version in (checked[0], checked[-1]))
     marks = [(dots(refused, np.full(len(refused), 100)), "var(--bad)")]
-    return Plot(
-        lines,
-        x,
-        y,
-        marks,
-        f"From {first} to {last}. A red dot is a refusal. Values under 0 lie on 0.",
-    )
+    note = f"From {first} to {last}. A red dot is a refusal. Values under 0 lie on 0."
+    return Plot(lines, x, y, marks, note)
 
 
 def heat(metrics: Report, routing: str) -> Report | None:
-    """Scores by domain and version. Of a long history, those that ended a stay come first."""
+    """A heat map by domain and version. A long history is thinned, preferring milestones."""
     if not (domains := metrics["probed_domains"]):
         return None
     versions = metrics["versions"]
@@ -136,15 +131,14 @@ def heat(metrics: Report, routing: str) -> Report | None:
     return {"versions": versions, "rows": rows, "whole": whole, "routing": routing}
 
 
-def _percent_axis(least: float) -> tuple[Scale, Ticks]:
-    low = min(least // 20 * 20, 80)
+def _percent_axis(lowest: float) -> tuple[Scale, Ticks]:
+    low = min(lowest // 20 * 20, 80)
     scale = Scale(100, low)
     return scale, [(float(scale(value)), f"{value:g}") for value in Scale(low, 100).ticks()]
 
 
 def _path(x: np.ndarray, y: np.ndarray) -> str:
-    """A long line keeps the highest and lowest point of each stretch, so that no dip is lost.
-    Where values are missing, it is broken."""
+    """An SVG path with gaps at NaN. Downsampling keeps each bucket's minimum and maximum."""
     rows, breaks = np.flatnonzero(~np.isnan(y)), np.isnan(y).cumsum()
     if len(rows) > _MAX_POINTS:
         parts = np.array_split(rows, _MAX_POINTS // 2)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from cueline.daemon.stream.validate import BadInputError
 
 
-def whole(fields: Mapping[str, str], name: str, default: int) -> int:
+def integer(fields: Mapping[str, str], name: str, default: int) -> int:
     try:
         return int(fields.get(name, default))
     except ValueError:

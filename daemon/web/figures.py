@@ -13,7 +13,7 @@ from cueline.daemon.ops.reports.queries import Report
 from cueline.daemon.web.charts import Scale, colour, dots, version_axis
 
 _MIN_LENGTH = 0.8
-"""In %, so that a single context shows."""
+"""The shortest drawn interval in %, so that a single context value is visible."""
 _MAIN, _BRANCHES, _REFUSED = 40, (58, 72), 90
 """The heights of the lineage's rows."""
 _MAX_LINKED, _MAX_ROLLBACKS = 120, 60
@@ -22,11 +22,11 @@ _MAX_LINKED, _MAX_ROLLBACKS = 120, 60
 @dataclass(frozen=True)
 class Scatter:
     groups: list[Report]
-    """As `maps.mapped` gives them, each with a colour, its dots and its centre."""
+    """As `tsne.mapped` gives them, each with a colour, its dots and its centre."""
 
 
 def frontier(project: Project) -> Report:
-    """Stretches of context as starts and lengths in %: of the period, or of all that is known."""
+    """The context intervals, as starts and lengths in % of the period or of the known range."""
     stretches, period = queries.frontier(project), project.spec.period
     ends = [stretch[end] for stretch in stretches for end in ("low", "high")] or [0.0]
     margin = project.spec.domain_width / 2
@@ -37,7 +37,7 @@ def frontier(project: Project) -> Report:
         stretch |= {"start": round((middle - length / 2) % 100, 2), "length": min(length, 100)}
     ticks = [period * eighth / 8 for eighth in range(8)] if period else scale.ticks()
     names = list(map(place, np.round(ticks, 6)))
-    if project.axis.unit:  # Whole moments would overlap on a phone.
+    if project.axis.unit:  # Full timestamps would overlap on a phone.
         on_one_day = len({name[:10] for name in names}) < len(names)
         names = [name[11:] if on_one_day else name[5:10] for name in names]
     marks = [(float(scale(tick)), name) for tick, name in zip(ticks, names, strict=True)]
@@ -51,8 +51,8 @@ def frontier(project: Project) -> Report:
 
 def lineage(versions: list[Report], line: list[Report], moves: list[Report]) -> Report:
     """The live version's ancestry is the top row; abandoned and refused versions hang below."""
-    across, ticks = version_axis(versions[-1]["version"])
-    x = dict(enumerate(across(np.arange(1, len(versions) + 1)).tolist(), 1))
+    to_x, ticks = version_axis(versions[-1]["version"])
+    x = dict(enumerate(to_x(np.arange(1, len(versions) + 1)).tolist(), 1))
     y, branches = dict.fromkeys((version["version"] for version in line), _MAIN), 0
     edges: dict[str, None] = {}
     for version in (version for version in versions if version["version"] not in y):

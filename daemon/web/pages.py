@@ -10,9 +10,9 @@ from cueline.daemon.ops.reports import queries
 from cueline.daemon.ops.reports.diff import diff
 from cueline.daemon.ops.reports.filters import Selection
 from cueline.daemon.ops.reports.metrics import ROUTINGS
-from cueline.daemon.serve.site import Page, Visit
+from cueline.daemon.serve.site import Page, PageRequest
 from cueline.daemon.web import changes, sections
-from cueline.daemon.web.fields import choice, whole
+from cueline.daemon.web.fields import choice, integer
 from cueline.daemon.web.render import render
 from cueline.store.database import explain
 from cueline.store.errors import CuelineError, NotFoundError
@@ -21,12 +21,12 @@ _ROWS = 50
 Fields = Mapping[str, str]
 
 
-def answer(project: Project, visit: Visit) -> Page:
+def answer(project: Project, request: PageRequest) -> Page:
     try:
         AXIS.set(project.axis)
-        if visit.path == "/change":
-            return changes.answer(project, visit)
-        return Page(_PAGES[visit.path](project, visit.fields))
+        if request.path == "/change":
+            return changes.answer(project, request)
+        return Page(_PAGES[request.path](project, request.fields))
     except CuelineError as error:
         status, message = 404 if isinstance(error, NotFoundError) else 400, str(error)
     except DBAPIError as error:
@@ -42,7 +42,7 @@ def _history(project: Project, fields: Fields) -> str:
     metrics, routing = queries.metrics(project), choice(fields, "routing", ROUTINGS)
     selection = Selection(fields.get("domain"), fields.get("verdict"), at=fields.get("at"))
     rows = queries.selected(project, metrics["versions"], selection)[::-1]
-    skip = max(whole(fields, "skip", 0), 0)
+    skip = max(integer(fields, "skip", 0), 0)
     kept = {name: fields[name] for name in ("domain", "verdict", "at") if name in fields}
     return render(
         project,
@@ -57,19 +57,19 @@ def _history(project: Project, fields: Fields) -> str:
 
 
 def _version(project: Project, fields: Fields) -> str:
-    version = queries.show(project, whole(fields, "n", project.version(None)))
+    version = queries.show(project, integer(fields, "n", project.version(None)))
     bridge = sections.bridge(project, version)
     return render(project, "version", v=version, live=project.version(None), bridge=bridge)
 
 
 def _compare(project: Project, fields: Fields) -> str:
-    b = whole(fields, "b", project.version(None))
-    a = whole(fields, "a", project.store.versions.get(b).parent or b)
+    b = integer(fields, "b", project.version(None))
+    a = integer(fields, "a", project.store.versions.get(b).parent or b)
     return render(project, "compare", diff=diff(project, a, b))
 
 
 def _map(project: Project, fields: Fields) -> str:
-    version = whole(fields, "n", project.version(None))
+    version = integer(fields, "n", project.version(None))
     return render(project, "map", map=sections.domain_map(project, version), version=version)
 
 

@@ -1,4 +1,4 @@
-"""Samples as small images that a page carries within itself."""
+"""Samples as thumbnails that are embedded in the page."""
 
 import base64
 import io
@@ -12,9 +12,9 @@ _SIDE = 128
 _BAR_HEIGHT, _MAX_BARS = 24, 48
 
 
-def of(samples: np.ndarray, most: int) -> list[str]:
-    """Data URLs. A feature vector is drawn as bars, on a scale that all share."""
-    samples = samples[evenly(len(samples), most)]
+def of(samples: np.ndarray, count: int) -> list[str]:
+    """Data URLs. A feature vector is drawn as bars, with one scale for all samples."""
+    samples = samples[evenly(len(samples), count)]
     return [_url(image) for image in (samples if samples.ndim == 4 else _bars(samples))]
 
 

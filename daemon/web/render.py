@@ -1,4 +1,4 @@
-"""The templates, which escape all that they are given."""
+"""Rendering the Jinja templates, with every value escaped."""
 
 import re
 from typing import Any
@@ -18,7 +18,7 @@ def _with_code(text: str) -> Markup:
 
 
 def _shown(value: object) -> object:
-    """Escaping leaves bidirectional overrides in force. Markup has already been through here."""
+    """HTML escaping keeps bidirectional overrides, so remove them. Markup is already clean."""
     return printable(value) if type(value) is str else value
 
 

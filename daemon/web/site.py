@@ -1,10 +1,10 @@
-"""The dashboard's addresses. The server imports only this; the pages load where they are made."""
+"""The dashboard's paths. The page code is imported only in the processes that render it."""
 
 from functools import lru_cache, partial
 from pathlib import Path
 
 from cueline.daemon.ops.project import Project
-from cueline.daemon.serve.site import Page, Site, Visit
+from cueline.daemon.serve.site import Page, PageRequest, Site
 from cueline.daemon.settings import Settings
 
 PATHS = ("/", "/history", "/version", "/compare", "/map", "/change")
@@ -15,7 +15,7 @@ def dashboard(project: Project) -> Site:
     return Site(PATHS, ("/change",), partial(_answer, project.folder, project.settings))
 
 
-def _answer(folder: Path, settings: Settings, visit: Visit) -> Page:
+def _answer(folder: Path, settings: Settings, request: PageRequest) -> Page:
     from cueline.daemon.web.pages import answer
 
-    return answer(_project(folder, settings), visit)
+    return answer(_project(folder, settings), request)

@@ -45,7 +45,7 @@ LOCAL, REBOUND = (
         ("127.0.0.1", "writes", LOCAL | TOKEN | {"origin": "http://localhost:3000"}, 403),
     ],
 )
-def test_who_is_let_in(host, route, headers, status):
+def test_access_depends_on_address_route_and_token(host, route, headers, status):
     try:
         Access("right", host).check(Route("POST", "/", None, **ROUTES[route]), headers)
     except RefusalError as refusal:

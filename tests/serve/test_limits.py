@@ -15,7 +15,7 @@ import psutil
 import pytest
 from support import copy, running, wait_for
 
-from cueline.daemon.serve.http.bodies import PATIENCE_SECONDS
+from cueline.daemon.serve.http.bodies import CLIENT_TIMEOUT_SECONDS
 
 pytestmark = pytest.mark.skipif(not hasattr(psutil, "RLIMIT_DATA"), reason="needs prlimit")
 MIB = 2**20
@@ -30,7 +30,7 @@ class Served:
         client.base_url, client.timeout = client.base_url.join("/"), 5
 
     def connect(self, sent=b""):
-        connection = socket.create_connection(self.address, PATIENCE_SECONDS + 5)
+        connection = socket.create_connection(self.address, CLIENT_TIMEOUT_SECONDS + 5)
         connection.sendall(sent)
         return connection
 
@@ -115,14 +115,14 @@ def test_clients_that_stall_or_drip_are_cut_off_but_a_slow_one_is_not(server):
             assert connection.recv(100) == b""
 
     def slow():
-        pieces = [ROW] + [b" " * 2**11] * 4 * (PATIENCE_SECONDS + 1)
+        pieces = [ROW] + [b" " * 2**11] * 4 * (CLIENT_TIMEOUT_SECONDS + 1)
         with server.connect(head("/predict", sum(map(len, pieces)))) as connection:
             for piece in pieces:
                 assert not is_readable(connection, 0.25)
                 connection.sendall(piece)
             return answer(connection)[0]
 
-    deadline, large = time.monotonic() + PATIENCE_SECONDS + 5, ROW + b" " * 2**17
+    deadline, large = time.monotonic() + CLIENT_TIMEOUT_SECONDS + 5, ROW + b" " * 2**17
     with ThreadPoolExecutor(8) as pool:
         uploads = [pool.submit(upload, piece) for piece in (b"", b"", b" ", b" " * 10)]
         silent = pool.submit(unfinished, b"", b"")

@@ -15,7 +15,7 @@ from cueline.daemon.serve.hot_swap import HotSwap
 from cueline.daemon.serve.http.app import App
 from cueline.daemon.serve.http.auth import Access
 from cueline.daemon.serve.http.bodies import Bodies
-from cueline.daemon.serve.ingest import Intake
+from cueline.daemon.serve.ingest import Ingester
 from cueline.daemon.serve.metrics import Metrics
 from cueline.daemon.serve.router import Router
 from cueline.daemon.serve.routes import Routes
@@ -36,16 +36,10 @@ def test_stuck_batches_hold_up_nothing_else_and_do_not_pile_up(adapted, monkeypa
     monkeypatch.setattr(Router, "predict", stuck)
     monkeypatch.setattr(Router, "seconds", lambda _, samples: len(samples) * 1e-4)
     hot_swap = HotSwap(adapted.store, 64)
-    metrics, intake = (
-        Metrics(adapted.store, hot_swap),
-        Intake(adapted.store, adapted.spec, adapted.settings),
-    )
-    app = App(
-        Routes(adapted.settings, hot_swap, intake, metrics).all(),
-        Access("", "::1"),
-        Bodies(2**20),
-        metrics,
-    )
+    metrics = Metrics(adapted.store, hot_swap)
+    ingester = Ingester(adapted.store, adapted.spec, adapted.settings)
+    routes = Routes(adapted.settings, hot_swap, ingester, metrics).all()
+    app = App(routes, Access("", "::1"), Bodies(2**20), metrics)
     large = request(np.zeros((3000, 3), int))
 
     async def scenario():

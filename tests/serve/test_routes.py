@@ -1,4 +1,4 @@
-"""The routes beside the protocol's, and its binary and compressed bodies."""
+"""/predict, /metrics and /docs, and binary and compressed request bodies."""
 
 import gzip
 import io
@@ -27,13 +27,13 @@ def client(adapted_template):
         yield client
 
 
-def test_a_person_gets_names(client, adapted):
+def test_predict_answers_with_class_names(client, adapted):
     expected, (a, b, c) = predict(adapted, SAMPLES), SAMPLES["x"][0].tolist()
     answer = client.post("predict", json={"c": c, "b": b, "a": a, "context": 60}).json()
-    chances = dict(zip(["ash", "birch", "cedar"], expected["probabilities"][0], strict=True))
+    probabilities = dict(zip(["ash", "birch", "cedar"], expected["probabilities"][0], strict=True))
     assert answer == {
         "label": SAMPLES["y"][0],
-        "probabilities": pytest.approx(chances, abs=1e-6),
+        "probabilities": pytest.approx(probabilities, abs=1e-6),
         "domain": 60,
         "version": expected["version"][0],
     }

@@ -1,4 +1,4 @@
-"""Tables as CSV, in which text stays text."""
+"""CSV export, with protection against formula injection."""
 
 import csv
 from collections.abc import Iterable, Sequence
@@ -10,12 +10,12 @@ from cueline.daemon.ops.outputs import head
 from cueline.daemon.text import printable
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
-_FACTS = ("version", "live", "parent", "domain", "method", "verdict", "samples", "created_at")
+_FIELDS = ("version", "live", "parent", "domain", "method", "verdict", "samples", "created_at")
 
 
 def write_rows(stream: IO[str], rows: Iterable[Sequence[object]]) -> None:
     writer = csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerows(map(_inert, row) for row in rows)
+    writer.writerows(map(_escape_formula, row) for row in rows)
 
 
 def metrics_rows(metrics: dict[str, Any], routing: str) -> list[list[object]]:
@@ -25,7 +25,7 @@ def metrics_rows(metrics: dict[str, Any], routing: str) -> list[list[object]]:
     domains = [f"{metrics['metric']} at {place(domain)}" for domain in metrics["probed_domains"]]
     rows = [
         [
-            *(int(v[fact]) if fact == "live" else v[fact] for fact in _FACTS),
+            *(int(v[field]) if field == "live" else v[field] for field in _FIELDS),
             routing,
             *v["measures"][routing].values(),
             *v["scores"][routing],
@@ -33,15 +33,15 @@ def metrics_rows(metrics: dict[str, Any], routing: str) -> list[list[object]]:
         ]
         for v in versions
     ]
-    return [[*_FACTS, "routing", *metrics["measures"][routing], *domains, *readings], *rows]
+    return [[*_FIELDS, "routing", *metrics["measures"][routing], *domains, *readings], *rows]
 
 
-def holds_metrics(path: Path) -> bool:
-    return head(path).startswith(",".join(f'"{fact}"' for fact in _FACTS))
+def is_metrics_csv(path: Path) -> bool:
+    return head(path).startswith(",".join(f'"{field}"' for field in _FIELDS))
 
 
-def _inert(value: object) -> object:
-    """A spreadsheet would run a file name or label that starts as a formula does."""
+def _escape_formula(value: object) -> object:
+    """A spreadsheet would evaluate a file name or label that starts like a formula."""
     if not isinstance(value, str):
         return value
     text = printable(value)

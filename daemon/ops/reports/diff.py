@@ -1,4 +1,4 @@
-"""What differs between two versions, and what that does to their answers."""
+"""What differs between two versions, and how much their predictions differ."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -16,14 +16,14 @@ from cueline.store.errors import DamagedError, NotFoundError
 from cueline.store.lineage import effective_ancestors
 from cueline.store.manifest import Domain
 
-_MAX_COMPARED, _MAX_VALUES = 40, 2**21
-"""Domains whose answers are compared, and the inputs in each."""
+_MAX_DOMAINS, _MAX_VALUES = 40, 2**21
+"""Limits on the domains whose predictions are compared, and on the input values in each."""
 _MAX_SAMPLES = 200
 
 
 def diff(project: Project, a: int, b: int) -> dict[str, Any]:
     store = project.store
-    accounts = [store.versions.get(number) for number in (a, b)]
+    records = [store.versions.get(number) for number in (a, b)]
     old, new = (store.versions.manifest(number) for number in (a, b))
     versions = store.versions.all()
     measures = Measures(store, versions)
@@ -34,7 +34,9 @@ def diff(project: Project, a: int, b: int) -> dict[str, Any]:
         for centre in sorted({*old.domains, *new.domains, *probed})
     }
     either = old.domains | new.domains
-    moved = _disagreement(project, a, b, [either[c] for c, change in changes.items() if change])
+    disagreement = _disagreement(
+        project, a, b, [either[c] for c, change in changes.items() if change]
+    )
     in_a, in_b = (effective_ancestors(versions, number) for number in (a, b))
     measured = measures.of_versions()
     return {
@@ -48,13 +50,13 @@ def diff(project: Project, a: int, b: int) -> dict[str, Any]:
                 "change": change or ("same" if centre in either else "no model"),
                 "a": before.get(centre),
                 "b": after.get(centre),
-                "answers_changed": moved.get(centre),
+                "answers_changed": disagreement.get(centre),
             }
             for centre, change in changes.items()
         ],
         "cue_changed": old.cue != new.cue,
         "classes": {"a": old.spec.classes, "b": new.spec.classes},
-        "settings": dict(_differences(accounts[0].settings, accounts[1].settings)),
+        "settings": dict(_differences(records[0].settings, records[1].settings)),
         "measures": {by: {"a": measured[a][by], "b": measured[b][by]} for by in ROUTINGS},
     }
 
@@ -66,15 +68,14 @@ def _change(old: Domain | None, new: Domain | None) -> str | None:
 
 
 def _disagreement(project: Project, a: int, b: int, domains: list[Domain]) -> dict[float, float]:
-    """The share of each domain's remembered samples that the two label differently. It needs no
-    probes, but both versions' weights."""
+    """For each domain, the share of its replay buffer that the versions label differently."""
     store, found = project.store, {}
-    most = int(np.clip(_MAX_VALUES // np.prod(project.spec.shape), 8, _MAX_SAMPLES))
+    count = int(np.clip(_MAX_VALUES // np.prod(project.spec.shape), 8, _MAX_SAMPLES))
     runtime = Runtime(store.blobs, models=4, threads=0)
     with suppress(NotFoundError, DamagedError):
         routers = [Router(v, store.versions.whole_manifest(v), runtime) for v in (a, b)]
-        for row in evenly(len(domains), _MAX_COMPARED):
-            if samples := sample_previews.of_domain(store, domains[row], most):
+        for row in evenly(len(domains), _MAX_DOMAINS):
+            if samples := sample_previews.of_domain(store, domains[row], count):
                 old, new = (router.predict(samples.x, samples.context).label for router in routers)
                 found[domains[row].centre] = float((old != new).mean())
     return found

@@ -1,4 +1,4 @@
-"""What adapting has cost, beside what the source model did: the thesis's five efficiencies."""
+"""The thesis's five efficiencies: the cost of adaptation relative to the source model's."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -52,7 +52,7 @@ def _entry(
 
 
 def _kept_samples(store: Store, manifest: Manifest) -> int:
-    """Those that its next increments would replay, or that anchor them."""
+    """The number of distinct samples in the version's replay buffers and labelled sets."""
     domains = manifest.domains.values()
     keys = {key for domain in domains for key in (domain.memory, domain.labelled) if key}
     ids = [store.blobs.get_arrays(key)["id"] for key in keys]
@@ -62,7 +62,7 @@ def _kept_samples(store: Store, manifest: Manifest) -> int:
 
 
 def _milliseconds(manifest: Manifest, timings: dict[str, float]) -> float | None:
-    """For a sample with a context, in the slowest domain."""
+    """The latency for one sample with a context, in the slowest domain."""
     paths = [
         [manifest.graphs["trunk"], manifest.graphs["model"], *([d.front.graph] if d.front else [])]
         for d in manifest.domains.values()

@@ -1,4 +1,4 @@
-"""Narrowing the history down, by domain, verdict and time."""
+"""Filtering the version history by domain, verdict and time."""
 
 import math
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ from cueline.store.records import Version
 
 VERDICTS = ("passed", "refused")
 Moment = str | date | datetime
-"""Without a zone, it is this machine's time, as `history` prints it."""
+"""A time without a zone is local, as in the output of `history`."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Selection:
     since: Moment | None = None
     until: Moment | None = None
     at: Moment | None = None
-    """Only the version that was live then."""
+    """Selects only the version that was live at this time."""
 
     def apply(self, project: Project, versions: Mapping[int, Version]) -> list[int]:
         if self.verdict not in (None, *VERDICTS):
@@ -51,8 +51,7 @@ def _live_at(project: Project, moment: Moment) -> int:
 
 
 def _period(project: Project, moment: Moment) -> tuple[float, float]:
-    """From when to when: a date is the whole day, and a time its whole second, as none is printed
-    more finely."""
+    """The start and end timestamps. A date covers its whole day, and a time its whole second."""
     if isinstance(moment, datetime):
         return moment.timestamp(), moment.timestamp() + (1e-6 if moment.microsecond else 1)
     from cueline.daemon.stream.read import times

@@ -1,4 +1,4 @@
-"""Is all well? The findings that an operator should see first, the gravest on top."""
+"""The findings that an operator should see first, the most serious on top."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -10,12 +10,11 @@ from cueline.daemon.ops.formatting import counted, percent, place
 from cueline.daemon.ops.reports.queries import Report
 from cueline.store import lineage
 
-_SLIP, _EVIDENCE = 0.05, 3
-"""The least loss on a domain's probes that is reported: as a share, and in standard errors."""
-_LAG = 0.2
-_MAX_SLIPS = 3
-_DEEP = 20
-"""Windows of backlog."""
+_MIN_REGRESSION, _MIN_SHORTFALL = 0.05, 0.2
+"""The smallest reported drop in a probe score: from an earlier version's, and from the source's."""
+_MIN_STANDARD_ERRORS = 3
+_MAX_FINDINGS = 3
+_MAX_BACKLOG_WINDOWS = 20
 
 
 @dataclass(frozen=True)
@@ -27,10 +26,10 @@ class Finding:
 
 
 def findings(status: Report, metrics: Report) -> list[Finding]:
-    slips = _slips(status, metrics)
-    named = {finding.domain for finding in slips}
-    lags = [finding for finding in _lags(status, metrics) if finding.domain not in named]
-    return [*_failures(status), *slips, *lags[:_MAX_SLIPS], *_waiting(status)]
+    regressions = _regressions(status, metrics)
+    named = {finding.domain for finding in regressions}
+    shortfalls = [found for found in _shortfalls(status, metrics) if found.domain not in named]
+    return [*_failures(status), *regressions, *shortfalls[:_MAX_FINDINGS], *_waiting(status)]
 
 
 def ancestry(versions: list[Report], start: int) -> list[Report]:
@@ -46,33 +45,34 @@ def _failures(status: Report) -> Iterator[Finding]:
         yield Finding("trouble", "The disk is nearly full, so adaptation is paused.")
 
 
-def _slips(status: Report, metrics: Report) -> list[Finding]:
-    """Reached domains that an ancestor of the live version scored clearly better on."""
+def _regressions(status: Report, metrics: Report) -> list[Finding]:
+    """Adapted domains on which an ancestor of the live version scored clearly better."""
     *earlier, live = ancestry(metrics["versions"], metrics["live"])
-    usable, slips = [version for version in earlier if version["weights"] != "thinned"], []
+    usable, found = [version for version in earlier if version["weights"] != "thinned"], []
     for column, domain in enumerate(metrics["domains"]):
         scores = {v["version"]: v["scores"]["context"][column] or 0 for v in usable}
         now = live["scores"]["context"][column]
         if not scores or now is None or domain["domain"] not in status["domains"]:
             continue
-        if _is_below(now, best := max(scores.values()), _SLIP, domain["probes"]):
-            slips.append((best - now, _slip(domain["domain"], now, scores)))
-    return [finding for _, finding in sorted(slips, key=lambda slip: -slip[0])[:_MAX_SLIPS]]
+        if _is_below(now, best := max(scores.values()), _MIN_REGRESSION, domain["probes"]):
+            found.append((best - now, _regression(domain["domain"], now, scores)))
+    return [finding for _, finding in sorted(found, key=lambda pair: -pair[0])[:_MAX_FINDINGS]]
 
 
-def _slip(domain: float, now: float, scores: Mapping[int, float]) -> Finding:
-    """It names the latest version that was about as good as the best."""
+def _regression(domain: float, now: float, scores: Mapping[int, float]) -> Finding:
+    """The finding names the latest version that scored about as well as the best."""
     best = max(scores.values())
     last_good = max(v for v, score in scores.items() if best - score <= (best - now) / 4)
     text = (
         f"Domain {place(domain)} scores {percent(now)} % on its probes, but scored "
         f"{percent(scores[last_good])} % under version {last_good}."
     )
-    return Finding("trouble" if best - now >= 2 * _SLIP else "attention", text, domain, last_good)
+    severe = best - now >= 2 * _MIN_REGRESSION
+    return Finding("trouble" if severe else "attention", text, domain, last_good)
 
 
-def _lags(status: Report, metrics: Report) -> Iterator[Finding]:
-    """Reached domains that score far below the source, the worst first: drift was not followed."""
+def _shortfalls(status: Report, metrics: Report) -> Iterator[Finding]:
+    """Adapted domains that score far below the source domain, the worst first."""
     scores = metrics["versions"][metrics["live"] - 1]["scores"]["context"]
     reached = (
         (now, domain)
@@ -80,7 +80,8 @@ def _lags(status: Report, metrics: Report) -> Iterator[Finding]:
         if now is not None and domain["DG"] is not None and domain["domain"] in status["domains"]
     )
     for now, domain in sorted(reached, key=lambda pair: pair[0]):
-        if _is_below(now, source := domain["frozen"] + domain["DG"], _LAG, domain["probes"]):
+        source = domain["frozen"] + domain["DG"]
+        if _is_below(now, source, _MIN_SHORTFALL, domain["probes"]):
             text = (
                 f"Domain {place(domain['domain'])} scores {percent(now)} % on its probes, where "
                 f"the source scores {percent(source)} %. A few labels and `cueline teach` can help."
@@ -88,9 +89,10 @@ def _lags(status: Report, metrics: Report) -> Iterator[Finding]:
             yield Finding("trouble" if now < source / 2 else "attention", text, domain["domain"])
 
 
-def _is_below(score: float, other: float, least: float, probes: int) -> bool:
+def _is_below(score: float, other: float, min_drop: float, probes: int) -> bool:
     middle = (score + other) / 2
-    return other - score >= max(least, _EVIDENCE * math.sqrt(middle * (1 - middle) / probes))
+    standard_error = math.sqrt(middle * (1 - middle) / probes)
+    return other - score >= max(min_drop, _MIN_STANDARD_ERRORS * standard_error)
 
 
 def _waiting(status: Report) -> Iterator[Finding]:
@@ -102,5 +104,5 @@ def _waiting(status: Report) -> Iterator[Finding]:
         yield Finding("attention", f"{counted(held, 'sample')} held, and not learnt from.")
     if status["rejected"]:
         yield Finding("attention", f"The inbox rejected {counted(status['rejected'], 'file')}.")
-    if status["backlog"] > _DEEP * status["window"]:
+    if status["backlog"] > _MAX_BACKLOG_WINDOWS * status["window"]:
         yield Finding("attention", f"{status['backlog']:,} samples wait to be learnt from.")

@@ -1,4 +1,4 @@
-"""The thesis's measures for every version, from the probe scores in the store."""
+"""The continual-learning measures of every version, from the stored probe scores."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,13 +10,13 @@ from cueline.store.records import Version
 from cueline.store.store import Store
 
 ROUTINGS = ("context", "cue", "newest")
-_NOWHERE = -1
+_NONE = -1
 
 Values = dict[str, float | None]
 
 
 class Measures:
-    """Its arrays go by version, then routing, then probed domain."""
+    """The arrays are indexed by version, routing and probed domain."""
 
     def __init__(self, store: Store, versions: Mapping[int, Version]) -> None:
         self._rows = {number: row for row, number in enumerate(versions)}
@@ -25,19 +25,19 @@ class Measures:
         self._frozen = self._current[0, 0]
         self._gaps = continual.domain_gap(self._frozen, self._is_source)
         columns = {domain: column for column, domain in enumerate(self.domains.tolist())}
-        own = np.array([columns.get(version.domain, _NOWHERE) for version in versions.values()])
+        own = np.array([columns.get(version.domain, _NONE) for version in versions.values()])
         self._own = (own[:, None] == np.arange(len(columns)))[:, None]
         self._own[[version.domain is None for version in versions.values()]] = self._is_source
-        first = self._completing(versions, own.tolist())[:, None]
-        # P_i: each domain's score at the end of adaptation's first stay there.
+        first = self._first_visit_ends(versions, own.tolist())[:, None]
+        # P_i: each domain's score after the first unbroken run of increments in that domain.
         self._in_domain = np.where(first < 0, np.nan, np.take_along_axis(self._current, first, 0))
 
     def scores(self, version: int) -> dict[str, list[float | None]]:
         """The version's score on each of `domains`, by routing."""
-        return dict(zip(ROUTINGS, _listed(self._current[self._rows[version]]), strict=True))
+        return dict(zip(ROUTINGS, _nan_to_none(self._current[self._rows[version]]), strict=True))
 
     def means(self, version: int) -> dict[str, Values]:
-        """By routing, over the domains that define each."""
+        """The means by routing, each over the domains for which its measure is defined."""
         row = self._rows[version]
         return {
             routing: plain(
@@ -54,7 +54,7 @@ class Measures:
         }
 
     def of_versions(self) -> dict[int, dict[str, Values]]:
-        """By routing. P, DG and DA concern the version's own domain, CF the source's."""
+        """The measures by routing. P, DG and DA are of the version's domain, CF of the source."""
         current, in_domain, own = self._current, self._in_domain, self._own
         reached = ~np.isnan(in_domain)
         table = {
@@ -67,15 +67,13 @@ class Measures:
             "f_K": continual.built_knowledge(current),
         }
         values = np.stack(list(table.values()), -1).reshape(-1, len(table))
-        rows = (dict(zip(table, row, strict=True)) for row in _listed(values))
+        rows = (dict(zip(table, row, strict=True)) for row in _nan_to_none(values))
         return {number: {routing: next(rows) for routing in ROUTINGS} for number in self._rows}
 
     def of_domains(self, version: int) -> list[dict[str, Any]]:
-        """Each probed domain as it stands under the version."""
-        current, in_domain = (
-            self._current[self._rows[version]],
-            self._in_domain[self._rows[version]],
-        )
+        """The measures of each probed domain under the version."""
+        row = self._rows[version]
+        current, in_domain = self._current[row], self._in_domain[row]
         adaptation = continual.domain_adaptation(in_domain[0], self._frozen)
         forgetting = continual.forgetting(in_domain, current)
         return [
@@ -90,33 +88,33 @@ class Measures:
             for i, domain in enumerate(self.domains)
         ]
 
-    def _completing(self, versions: Mapping[int, Version], own: list[int]) -> np.ndarray:
-        """For each version and domain, the row of the ancestor that ended the first stay there."""
+    def _first_visit_ends(self, versions: Mapping[int, Version], own: list[int]) -> np.ndarray:
+        """For each version and domain, the row of the ancestor at which P_i is taken."""
         rows = np.empty((len(versions), len(self.domains)), np.intp)
-        rows[0] = np.where(self._is_source, 0, _NOWHERE)
-        staying = [_NOWHERE] * len(versions)
+        rows[0] = np.where(self._is_source, 0, _NONE)
+        visiting = [_NONE] * len(versions)
         for row, version in enumerate(versions.values()):
             if version.parent is None:
                 continue
             parent, column = self._rows[version.parent], own[row]
             rows[row] = rows[parent]
-            if column != _NOWHERE and (column == staying[parent] or rows[row, column] == _NOWHERE):
-                rows[row, column], staying[row] = row, column
+            if column != _NONE and (column == visiting[parent] or rows[row, column] == _NONE):
+                rows[row, column], visiting[row] = row, column
         return rows
 
 
 def probe_changes(store: Store, parent: int, version: int, domains: list[float]) -> list[dict]:
-    """Before and after, in those of the domains that have probes."""
+    """The parent's and the version's scores, in those of `domains` that have probes."""
     before, after = (store.versions.scores(v).get("context", {}) for v in (parent, version))
     return [{"domain": d, "before": before[d], "after": after[d]} for d in domains if d in before]
 
 
-def _listed(values: np.ndarray) -> list:
+def _nan_to_none(values: np.ndarray) -> list:
     cells = values.astype(object)
     cells[np.isnan(values)] = None
     return cells.tolist()
 
 
 def plain(**values: float | np.ndarray) -> Values:
-    """For JSON, where a measure that is not defined is null."""
+    """The values as floats for JSON, with None for an undefined (NaN) measure."""
     return {name: None if value != value else float(value) for name, value in values.items()}

@@ -1,4 +1,4 @@
-"""A few stored samples at a time, to look at or to compare versions on."""
+"""Small subsets of the stored samples, for display and for comparing versions."""
 
 from contextlib import suppress
 
@@ -12,15 +12,15 @@ from cueline.store.store import Store
 
 
 def remembered(store: Store, domain: Domain, own_only: bool = False) -> np.ndarray:
-    """The ids in its memory whose inputs are still stored."""
+    """The ids in the domain's replay buffer whose inputs are still stored."""
     memory = store.blobs.get_arrays(domain.memory)
     ids = memory["id"][(memory["domain"] == domain.centre) | (not own_only)]
     return ids[store.retention.unexpired(ids)]
 
 
-def of_domain(store: Store, domain: Domain, most: int) -> Samples | None:
+def of_domain(store: Store, domain: Domain, count: int) -> Samples | None:
     with suppress(DamagedError):
-        return _some(store, remembered(store, domain, own_only=True), most)
+        return _load_evenly(store, remembered(store, domain, own_only=True), count)
     return None
 
 
@@ -33,12 +33,12 @@ def of_bridge(store: Store, number: int) -> dict[str, np.ndarray] | None:
     return {name: arrays[name] for name in ("near", "near to far", "far", "far to near")}
 
 
-def of_hold(store: Store, hold: int, most: int) -> Samples | None:
-    """The oldest, as those show what began it."""
+def of_hold(store: Store, hold: int, count: int) -> Samples | None:
+    """Some of the hold's oldest samples, since they show what caused it."""
     with suppress(DamagedError):
-        return _some(store, store.ledger.held_in(hold, 20 * most).id, most)
+        return _load_evenly(store, store.ledger.held_in(hold, 20 * count).id, count)
     return None
 
 
-def _some(store: Store, ids: np.ndarray, most: int) -> Samples | None:
-    return store.ledger.load(ids[evenly(len(ids), most)]) if len(ids) else None
+def _load_evenly(store: Store, ids: np.ndarray, count: int) -> Samples | None:
+    return store.ledger.load(ids[evenly(len(ids), count)]) if len(ids) else None

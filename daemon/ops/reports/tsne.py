@@ -11,7 +11,7 @@ from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.reports import sample_previews
 
 _MAX_DOMAINS, _MAX_HOLDS = 8, 2
-_EACH = 60
+_SAMPLES = 60
 
 
 def domain_map(project: Project, version: int | None = None) -> dict[str, Any]:
@@ -19,21 +19,21 @@ def domain_map(project: Project, version: int | None = None) -> dict[str, Any]:
     store, version = project.store, project.version(version)
     manifest = store.versions.whole_manifest(version)
     origin = manifest.sources[0].centre
-    own = [domain for domain in manifest.domains.values() if not domain.borrowed]
-    own.sort(key=lambda domain: abs(float(project.axis.offset(domain.centre, origin))))
+    trained = [domain for domain in manifest.domains.values() if not domain.borrowed]
+    trained.sort(key=lambda domain: abs(float(project.axis.offset(domain.centre, origin))))
     holds = sorted(store.holds.all(), key=lambda hold: -hold.count)[:_MAX_HOLDS]
-    found = {
-        f"domain {project.axis.name(own[row].centre)}": sample_previews.of_domain(
-            store, own[row], _EACH
-        )
-        for row in evenly(len(own), _MAX_DOMAINS)
-    } | {f"hold {hold.id}": sample_previews.of_hold(store, hold.id, _EACH) for hold in holds}
+    found = {}
+    for row in evenly(len(trained), _MAX_DOMAINS):
+        name = f"domain {project.axis.name(trained[row].centre)}"
+        found[name] = sample_previews.of_domain(store, trained[row], _SAMPLES)
+    for hold in holds:
+        found[f"hold {hold.id}"] = sample_previews.of_hold(store, hold.id, _SAMPLES)
     groups = mapped({name: samples.x for name, samples in found.items() if samples})
     return {"version": version, "groups": groups}
 
 
 def mapped(groups: Mapping[str, np.ndarray]) -> list[dict[str, Any]]:
-    """Each group's points, with its distance from each group."""
+    """Each group's t-SNE points, and its distances from all groups."""
     groups = {name: x for name, x in groups.items() if len(x) >= maps.MIN_SAMPLES}
     if not groups:
         return []

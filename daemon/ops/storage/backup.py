@@ -1,4 +1,4 @@
-"""Backups. One is a folder that is itself a project: a config file, SQLite and blobs."""
+"""Backups. A backup is itself a project folder, with a config file, SQLite and blobs."""
 
 import shutil
 import tempfile
@@ -22,17 +22,17 @@ from cueline.store.errors import CuelineError, DamagedError, NotFoundError
 from cueline.store.roots import Roots
 from cueline.store.store import Store
 
-_DATABASE, _BLOBS, _MARK = Path("state/cueline.db"), Path("state/blobs"), "BACKUP"
+_DATABASE, _BLOBS, _MARKER = Path("state/cueline.db"), Path("state/blobs"), "BACKUP"
 _NOTE = "A backup of a cueline store. `cueline restore` brings it back.\n"
 _ATTEMPTS = 3
 _WITHOUT_URLS = {"store": StoreSettings(), "webhook": WebhookSettings()}
-"""No URL goes along, as it may hold a password."""
+"""URLs are left out of a backup's settings, since they may hold passwords."""
 
 
 def backup(
     project: Project, folder: Path, despite_damage: bool = False, progress: Progress = silent
 ) -> dict[str, Any]:
-    """An earlier backup in `folder` is brought up to date, and stays whole until that is done."""
+    """An earlier backup in `folder` is updated, and stays intact until the update is complete."""
     store, folder = project.store, folder.absolute()
     store.ownership.check()
     _prepare(project, folder)
@@ -46,7 +46,7 @@ def backup(
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=folder / "state")))
         copy = _store(scratch / _DATABASE.name, folder)
         copy.db.migrate()
-        _copy_all(store, copy, despite_damage, progress)
+        _copy_store(store, copy, despite_damage, progress)
         if earlier:
             keep_what_gc_took(copy, earlier)
         result = {"folder": str(folder), "live": copy.versions.live().version, "bytes": copy.size()}
@@ -61,7 +61,7 @@ def backup(
 
 @contextmanager
 def opened(folder: Path) -> Iterator[Store]:
-    """A backup with a copy of its database, so that an older format can be upgraded untouched."""
+    """Open a backup on a temporary copy of its database, which can be migrated safely."""
     if not (folder / _DATABASE).is_file():
         raise NotFoundError(f"{folder} is not a finished backup: it has no {_DATABASE}.")
     with tempfile.TemporaryDirectory() as scratch:
@@ -76,14 +76,14 @@ def opened(folder: Path) -> Iterator[Store]:
 
 
 def copy_needed_blobs(origin: Store, target: Store, rows: Store, progress: Progress) -> list[str]:
-    """Copy those that `rows` points to, and return the lost. Manifests name others, so go first."""
+    """Copy the blobs that the database of `rows` refers to, and return the keys of lost ones."""
     copy = partial(copy_blobs, origin, target, progress=partial(progress, "Copying blobs"))
     target.blobs.backend.create()
-    copy(set(rows.versions.manifest_keys().values()))
+    copy(set(rows.versions.manifest_keys().values()))  # Manifests name the other blobs.
     return copy(set(Roots(rows).counts))
 
 
-def _copy_all(store: Store, copy: Store, despite_damage: bool, progress: Progress) -> None:
+def _copy_store(store: Store, copy: Store, despite_damage: bool, progress: Progress) -> None:
     for _ in range(_ATTEMPTS):  # `gc` may remove a blob between the two steps.
         copy_rows(store, copy)
         if not (lost := copy_needed_blobs(store, copy, copy, progress)):
@@ -100,19 +100,18 @@ def _prepare(project: Project, folder: Path) -> None:
     for used in (project.inbox, processed, *project.store.local_paths):
         if disk.is_within(used, folder) or disk.is_within(folder, used):
             raise CuelineError(f"A backup in {folder} would overlap {used}. Name another folder.")
-    if folder.exists() and not (folder / _MARK).exists() and any(folder.iterdir()):
+    if folder.exists() and not (folder / _MARKER).exists() and any(folder.iterdir()):
         raise CuelineError(f"{folder} is neither empty nor a backup. Name a new folder.")
     disk.make_private_folder(folder)
-    if not (folder / _MARK).exists():
-        (folder / _MARK).write_text(_NOTE, encoding="utf-8")
+    if not (folder / _MARKER).exists():
+        (folder / _MARKER).write_text(_NOTE, encoding="utf-8")
     disk.make_private_folder(folder / "state")
     disk.shut_out_others(folder)
 
 
 def _store(database: Path, folder: Path) -> Store:
-    return Store(
-        URL.create("sqlite", database=str(database)), LocalBackend(folder / _BLOBS), folder
-    )
+    url = URL.create("sqlite", database=str(database))
+    return Store(url, LocalBackend(folder / _BLOBS), folder)
 
 
 def _replace_database(new: Path, folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""Freeing space. Rows, manifests and metrics always stay; weights and old inputs may go."""
+"""Garbage collection. It may delete weights and old inputs, but never rows or manifests."""
 
 import time
 from collections import Counter
@@ -23,7 +23,7 @@ _HEADROOM = 0.9
 """The store is brought down to this share of a limit, so that it is not over again at once."""
 _RECENT_STEADY = 2_000
 _DELETIONS_AT_ONCE = 200
-"""Few enough that other writers do not wait long."""
+"""Deletions in one transaction: few enough that other writers do not wait long."""
 
 
 @dataclass
@@ -32,11 +32,11 @@ class _Sweep:
     chunks: list[int] = field(default_factory=list)
     freed: int = 0
     replayed: dict[str, set[int]] = field(default_factory=dict)
-    """The chunks behind each blob of ids, so that none is read again under the lock."""
+    """Caches the chunks of each blob of sample ids, so that no blob is read under the lock."""
 
 
 def is_needed(store: Store, policy: RetentionSettings) -> bool:
-    """A quick look at whether the policy could remove anything."""
+    """A cheap check of whether the policy could remove anything."""
     return (
         _is_over(store.inventory.total_of_samples(), policy.samples_gib)
         or _is_over(store.size(), policy.budget_gib)
@@ -76,12 +76,12 @@ def set_pinned(project: Project, version: int, pinned: bool) -> None:
 
 
 def _plan(store: Store, policy: RetentionSettings, aside: set[str]) -> _Sweep:
-    """What the policy gives up: outdated versions, then old samples, then more versions."""
+    """Choose what to delete: outdated versions, then old samples, then more versions."""
     thinnable, chunks = _thinnable(store), store.retention.chunks()
     outdated, sweep = _outdated(store, policy, thinnable), _Sweep()
-    spent = sorted(chunks.keys() - _needed_chunks(store, sweep.replayed))
+    consumed = sorted(chunks.keys() - _needed_chunks(store, sweep.replayed))
     sizes, size, roots = store.inventory.sizes(), store.size(), Roots(store)
-    size -= sum(sizes.get(key, 0) for key in aside)  # Giving up more would not free these.
+    size -= sum(sizes.get(key, 0) for key in aside)  # Replaced databases still need these blobs.
     counts = roots.counts + Counter(aside | roots.in_doubt(given_up=outdated))
     sweep.freed = sum(sizes[key] for key in sizes.keys() - counts.keys())
 
@@ -96,16 +96,17 @@ def _plan(store: Store, policy: RetentionSettings, aside: set[str]) -> _Sweep:
 
     for version in outdated:
         thin(version)
-    kept = sum(sizes.get(chunks[chunk], 0) for chunk in spent)
-    most_kept, most = _aim(kept, policy.samples_gib), _aim(size - sweep.freed, policy.budget_gib)
-    for chunk in spent:
-        if kept <= most_kept and size - sweep.freed <= most:
+    kept = sum(sizes.get(chunks[chunk], 0) for chunk in consumed)
+    samples_target = _target_size(kept, policy.samples_gib)
+    size_target = _target_size(size - sweep.freed, policy.budget_gib)
+    for chunk in consumed:
+        if kept <= samples_target and size - sweep.freed <= size_target:
             break
         sweep.chunks.append(chunk)
         release({chunks[chunk]})
         kept -= sizes.get(chunks[chunk], 0)
     for version in sorted(set(thinnable) - set(outdated)):
-        if size - sweep.freed <= most:
+        if size - sweep.freed <= size_target:
             break
         thin(version)
     return sweep
@@ -115,12 +116,12 @@ def _is_over(size: int, gib: float | None) -> bool:
     return gib is not None and size > gib * GIB
 
 
-def _aim(size: int, gib: float | None) -> float:
+def _target_size(size: int, gib: float | None) -> float:
     return _HEADROOM * (gib or 0) * GIB if _is_over(size, gib) else size
 
 
 def _protected(store: Store) -> set[int]:
-    """The live version, its parent, where a bare rollback leads, version 1, and the pinned."""
+    """The live version, its parent, the default rollback target, version 1 and pinned versions."""
     live = store.versions.live()
     before = (store.versions.get(live.version).parent, next(store.versions.earlier(live), None))
     return {1, live.version, *filter(None, before), *store.retention.pinned()}
@@ -133,7 +134,7 @@ def _thinnable(store: Store) -> list[int]:
 
 
 def _outdated(store: Store, policy: RetentionSettings, thinnable: list[int]) -> list[int]:
-    """Those that neither rule keeps. Without a rule, none."""
+    """The versions that neither `keep_versions` nor `keep_days` keeps, if either is set."""
     if policy.keep_versions is None and policy.keep_days is None:
         return []
     last = store.versions.count() - (policy.keep_versions or 0)
@@ -142,9 +143,9 @@ def _outdated(store: Store, policy: RetentionSettings, thinnable: list[int]) -> 
 
 
 def _needed_chunks(store: Store, known: dict[str, set[int]]) -> set[int]:
-    """Those that are not consumed, or that a protected version would replay.
+    """The chunks with samples that are unconsumed, or that a protected version would replay.
 
-    `known` remembers the chunks behind each blob of ids, for the next call.
+    `known` caches the chunks of each blob of sample ids between calls.
     """
     retention = store.retention
     steady = store.ledger.last_steady(store.versions.live().version, _RECENT_STEADY)
@@ -171,14 +172,14 @@ def _orphans(store: Store, aside: set[str]) -> dict[str, int]:
     """The names and sizes of what a crash or a dropped increment left behind."""
     old = [item for item in store.blobs.items() if item.at < time.time() - _ORPHAN_SECONDS]
     known = store.inventory.sizes().keys() | aside
-    if strays := [item for item in old if key_of(item.name) not in known]:
+    if orphans := [item for item in old if key_of(item.name) not in known]:
         needed = Roots(store).counts
-        strays = [item for item in strays if key_of(item.name) not in needed]
-    return {item.name: item.size for item in strays}
+        orphans = [item for item in orphans if key_of(item.name) not in needed]
+    return {item.name: item.size for item in orphans}
 
 
 def _give_up(store: Store, sweep: _Sweep) -> None:
-    """Mark the plan's versions and chunks, less those that have come to be needed since."""
+    """Mark the planned versions and chunks as deleted, except those that are needed by now."""
     with store.transaction():
         sweep.versions = sorted(set(sweep.versions) - _protected(store))
         store.retention.thin(sweep.versions)
@@ -189,7 +190,7 @@ def _give_up(store: Store, sweep: _Sweep) -> None:
 
 
 def _delete_unneeded(store: Store, orphans: dict[str, int], aside: set[str]) -> int:
-    """Under the write lock, so that no row can come to point to a blob as it goes."""
+    """Delete under the write lock, so that no new row can refer to a blob being deleted."""
     sizes = store.inventory.sizes()
     roots, freed = Roots(store), 0
     unused = sizes.keys() - roots.counts.keys() - roots.in_doubt() - aside

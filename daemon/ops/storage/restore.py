@@ -1,4 +1,4 @@
-"""Bringing a backup back: whole, or only the blobs that a store has lost."""
+"""Restoring a backup, either in full or only the blobs that a store has lost."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -26,7 +26,7 @@ def restore(
     despite_damage: bool = False,
     progress: Progress = silent,
 ) -> dict[str, Any]:
-    """Into the store that `config_file` names. Keys that it lacks are the backup's."""
+    """Restore into the store that `config_file` names. Missing settings come from the backup."""
     with opened(folder) as copy:
         if faults := copy.db.faults():
             raise DamagedError(f"The backup's database is damaged: {faults[0]}")
@@ -40,7 +40,7 @@ def restore(
         occupied = _is_occupied(store, replace)
         store.ownership.require_own_blobs(copy.ownership.identity(), claim)
         if occupied and not claim:
-            with suppress(DBAPIError):  # A ruined database cannot say whose it is.
+            with suppress(DBAPIError):  # A corrupt database cannot name its owner.
                 store.ownership.require_own_database()
         if store.db.file:
             disk.make_private_folder(store.db.file.parent)
@@ -74,11 +74,11 @@ def mend(project: Project, folder: Path, progress: Progress = silent) -> dict[st
 
 
 def _saved_settings(folder: Path, own: config.Tree) -> config.Tree:
-    """The backup's, less the paths that lead out of a project, as those are the original's."""
+    """The backup's settings, without paths outside the project, which belong to the original."""
     file = folder / "config.yaml"
     saved = config.read(file) if file.exists() else {}
-    if not _is_whole(saved):
-        if _is_whole(own):
+    if not _is_complete(saved):
+        if _is_complete(own):
             return {}
         raise DamagedError(
             f"{file} is missing or cut short, so the project's settings are not known. Put the "
@@ -91,8 +91,8 @@ def _saved_settings(folder: Path, own: config.Tree) -> config.Tree:
     return saved | {"store": {}}
 
 
-def _is_whole(settings: config.Tree) -> bool:
-    """cueline writes out every key, and this is the last that all releases with backups have."""
+def _is_complete(settings: config.Tree) -> bool:
+    """Detects a truncated file by the last key that every release with backups has written."""
     return "learn_from_requests" in (settings.get("serve") or {})
 
 

@@ -18,13 +18,13 @@ def upgrade(store: Store) -> dict[str, Any]:
 
 
 def migrate(store: Store) -> None:
-    """All or nothing, and in the database alone."""
+    """Migrate the database in one transaction. No blob is changed."""
     if (found := store.db.known_format()) == migrations.HEAD:
         return
     with store.db.write(patient=True, guarded=False):
         store.db.migrate()
         store.control.require_vacant()
-        if found == "0001":  # It had no inventory.
+        if found == "0001":  # That format had no inventory.
             items = (item for item in store.blobs.items() if "." not in item.name)
             store.inventory.add({key_of(item.name): (item.size, item.at) for item in items})
         message = f"Upgraded the store from format {found} to {migrations.HEAD}."

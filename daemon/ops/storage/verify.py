@@ -16,7 +16,7 @@ Problem = dict[str, Any]
 
 
 def verify(store: Store, progress: Progress = silent) -> dict[str, Any]:
-    """Safe beside a daemon: what `gc` removes meanwhile is not reported."""
+    """Safe while a daemon runs: blobs that `gc` removes meanwhile are not reported."""
     problems: list[Problem] = [{"problem": text} for text in store.db.faults()]
     users, chunks = _users(store, problems), store.retention.chunks()
     for done, key in enumerate(users):

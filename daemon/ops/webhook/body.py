@@ -1,4 +1,4 @@
-"""The webhook's body, which Slack, Discord and Google Chat accept, and which mentions nobody."""
+"""The webhook's body. Slack, Discord and Google Chat accept it, and it triggers no mention."""
 
 import html
 import re
@@ -12,10 +12,10 @@ _MAX_UNITS = 2_000
 
 
 def body_for(url: str, report: dict[str, Any], text: str) -> dict[str, Any]:
-    """Slack and Discord ignore fields that they do not know, so they share a body with programs."""
+    """Slack and Discord ignore unknown fields, so one body serves them and other receivers."""
     text = _shortened(printable(text))
     if _GOOGLE_CHAT.fullmatch(url):
-        # It refuses unknown fields, and has no escape for a mention such as <users/all>.
+        # Google Chat refuses unknown fields, and cannot escape a mention such as <users/all>.
         return {"text": text.replace("<", "‹").replace(">", "›")}
     slack = {"text": html.escape(text, quote=False)}  # Else <!everyone> would be a mention.
     discord = {"content": text, "allowed_mentions": {"parse": []}}

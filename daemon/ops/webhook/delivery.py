@@ -1,4 +1,4 @@
-"""Telling another service of holds, refusals, failures and rollbacks, each at least once."""
+"""At-least-once delivery of holds, refusals, failures and rollbacks to a webhook."""
 
 import time
 from collections.abc import Iterator
@@ -17,10 +17,10 @@ _TOPICS = {
     "rollback": "rollback",
     **dict.fromkeys(("failed", "damaged", "low_disk", "outage", "rejected"), "failure"),
 }
-_MARK = "notified"
-"""Beside the blobs, so that whichever machine trains goes on from the same event."""
+_CURSOR = "notified"
+"""Names the id of the last event sent. It is kept with the blobs, which all machines share."""
 _STALE_SECONDS = 86_400
-_MAX_PAUSE_SECONDS = 300
+_MAX_BACKOFF_SECONDS = 300
 
 
 class Webhook:
@@ -32,21 +32,21 @@ class Webhook:
         if self._settings.url:
             project.store.ownership.check()
             self._sent = self._events.last_id()
-            with suppress(FileNotFoundError, ValueError):  # A restore takes events back.
-                self._sent = min(int(self._backend.read(_MARK)), self._sent)
-            self._mark(self._sent)
+            with suppress(FileNotFoundError, ValueError):  # A restore can remove events.
+                self._sent = min(int(self._backend.read(_CURSOR)), self._sent)
+            self._save_cursor(self._sent)
 
     def deliver(self) -> None:
-        """Send what is new, in order. After a failure, it waits ever longer before trying again."""
+        """Send new events in order, with exponential backoff after a failure."""
         if not (url := self._settings.url) or time.monotonic() < self._not_before:
             return
         for event in self._events.latest(after=self._sent):
             topic = _TOPICS.get(event.kind)
             if topic in self._settings.topics and event.at > time.time() - _STALE_SECONDS:
                 if failure := self._post(url, event, topic):
-                    self._note(failure)
+                    self._back_off(failure)
                     return
-                self._mark(event.id)
+                self._save_cursor(event.id)
             self._sent, self._failures = event.id, 0
 
     def _post(self, url: str, event: Event, topic: str) -> str | None:
@@ -56,20 +56,20 @@ class Webhook:
         report = event_report(event) | {"model": name, "topic": topic}
         return post(url, orjson.dumps(body_for(url, report, f"cueline {name}: {event.message}")))
 
-    def _note(self, failure: str) -> None:
-        self._not_before = time.monotonic() + min(2**self._failures, _MAX_PAUSE_SECONDS)
+    def _back_off(self, failure: str) -> None:
+        self._not_before = time.monotonic() + min(2**self._failures, _MAX_BACKOFF_SECONDS)
         self._failures += 1
         if self._failures == 1:
             self._events.add_once("webhook", f"The webhook failed ({failure}), and is retried.")
 
-    def _mark(self, event: int) -> None:
-        with suppress(OSError):  # A full disk must not silence the news of it.
-            self._backend.write(_MARK, b"%d" % event)
+    def _save_cursor(self, event: int) -> None:
+        with suppress(OSError):  # The alert about a full disk must still be sent.
+            self._backend.write(_CURSOR, b"%d" % event)
 
 
 @contextmanager
 def announced(project: Project) -> Iterator[None]:
-    """Deliver the events of what is done inside, unless a trainer runs, which will."""
+    """Deliver the events raised in this block, unless a running trainer will deliver them."""
     unattended = project.settings.webhook.url and project.store.control.trainer() is None
     webhook = Webhook(project) if unattended else None
     try:

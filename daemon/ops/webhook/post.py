@@ -9,14 +9,14 @@ _TIMEOUT_SECONDS = 5
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """urllib would follow one with a GET, and take that for a delivery."""
+    """urllib would follow a redirect with a GET, and the event would count as delivered."""
 
     def redirect_request(self, *_: object) -> None:
         return None
 
 
 def post(url: str, body: bytes) -> str | None:
-    """What went wrong, in words that hold no part of the URL, which is often a secret."""
+    """Return None, or the cause of failure without any part of the URL, which may be a secret."""
     # Discord answers 403 to urllib's own user agent.
     headers = {"Content-Type": "application/json", "User-Agent": f"cueline/{version('cueline')}"}
     request = urllib.request.Request(url, body, headers)

@@ -1,4 +1,4 @@
-"""HTTP: which handler a path has, and how its answer or failure goes out."""
+"""Dispatching requests to their handlers, and mapping errors to HTTP statuses."""
 
 import asyncio
 import errno
@@ -13,7 +13,7 @@ from sqlalchemy.exc import DBAPIError
 
 from cueline.daemon.serve.executors import BusyError
 from cueline.daemon.serve.http.auth import Access
-from cueline.daemon.serve.http.bodies import Bodies, packed, wanted_encoding
+from cueline.daemon.serve.http.bodies import Bodies, compress, wanted_encoding
 from cueline.daemon.serve.http.messages import RefusalError, Request, Response, Route
 from cueline.daemon.serve.metrics import Metrics
 from cueline.daemon.serve.schemas import Failure
@@ -21,11 +21,11 @@ from cueline.daemon.stream.validate import BadInputError
 from cueline.store.errors import CuelineError, ForeignError, FullError, NotFoundError
 
 log = logging.getLogger(__name__)
-_WORTH_PACKING = 1024
+_MIN_COMPRESSED_BYTES = 1024
 
 
 class App:
-    """A bare handler, since a framework's layers take as long as a small model does."""
+    """A low-level aiohttp handler, since a framework's layers take as long as a small model."""
 
     def __init__(
         self, routes: list[Route], access: Access, bodies: Bodies, metrics: Metrics
@@ -36,24 +36,24 @@ class App:
         self._bodies = bodies
         self._metrics = metrics
 
-    async def answer(self, source: web.BaseRequest) -> web.Response:
-        began, name, headers = time.perf_counter(), "unknown", source.headers
-        query = source.rel_url.raw_query_string.encode(errors="surrogateescape")
+    async def answer(self, raw: web.BaseRequest) -> web.Response:
+        began, name, headers = time.perf_counter(), "unknown", raw.headers
+        query = raw.rel_url.raw_query_string.encode(errors="surrogateescape")
         request = Request({}, query, headers)
         try:
-            route, request.path = self._find(source.method, source.path)
+            route, request.path = self._find(raw.method, raw.path)
             name = route.handler.__name__
             self._access.check(route, headers)
             if route.method == "POST":
-                request.body = await self._bodies.receive(request, source)
+                request.body = await self._bodies.receive(request, raw)
             response = await route.handler(request)
         except Exception as error:
             response = _failure(error)
         finally:
             self._bodies.release(request)
         body, sent = response.body, response.headers
-        if len(body) > _WORTH_PACKING and (encoding := wanted_encoding(headers)):
-            body = await asyncio.to_thread(packed, body, encoding)
+        if len(body) > _MIN_COMPRESSED_BYTES and (encoding := wanted_encoding(headers)):
+            body = await asyncio.to_thread(compress, body, encoding)
             sent |= {"content-encoding": encoding, "vary": "accept-encoding"}
         sent |= {"content-type": response.media_type, "server": "cueline"}
         self._metrics.time_request(name, response.status, time.perf_counter() - began)

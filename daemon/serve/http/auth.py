@@ -1,4 +1,4 @@
-"""Who may use a route."""
+"""Authentication, and protection against cross-origin requests."""
 
 import base64
 import hmac
@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 
 from cueline.daemon.serve.http.messages import RefusalError, Route
 
-_FOR_PROGRAMS = "Send 'Authorization: Bearer TOKEN', with the token in serve.token_file."
-_FOR_PEOPLE = "Sign in with any name, and the token in serve.token_file as the password."
+_BEARER_HINT = "Send 'Authorization: Bearer TOKEN', with the token in serve.token_file."
+_BASIC_HINT = "Sign in with any name, and the token in serve.token_file as the password."
 
 
 class Access:
@@ -24,18 +24,18 @@ class Access:
         origin, host = headers.get("origin"), headers.get("host", "")
         if origin is not None and origin.partition("://")[2] != host:
             raise RefusalError(403, "Pages of another origin may not use this server.")
-        # A web page can point its own name at this machine (DNS rebinding), but not hide that name.
+        # With DNS rebinding, a foreign page reaches loopback, but its Host header gives it away.
         is_local = not self._exposed and (not host or _names_loopback(host))
         needs_token = route.writes or not (is_local or route.public)
         if needs_token and not self.has_token(headers, route.page):
             if route.page:
-                raise RefusalError(401, _FOR_PEOPLE, {"www-authenticate": 'Basic realm="cueline"'})
+                raise RefusalError(401, _BASIC_HINT, {"www-authenticate": 'Basic realm="cueline"'})
             wrong = "That token is not accepted. " * ("authorization" in headers)
-            raise RefusalError(401, wrong + _FOR_PROGRAMS, {"www-authenticate": "Bearer"})
+            raise RefusalError(401, wrong + _BEARER_HINT, {"www-authenticate": "Bearer"})
 
-    def has_token(self, headers: Mapping[str, str], as_password_too: bool) -> bool:
+    def has_token(self, headers: Mapping[str, str], allow_basic: bool) -> bool:
         scheme, _, given = headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "basic" and as_password_too:
+        if scheme.lower() == "basic" and allow_basic:
             with suppress(ValueError):
                 return self.is_token(base64.b64decode(given).partition(b":")[2])
         return scheme.lower() == "bearer" and self.is_token(given.encode(errors="replace"))

@@ -11,48 +11,50 @@ from cueline.daemon.serve.executors import BusyError
 from cueline.daemon.serve.http.messages import RefusalError, Request
 from cueline.daemon.stream.validate import BadInputError
 
-PATIENCE_SECONDS = 10
+CLIENT_TIMEOUT_SECONDS = 10
 """How long a client may keep the server waiting."""
 _MIN_BYTES_PER_SECOND = 2**12
 _WINDOW_BITS = {"gzip": 31, "deflate": 15}
 _BODIES_AT_ONCE = 4
-_ALWAYS_ROOM = 2**16
+_ALWAYS_ACCEPTED_BYTES = 2**16
 
 
 class Bodies:
-    def __init__(self, most_bytes: int) -> None:
-        self.most_bytes = most_bytes
-        self._held = 0
+    def __init__(self, max_bytes: int) -> None:
+        self.max_bytes = max_bytes
+        self._reserved = 0
 
-    async def receive(self, request: Request, source: web.BaseRequest) -> bytes:
-        """The body, unpacked. It counts against the server's memory until `release`."""
-        self._require_small(int(request.headers.get("content-length", 0)))
-        if source.content.is_eof():  # Most bodies come with their headers, and need no timer.
-            body = source.content.read_nowait()
-            self._hold(request, len(body))
+    async def receive(self, request: Request, raw: web.BaseRequest) -> bytes:
+        """The decompressed body. It counts against the memory budget until `release`."""
+        self._check_size(int(request.headers.get("content-length", 0)))
+        if raw.content.is_eof():  # Most bodies come with their headers, and need no timer.
+            body = raw.content.read_nowait()
+            self._reserve(request, len(body))
         else:
-            _invite(source)
-            body = await self._arriving(request, source.content)
+            _send_continue(raw)
+            body = await self._read_stream(request, raw.content)
         if (encoding := request.headers.get("content-encoding", "identity").lower()) != "identity":
-            self._hold(request, self.most_bytes)  # Its size is not known yet.
-            body = await asyncio.to_thread(self._unpacked, body, encoding)
-            self._hold(request, len(body))
+            self._reserve(request, self.max_bytes)  # The decompressed size is not known yet.
+            body = await asyncio.to_thread(self._decompress, body, encoding)
+            self._reserve(request, len(body))
         return body
 
     def release(self, request: Request) -> None:
-        self._held -= request.held
+        self._reserved -= request.reserved_bytes
 
-    async def _arriving(self, request: Request, content: StreamReader) -> bytes:
-        """Each byte postpones the deadline a little, but a quick start earns no time in advance."""
+    async def _read_stream(self, request: Request, content: StreamReader) -> bytes:
+        """Each byte extends the deadline, but never beyond the client timeout from now."""
         loop, body = asyncio.get_running_loop(), bytearray()
-        deadline = loop.time() + PATIENCE_SECONDS
+        deadline = loop.time() + CLIENT_TIMEOUT_SECONDS
         try:
             async with asyncio.timeout_at(deadline) as timeout:
                 async for chunk in content.iter_any():
-                    self._hold(request, len(body) + len(chunk))
+                    self._reserve(request, len(body) + len(chunk))
                     body += chunk
                     deadline += len(chunk) / _MIN_BYTES_PER_SECOND
-                    timeout.reschedule(deadline := min(deadline, loop.time() + PATIENCE_SECONDS))
+                    timeout.reschedule(
+                        deadline := min(deadline, loop.time() + CLIENT_TIMEOUT_SECONDS)
+                    )
         except TimeoutError:
             raise RefusalError(
                 408,
@@ -64,43 +66,46 @@ class Bodies:
             raise BadInputError("The body was cut off, or its chunks are malformed.") from None
         return bytes(body)
 
-    def _hold(self, request: Request, size: int) -> None:
-        self._held, request.held = self._held + size - request.held, size
-        self._require_small(size)
-        if size > _ALWAYS_ROOM and self._held > _BODIES_AT_ONCE * self.most_bytes:
+    def _reserve(self, request: Request, size: int) -> None:
+        self._reserved, request.reserved_bytes = (
+            self._reserved + size - request.reserved_bytes,
+            size,
+        )
+        self._check_size(size)
+        if size > _ALWAYS_ACCEPTED_BYTES and self._reserved > _BODIES_AT_ONCE * self.max_bytes:
             raise BusyError
 
-    def _unpacked(self, body: bytes, encoding: str) -> bytes:
+    def _decompress(self, body: bytes, encoding: str) -> bytes:
         if encoding not in _WINDOW_BITS:
             raise RefusalError(415, f"Content-Encoding {encoding!r:.40} is not gzip or deflate.")
         stream = zlib.decompressobj(_WINDOW_BITS[encoding])
         try:
-            body = stream.decompress(body, self.most_bytes + 1)
+            body = stream.decompress(body, self.max_bytes + 1)
         except zlib.error as error:
             raise BadInputError(f"The body is not valid {encoding} ({error}).") from None
-        self._require_small(len(body))
+        self._check_size(len(body))
         if not stream.eof or stream.unused_data:
             raise BadInputError(f"The body is not one whole {encoding} stream.")
         return body
 
-    def _require_small(self, size: int) -> None:
-        if size > self.most_bytes:
+    def _check_size(self, size: int) -> None:
+        if size > self.max_bytes:
             raise RefusalError(
-                413, f"The request is over {self.most_bytes:,} bytes, unpacked. Send fewer samples."
+                413, f"The request is over {self.max_bytes:,} bytes, unpacked. Send fewer samples."
             )
 
 
-def _invite(source: web.BaseRequest) -> None:
+def _send_continue(raw: web.BaseRequest) -> None:
     """Some clients, such as curl, wait for this before they send a large body."""
-    waits = source.headers.get("expect", "").lower() == "100-continue"
-    if waits and source.version >= HttpVersion11 and source.transport:
-        source.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+    waits = raw.headers.get("expect", "").lower() == "100-continue"
+    if waits and raw.version >= HttpVersion11 and raw.transport:
+        raw.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
 
 
 def wanted_encoding(headers: Mapping[str, str]) -> str | None:
-    """Only a client that names just one. Most list several by habit, and gain nothing by them."""
+    """Compress only if exactly one encoding is named. Most clients list several by default."""
     return asked if (asked := headers.get("accept-encoding")) in _WINDOW_BITS else None
 
 
-def packed(body: bytes, encoding: str) -> bytes:
+def compress(body: bytes, encoding: str) -> bytes:
     return zlib.compress(body, 1, _WINDOW_BITS[encoding])

@@ -12,30 +12,30 @@ from concurrent.futures import ThreadPoolExecutor
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from cueline.daemon.serve.http.bodies import PATIENCE_SECONDS
+from cueline.daemon.serve.http.bodies import CLIENT_TIMEOUT_SECONDS
 
 GRACE_SECONDS = 5
-"""For open requests to finish, once the server is told to stop."""
+"""How long open requests may take to finish once the server is told to stop."""
 _MAX_LINE_BYTES = 2**14
 _MAX_HEADERS = 100
 _MAX_CONNECTIONS = 10_000
-_SHARE_OF_FILES = 0.75
-"""Of the limit on open files. The rest stays free for the database, blobs and child processes."""
+_SHARE_OF_FILE_LIMIT = 0.75
+"""The rest of `ulimit -n` stays free for the database, blobs and child processes."""
 _BACKLOG = 2048
 _THREADS = 40
-"""More than asyncio's few, which scrapes that wait for the database could all take up."""
+"""Above asyncio's default, which scrapes that wait for the database could exhaust."""
 _POLL_SECONDS = 0.1
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 
 
-def _is_our_fault(record: logging.LogRecord) -> bool:
-    """A malformed request gets its 400. Logged, it would fill the disk and might show a token."""
+def _is_server_error(record: logging.LogRecord) -> bool:
+    """Malformed requests are not logged, since they could fill the disk or reveal a token."""
     return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
 
 
 log = logging.getLogger(__name__)
-log.addFilter(_is_our_fault)
+log.addFilter(_is_server_error)
 
 
 class Listener:
@@ -53,7 +53,7 @@ class Listener:
             logger=log,
             access_log=None,
             auto_decompress=False,
-            keepalive_timeout=PATIENCE_SECONDS,  # It runs until a request's headers are complete.
+            keepalive_timeout=CLIENT_TIMEOUT_SECONDS,  # Runs until the headers are complete.
             max_line_size=_MAX_LINE_BYTES,
             max_field_size=_MAX_LINE_BYTES,
             max_headers=_MAX_HEADERS,
@@ -80,7 +80,9 @@ class Listener:
         now = time.monotonic()
         transports = _transports(server)
         self._idle_since = {c: self._idle_since.get(c, now) for c in transports}
-        if len(transports) >= min(os.sysconf("SC_OPEN_MAX") * _SHARE_OF_FILES, _MAX_CONNECTIONS):
+        if len(transports) >= min(
+            os.sysconf("SC_OPEN_MAX") * _SHARE_OF_FILE_LIMIT, _MAX_CONNECTIONS
+        ):
             transports[min(transports, key=self._idle_since.__getitem__)].abort()
         return server()
 
@@ -100,7 +102,7 @@ class Listener:
 
 
 def _transports(server: web.Server) -> dict[web.RequestHandler, asyncio.Transport]:
-    """Those of the connections that are still open."""
+    """The transports of the connections that are still open."""
     return {
         connection: transport
         for connection in server.connections

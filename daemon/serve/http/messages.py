@@ -1,4 +1,4 @@
-"""What a route's handler takes and gives."""
+"""Routes, and the requests and responses of their handlers."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ JSON, BINARY = "application/json", "application/octet-stream"
 
 
 class RefusalError(Exception):
-    """A failure that has a status of its own."""
+    """An error that carries its own HTTP status."""
 
     def __init__(self, status: int, message: str, headers: dict[str, str] | None = None) -> None:
         super().__init__(message)
@@ -28,8 +28,8 @@ class Request:
     query: bytes
     headers: Mapping[str, str]
     body: bytes = b""
-    held: int = 0
-    """The bytes of memory that it answers for."""
+    reserved_bytes: int = 0
+    """How much of the server's memory budget for bodies this request holds."""
 
 
 @dataclass(slots=True)

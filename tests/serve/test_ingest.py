@@ -32,7 +32,7 @@ def test_what_is_acknowledged_survives_a_kill_and_counts_once(fresh):
     assert contexts.tolist() == [*STREAM["context"], *[7] * 30]
 
 
-def test_it_takes_a_private_token(fresh):
+def test_ingest_needs_a_private_token(fresh):
     assert (fresh.folder / "state" / "token").stat().st_mode & 0o077 == 0
     with running(fresh, "serve") as (_, client):
         assert ingest(fresh, client, "a guess", json=TENSORS).status_code == 401
