@@ -133,8 +133,8 @@ def metadata(name: str, router: Router) -> schemas.ModelMetadata:
 
 
 def decode(body: bytes) -> Any:
-    limit = max(_MAX_LISTS, len(body) // 7)
-    if len(body) > _MAX_LISTS and body.count(b"[") + body.count(b"{") > limit:
+    lists = body.count(b"[") + body.count(b"{") if len(body) > _MAX_LISTS else 0
+    if lists > _MAX_LISTS and lists > len(body) // 7:
         raise BadInputError("The request has too many lists. Send its data flat, or as binary.")
     try:
         return orjson.loads(body)
