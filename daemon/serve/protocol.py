@@ -2,12 +2,12 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import orjson
 
-from cueline.daemon.serve import tensors
+from cueline.daemon.serve import schemas, tensors
 from cueline.daemon.serve.router import Prediction, Router
 from cueline.daemon.settings import DataSettings
 from cueline.daemon.stream import unix, validate
@@ -17,23 +17,21 @@ from cueline.store.records import Samples
 
 JSON_LENGTH = "inference-header-content-length"
 """The header that says where a body's JSON ends and its binary tensors begin."""
-OUTPUTS = ("label", "probabilities", "domain")
+_INPUTS, _OUTPUTS = get_args(schemas.InputName), get_args(schemas.OutputName)
 _NOT_A_NUMBER = re.compile(r"-?(NaN|Infinity)")
 _MAX_LISTS = 2**20
-"""An empty list is 2 bytes of JSON, but 56 of memory."""
+"""This bounds memory: an empty list takes 2 bytes in JSON but 56 in Python."""
 
 
 @dataclass(frozen=True)
-class Wish:
-    """How a request wants its answer."""
-
-    outputs: dict[str, bool]
-    """For each one that is asked for, whether it is to be binary."""
+class ReplyOptions:
+    outputs: dict[schemas.OutputName, bool]
+    """Maps each named output to whether it is to be sent as binary."""
     id: str | None
 
 
-Unpacked = tuple[np.ndarray, np.ndarray | None, Wish]
-"""A request's x, its context as it was sent, and how it wants its answer."""
+Unpacked = tuple[np.ndarray, np.ndarray | None, ReplyOptions]
+"""A request's x, its unparsed context, and its reply options."""
 
 
 @dataclass(frozen=True)
@@ -45,16 +43,16 @@ class Reply:
 
 def parse(
     body: bytes, json_length: int | None, spec: Spec, data: DataSettings
-) -> tuple[Samples, Wish]:
+) -> tuple[Samples, ReplyOptions]:
     return _with_contexts(*unpack(body, json_length, spec), spec, data)
 
 
-def parse_message(message: Any, spec: Spec, data: DataSettings) -> tuple[Samples, Wish]:
+def parse_message(message: Any, spec: Spec, data: DataSettings) -> tuple[Samples, ReplyOptions]:
     return _with_contexts(*_unpack_message(message, spec), spec, data)
 
 
 def unpack(body: bytes, json_length: int | None, spec: Spec) -> Unpacked:
-    """The quick part of `parse`. What is left is `contexts`, which is slow for times in text."""
+    """Parse a request but for its contexts, since `contexts` is slow for times given as text."""
     if json_length is None:
         return _unpack_message(decode(body), spec)
     if json_length > len(body):
@@ -63,55 +61,57 @@ def unpack(body: bytes, json_length: int | None, spec: Spec) -> Unpacked:
 
 
 def _with_contexts(
-    x: np.ndarray, context: np.ndarray | None, wish: Wish, spec: Spec, data: DataSettings
-) -> tuple[Samples, Wish]:
-    return Samples(x, None if context is None else contexts(context, len(x), spec, data)), wish
+    x: np.ndarray, context: np.ndarray | None, options: ReplyOptions, spec: Spec, data: DataSettings
+) -> tuple[Samples, ReplyOptions]:
+    return Samples(x, None if context is None else contexts(context, len(x), spec, data)), options
 
 
 def _unpack_message(message: Any, spec: Spec, binary: memoryview | None = None) -> Unpacked:
     if not isinstance(message, dict):
         raise BadInputError("The request must be a JSON object with a list of 'inputs'.")
-    inputs = _inputs(_by_name(message, "inputs", ("x", "context")), binary or memoryview(b""))
+    inputs = _inputs(_by_name(message, "inputs", _INPUTS), binary or memoryview(b""))
     if "x" not in inputs:
         raise BadInputError("The request has no input named 'x'.")
     x, context = validate.inputs(inputs["x"], spec.shape, spec.layout), inputs.get("context")
     if not isinstance(request_id := message.get("id"), str | None):
         raise BadInputError("id must be text.")
-    usual = _parameters(message).get("binary_data_output", False)
-    asked = _by_name(message, "outputs", OUTPUTS)
-    if any(_parameters(output).get("classification") for output in asked.values()):
+    default = _parameters(message).get("binary_data_output", False)
+    named = _by_name(message, "outputs", _OUTPUTS)
+    if any(_parameters(output).get("classification") for output in named.values()):
         raise BadInputError("The classification extension is not supported. Ask for 'label'.")
-    outputs = {name: bool(_parameters(o).get("binary_data", usual)) for name, o in asked.items()}
-    return x, context, Wish(outputs or dict.fromkeys(OUTPUTS, bool(usual)), request_id)
+    outputs = {n: bool(_parameters(o).get("binary_data", default)) for n, o in named.items()}
+    return x, context, ReplyOptions(outputs or dict.fromkeys(_OUTPUTS, bool(default)), request_id)
 
 
-def reply(name: str, version: int, wish: Wish, prediction: Prediction) -> Reply:
+def reply(name: str, version: int, options: ReplyOptions, prediction: Prediction) -> Reply:
     outputs, parts = [], []
-    for output, binary in wish.outputs.items():
+    for output, binary in options.outputs.items():
         values = getattr(prediction, output)
-        tensor = {"name": output, "datatype": tensors.datatype(values), "shape": values.shape}
+        datatype = tensors.datatype(values)
+        tensor: schemas.OutputTensor = {"name": output, "datatype": datatype, "shape": values.shape}
         if binary:
-            parts.append(tensors.packed(values))
+            parts.append(tensors.to_binary(values))
             tensor["parameters"] = {"binary_data_size": len(parts[-1])}
         else:
             tensor["data"] = values.ravel().tolist() if values.dtype.kind == "U" else values.ravel()
         outputs.append(tensor)
-    message = {"model_name": name, "model_version": str(version), "outputs": outputs}
-    if wish.id is not None:
-        message["id"] = wish.id
+    message: schemas.InferAnswer = {
+        "model_name": name,
+        "model_version": str(version),
+        "outputs": outputs,
+    }
+    if options.id is not None:
+        message["id"] = options.id
     text = orjson.dumps(message, option=orjson.OPT_SERIALIZE_NUMPY)
     return Reply(b"".join([text, *parts]), len(text)) if parts else Reply(text)
 
 
-def metadata(name: str, router: Router) -> dict[str, Any]:
-    def tensor(name: str, datatype: str, *shape: int) -> dict[str, Any]:
+def metadata(name: str, router: Router) -> schemas.ModelMetadata:
+    def tensor(name: str, datatype: str, *shape: int) -> schemas.TensorMetadata:
         return {"name": name, "datatype": datatype, "shape": [-1, *shape]}
 
     spec = router.spec
-    names = {
-        "classes": spec.classes,
-        "columns": spec.layout.inputs,
-    }
+    names = {"classes": spec.classes, "columns": spec.layout.inputs}
     numbers = "FP64" if spec.layout.offsets else "FP32"
     return {
         "name": name,
@@ -133,9 +133,8 @@ def metadata(name: str, router: Router) -> dict[str, Any]:
 
 
 def decode(body: bytes) -> Any:
-    if len(body) > _MAX_LISTS and body.count(b"[") + body.count(b"{") > max(
-        _MAX_LISTS, len(body) // 7
-    ):
+    lists = body.count(b"[") + body.count(b"{") if len(body) > _MAX_LISTS else 0
+    if lists > _MAX_LISTS and lists > len(body) // 7:
         raise BadInputError("The request has too many lists. Send its data flat, or as binary.")
     try:
         return orjson.loads(body)
@@ -154,7 +153,7 @@ def contexts(values: np.ndarray, count: int, spec: Spec, data: DataSettings) -> 
         values = validate.contexts(values, count)
         if spec.layout.context_kind != "times" and not (spec.period and values.max() >= unix.FIRST):
             return values
-    from cueline.daemon.stream import files  # The readers are large, and seldom needed.
+    from cueline.daemon.stream import files  # The readers are slow to import.
 
     if values.dtype != object:
         return files.decode_moments(values, spec, data)
@@ -165,15 +164,15 @@ def _inputs(named: dict[str, dict], binary: memoryview) -> dict[str, np.ndarray]
     """Binary tensors follow one another in the order of the inputs."""
     found = {}
     for name, tensor in named.items():
-        own = None
+        raw = None
         if (size := _parameters(tensor).get("binary_data_size")) is not None:
             if type(size) is not int or not 0 <= size <= len(binary):
                 raise BadInputError(
                     f"{name} has binary_data_size {size!r:.80}, but {len(binary)} bytes are left "
                     "after the JSON, whose length Inference-Header-Content-Length must give."
                 )
-            own, binary = binary[:size], binary[size:]
-        found[name] = tensors.decode(tensor, own, may_be_text=name == "context")
+            raw, binary = binary[:size], binary[size:]
+        found[name] = tensors.decode(tensor, raw, may_be_text=name == "context")
     if len(binary):
         raise BadInputError(f"{len(binary)} bytes at the end of the request belong to no input.")
     return found
@@ -185,7 +184,7 @@ def _parameters(entry: dict[str, Any]) -> dict[str, Any]:
     return parameters
 
 
-def _by_name(message: dict[str, Any], key: str, known: tuple[str, ...]) -> dict[str, dict]:
+def _by_name(message: dict[str, Any], key: str, known: tuple[str, ...]) -> dict[Any, dict]:
     entries, named = message.get(key) or [], {}
     for entry in entries if isinstance(entries, list) else [None]:
         if not isinstance(entry, dict):
