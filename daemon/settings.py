@@ -17,13 +17,14 @@ from pydantic import (
 )
 
 from cueline.daemon.zones import zone
+from cueline.store.tasks import TASK_TYPES
 
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1)]
 MethodName = Literal["coss", "iada", "iada-sdm"]
 Topic = Literal["hold", "refusal", "failure", "rollback"]
-TaskName = Literal["classify", "segment"]
+TaskName = Literal[*TASK_TYPES]  # type: ignore[valid-type]
 PixelRange = Literal["0:255", "0:1", "-1:1"]
 PIXEL_RANGES = {"0:255": (1.0, 0.0), "0:1": (1 / 255, 0.0), "-1:1": (2 / 255, -1.0)}
 """The scale and offset that take pixels there."""

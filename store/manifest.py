@@ -6,9 +6,8 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import NamedTuple, Self
 
 from cueline.store.layout import Layout
+from cueline.store.tasks import DEFAULT_TASK, TASK_TYPES, TaskType
 
-VOID = 255
-"""In a stored mask, a pixel without a label."""
 CANDIDATES, MIN_WEIGHT, CONFIDENCE_POWER = 4, 0.01, 3
 """Routing by cue: how many domains answer, the least weight beside the likeliest's, and the power
 of its own confidence that each answer is weighted by."""
@@ -25,7 +24,7 @@ class Spec:
     period: float | None
     source_size: int
     """0 for a model that was adopted without its source."""
-    task: str = "classify"
+    task: str = DEFAULT_TASK.name
     void: int | None = None
     """What mask files hold for a pixel without a label, besides negative numbers."""
     layout: Layout = field(default_factory=Layout)
@@ -39,13 +38,17 @@ class Spec:
         return math.prod(self.shape) <= 4_096
 
     @property
+    def task_type(self) -> TaskType:
+        return TASK_TYPES[self.task]
+
+    @property
     def metric(self) -> str:
-        return "mIoU" if self.task == "segment" else "accuracy"
+        return self.task_type.metric
 
     @property
     def output_shape(self) -> tuple[int, ...]:
-        """That of one sample's probabilities."""
-        return (*self.shape[: 2 * (self.task == "segment")], len(self.classes))
+        """The shape of one sample's probabilities."""
+        return self.task_type.output_shape(self.shape, len(self.classes))
 
 
 class Front(NamedTuple):

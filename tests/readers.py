@@ -8,6 +8,7 @@ from cueline.daemon.settings import DataSettings
 from cueline.daemon.stream import files
 from cueline.daemon.stream.validate import BadInputError
 from cueline.store.manifest import Spec
+from cueline.store.tasks import TASK_TYPES
 
 DATA = DataSettings()
 
@@ -34,11 +35,11 @@ def noise(seed, *shape):
     return np.random.default_rng(seed).integers(256, size=shape or (6, 8), dtype=np.uint8)
 
 
-def source(path, period=None, segment=False, shape=None, **data):
+def source(path, period=None, task="classify", shape=None, **data):
     """The source's samples, and the spec of a store made from it."""
     data = DataSettings(**{"time_zone": "UTC"} | data)
-    samples, layout = files.read_source(path, data, period, segment, shape)
-    classes, task = tuple(np.unique(samples.y).tolist()), "segment" if segment else "classify"
+    samples, layout = files.read_source(path, data, period, TASK_TYPES[task], shape)
+    classes = tuple(np.unique(samples.y).tolist())
     return samples, Spec(samples.x.shape[1:], classes, 1, period, len(samples), task, layout=layout)
 
 

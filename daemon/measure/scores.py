@@ -1,53 +1,92 @@
-"""How right predictions are: accuracy for samples, and mIoU and average precision for pixels."""
+"""Scores of predictions against true labels: accuracy, mIoU and average precision."""
 
 from collections import defaultdict
 
 import numpy as np
 
 from cueline.daemon.measure.continual import mean
+from cueline.store.manifest import Spec
+from cueline.store.records import Samples
+from cueline.store.tasks.segmentation import VOID
 
 _BINS = 10_000
 
 
-class Tally:
-    """Counts by domain and class, added batch by batch. A label that is no class is void."""
+class Scorer:
+    """Accuracy by domain, added up batch by batch. A label that is no class index is void."""
 
-    def __init__(self, classes: int, per_pixel: bool) -> None:
+    def __init__(self, classes: int, detailed: bool = False) -> None:
+        """Only a `detailed` scorer keeps what `by_class` needs."""
         self._classes = classes
-        self._per_pixel = per_pixel
         self._counts: dict[float, np.ndarray] = defaultdict(lambda: np.zeros((3, classes), int))
+        """For each domain and class, how many labels were correct, true and predicted."""
 
-    def add(self, truth: np.ndarray, predicted: np.ndarray, domains: np.ndarray) -> None:
-        for domain in np.unique(domains).tolist():
-            true, said = truth[domains == domain], predicted[domains == domain]
-            true, said = true[true < self._classes], said[true < self._classes]
-            parts = (true[true == said], true, said)
-            self._counts[domain] += [np.bincount(part, minlength=self._classes) for part in parts]
+    def add(self, samples: Samples, probabilities: np.ndarray, domains: np.ndarray) -> None:
+        assert samples.y is not None
+        self._count(samples.y, probabilities.argmax(-1), domains)
 
     @property
     def domains(self) -> list[float]:
-        """Those with any label that is not void."""
+        """The domains with any label that is not void."""
         return sorted(domain for domain, counts in self._counts.items() if counts.any())
 
     def score(self, domain: float | None = None) -> float:
-        return float(mean(self.iou(domain))) if self._per_pixel else self.accuracy(domain)
+        """The task's metric in one domain, or in all domains together."""
+        return self.accuracy(domain)
 
     def accuracy(self, domain: float | None = None) -> float:
-        right, true, _ = self._of(domain)
-        return float(right.sum() / true.sum())
+        correct, true, _ = self._of(domain)
+        return float(correct.sum() / true.sum())
 
-    def iou(self, domain: float | None = None) -> np.ndarray:
-        """Intersection over union for each class; NaN for one that is neither true nor said."""
-        right, true, said = self._of(domain)
-        union = true + said - right
-        return np.divide(right, union, out=np.full(self._classes, np.nan), where=union > 0)
+    def by_class(self) -> dict[str, np.ndarray]:
+        """Further measures by name, each with a value for every class."""
+        return {}
+
+    def _count(self, truth: np.ndarray, predictions: np.ndarray, domains: np.ndarray) -> None:
+        for domain in np.unique(domains).tolist():
+            true, predicted = truth[domains == domain], predictions[domains == domain]
+            true, predicted = true[true < self._classes], predicted[true < self._classes]
+            parts = (true[true == predicted], true, predicted)
+            self._counts[domain] += [np.bincount(part, minlength=self._classes) for part in parts]
 
     def _of(self, domain: float | None) -> np.ndarray:
         return np.sum(list(self._counts.values()), 0) if domain is None else self._counts[domain]
 
 
-class Ranking:
-    """Average precision, from histograms of probabilities, since pixels are too many to sort."""
+class MaskScorer(Scorer):
+    """Mean intersection over union (mIoU). `accuracy` counts pixels."""
+
+    def __init__(self, classes: int, detailed: bool = False) -> None:
+        super().__init__(classes)
+        self._precision = _AveragePrecision(classes) if detailed else None
+
+    def add(self, samples: Samples, probabilities: np.ndarray, domains: np.ndarray) -> None:
+        """Background is not scored where the prediction is a class that the mask omits."""
+        assert samples.y is not None
+        truth, predicted = samples.y, probabilities.argmax(-1)
+        if self._precision:
+            self._precision.add(truth, probabilities)
+        if samples.omits is not None:
+            omitted = samples.omits[np.arange(len(truth))[:, None, None], predicted]
+            truth = np.where(omitted & (truth == 0), VOID, truth)
+        self._count(truth, predicted, domains)
+
+    def score(self, domain: float | None = None) -> float:
+        return float(mean(self._iou(domain)))
+
+    def by_class(self) -> dict[str, np.ndarray]:
+        assert self._precision is not None
+        return {"iou": self._iou(None), "average_precision": self._precision.by_class()}
+
+    def _iou(self, domain: float | None) -> np.ndarray:
+        """The IoU of each class, or NaN for a class that is neither true nor predicted."""
+        correct, true, predicted = self._of(domain)
+        union = true + predicted - correct
+        return np.divide(correct, union, out=np.full(self._classes, np.nan), where=union > 0)
+
+
+class _AveragePrecision:
+    """It keeps histograms of the probabilities, since pixels are too many to sort."""
 
     def __init__(self, classes: int) -> None:
         self._counts = np.zeros((classes, 2, _BINS), int)
@@ -59,8 +98,8 @@ class Ranking:
             cells = ranks[:, label].clip(0) + _BINS * (truth == label)
             self._counts[label] += np.bincount(cells, minlength=2 * _BINS).reshape(2, _BINS)
 
-    def average_precision(self) -> np.ndarray:
-        """For each class; NaN for one that is never true."""
+    def by_class(self) -> np.ndarray:
+        """The average precision of each class, or NaN for a class that is never true."""
         hits = self._counts[:, 1]
         precision = hits.cumsum(1) / self._counts.sum(1).cumsum(1).clip(1)
         total = hits.sum(1)
@@ -68,9 +107,8 @@ class Ranking:
         return np.divide((hits * precision).sum(1), total, out=nothing, where=total > 0)
 
 
-def judged(truth: np.ndarray, predicted: np.ndarray, omits: np.ndarray | None) -> np.ndarray:
-    """`truth`, made void where a mask's background is taken for a class that the mask omits."""
-    if omits is None:
-        return truth
-    excused = omits[np.arange(len(truth))[:, None, None], predicted] & (truth == 0)
-    return np.where(excused, omits.shape[1] - 1, truth)
+SCORERS = {"accuracy": Scorer, "mIoU": MaskScorer}
+
+
+def new_scorer(spec: Spec, detailed: bool = False) -> Scorer:
+    return SCORERS[spec.metric](len(spec.classes), detailed)

@@ -24,19 +24,20 @@ from cueline.daemon.zones import local_zone_name
 from cueline.store.layout import Feature, Layout
 from cueline.store.manifest import Spec
 from cueline.store.records import Samples
+from cueline.store.tasks import DEFAULT_TASK, TaskType
 
 
 def read_source(
     path: Path,
     data: DataSettings,
     period: float | None,
-    segment: bool = False,
+    task: TaskType = DEFAULT_TASK,
     shape: tuple[int, ...] | None = None,
     adopted: bool = False,
 ) -> tuple[Samples, Layout]:
     """`shape` is given if an adopted model dictates it."""
     layout = layout_without_source(data, period)
-    rules = ReadOptions(layout, data, period, shape, segment, finds_offsets=not adopted)
+    rules = ReadOptions(layout, data, period, shape, task, finds_offsets=not adopted)
     with naming(path.absolute().name):
         found = recognise(path, rules)
         if isinstance(found, ImageSet):
@@ -47,7 +48,7 @@ def read_source(
             reading = read(found, replace(rules, layout=layout), labelled=True)
         if not period:
             typos.refuse_stray_times(reading, layout)
-        if not segment:
+        if task.one_label_per_sample:
             typos.refuse_mistyped_labels(reading)
     context = reading.samples.context
     placed = reading.context_kind == "times" or (context is not None and context.any())
@@ -115,7 +116,7 @@ def decode_arrays(
         raise BadInputError("the rows of x, or of context, differ in length.") from None
     if "context" in given and given["context"].dtype == object:  # Such as datetimes.
         given["context"] = given["context"].astype(str)
-    return arrays.checked(given, ReadOptions.of(spec, data), labelled=False).samples
+    return arrays.checked(given, ReadOptions.of(spec, data)).samples
 
 
 def decode_contexts(texts: Sequence[str], spec: Spec, data: DataSettings) -> np.ndarray:

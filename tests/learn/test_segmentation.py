@@ -20,8 +20,9 @@ from cueline.daemon.learn.data.examples import Examples
 from cueline.daemon.learn.tasks.segmentation import Segmentation
 from cueline.daemon.ops.setup.init import init
 from cueline.daemon.stream import labels
-from cueline.store.manifest import VOID, Spec
+from cueline.store.manifest import Spec
 from cueline.store.records import Samples
+from cueline.store.tasks.segmentation import VOID, Segment
 
 DUSK = scenes(8, 8, 40, seed=2)
 
@@ -109,8 +110,8 @@ def test_the_loss_spares_only_what_a_mask_leaves_open(pixel, omits, chance):
 )
 def test_which_mask_values_are_void(values, void, classes, indices):
     masks = np.array([[values]])
-    void = void or labels.usual_void(masks)
-    assert labels.classes_in(masks, void) == classes
+    void = void or Segment().default_void(masks)
+    assert tuple(Segment().distinct_labels(masks, void)) == classes
     spec = Spec((1, 3, 1), classes, 1, None, 1, "segment", void)
     encoded = labels.encode(Samples(masks, y=masks, omits=np.array([str(classes[1])])), spec)
     assert encoded.y.ravel().tolist() == indices

@@ -156,7 +156,7 @@ def coloured(mask):
 def test_a_mask_keeps_its_values_and_follows_its_image(tmp_path, mask, orientation, expected):
     picture(tmp_path / "images/a.jpg", np.rot90(GREY) if orientation else GREY, orientation)
     picture(tmp_path / "masks/a.png", mask)
-    samples, spec = source(tmp_path, segment=True)
+    samples, spec = source(tmp_path, task="segment")
     assert np.array_equal(samples.y, [expected])
     assert len(files.read_unlabelled(tmp_path, spec, DATA)) == 1
 
@@ -166,13 +166,13 @@ def test_a_manifest_names_masks_and_what_they_omit(tmp_path):
         picture(tmp_path / f"{name}.png", GREY)
         picture(tmp_path / f"{name}_m.png", MASK)
     write(tmp_path / "m.csv", "file,mask,omits\na.png,a_m.png,3 7\nb.png,b_m.png,3\n")
-    samples, _ = source(tmp_path, segment=True)
+    samples, _ = source(tmp_path, task="segment")
     assert np.array_equal(samples.y, [MASK, MASK]) and samples.omits.tolist() == ["3 7", "3"]
     picture(tmp_path / "b_m.png", noise(1, 6, 8, 3))
-    assert "b_m.png: the mask is in colours" in complaint(source, tmp_path, segment=True)
+    assert "b_m.png: the mask is in colours" in complaint(source, tmp_path, task="segment")
 
 
 def test_masks_and_omits_come_from_arrays_too(tmp_path):
     np.savez(tmp_path / "a.npz", x=[GREY] * 2, y=[MASK[..., None] / 1] * 2, omits=[3, -1])
-    samples, _ = source(tmp_path / "a.npz", segment=True)
+    samples, _ = source(tmp_path / "a.npz", task="segment")
     assert np.array_equal(samples.y, [MASK, MASK]) and samples.omits.tolist() == ["3", ""]

@@ -14,6 +14,7 @@ from cueline.daemon.learn.adopt.split import split
 from cueline.daemon.learn.adopt.user_model import UserModel, likeliest_pixels
 from cueline.daemon.learn.networks.builtin import cue_head
 from cueline.daemon.learn.networks.parts import Networks, chain, stack
+from cueline.daemon.learn.tasks.registry import task_of
 from cueline.daemon.learn.training.loop import infer
 from cueline.daemon.settings import PIXEL_RANGES, ModelSettings, Settings
 from cueline.store.errors import CuelineError
@@ -47,7 +48,8 @@ def adopt(
     start = keras.Input(spec.shape)
     calls = flatten(_with_front(original, spec, scaling), start, _prepared)
     calls, finish, squashed = _to_logits(calls, expected[ranges[0]], original.name)
-    trunk, head = split(calls, settings.trunk_end, settings.encoder_end, spec.task == "classify")
+    bounded = task_of(spec).bounds_adopted_encoder
+    trunk, head = split(calls, settings.trunk_end, settings.encoder_end, bounded)
     trunk = head if all_settings.learn.frozen_trunk else trunk
     for call in calls[trunk:]:
         # A window is too small and too one-sided to take batch statistics from.

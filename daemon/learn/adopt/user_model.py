@@ -9,6 +9,7 @@ from cueline.daemon.learn.adopt.load import cause, load
 from cueline.daemon.learn.training.loop import infer
 from cueline.daemon.settings import PIXEL_RANGES
 from cueline.store.errors import CuelineError
+from cueline.store.tasks import TASK_TYPES
 
 _SMOOTHING = 0.05
 
@@ -18,12 +19,13 @@ class UserModel:
         self.name = path.name
         self.model = load(path)
         self._takes, gives = self.model.inputs[0].shape[1:], self.model.outputs[0].shape[1:]
-        if len(self._takes) not in (1, 2, 3) or len(gives) not in (1, 3):
+        tasks = [task for task in TASK_TYPES.values() if task.output_rank == len(gives)]
+        if len(self._takes) not in (1, 2, 3) or not tasks:
             raise CuelineError(
                 f"{self.name} takes {list(self._takes)} and gives {list(gives)}. cueline needs "
                 "a vector or an image in, and class scores out, for the whole or for each pixel."
             )
-        self.task = "segment" if len(gives) == 3 else "classify"
+        self.task = tasks[0].name
         self.classes = max(gives[-1], 2)
         """One output is the score of the second of two classes."""
 

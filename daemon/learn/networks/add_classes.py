@@ -9,6 +9,7 @@ from keras import layers
 
 from cueline.daemon.learn.networks.parts import Networks
 from cueline.daemon.learn.networks.serving_graphs import export_model
+from cueline.daemon.learn.tasks.registry import task_of
 from cueline.store.blobs import Blobs
 from cueline.store.manifest import Manifest, Spec
 
@@ -63,6 +64,4 @@ def wake(head: keras.Model, classes: Iterable[int]) -> None:
 def _output(features: keras.KerasTensor, spec: Spec, index: int) -> keras.KerasTensor:
     asleep = keras.initializers.Constant(_ASLEEP)
     score = layers.Dense(1, None, True, "zeros", asleep, name=f"class_{index}")(features)
-    if spec.task == "segment":
-        return layers.Resizing(*spec.shape[:2])(score)
-    return keras.ops.mean(layers.Reshape((-1, 1))(score), axis=1)
+    return task_of(spec).class_logit(score, spec.shape)

@@ -1,4 +1,4 @@
-"""A task is all that differs between labelling a sample and labelling its pixels."""
+"""What training needs of a task. All that needs no Keras is in `cueline.store.tasks`."""
 
 from typing import Protocol
 
@@ -10,48 +10,59 @@ from cueline.daemon.learn.augment.basic import Augmentation
 from cueline.daemon.learn.data.examples import Examples
 from cueline.daemon.learn.data.replay_buffer import ReplayBuffer
 from cueline.daemon.settings import CossSettings
+from cueline.store.tasks.base import Shape
+
+Layers = list[keras.Layer]
 
 
 class Task(Protocol):
     strata: int
-    """Memory, weights and the drift test go by kind of sample: its class, if it has just one."""
+    """The number of groups by which the replay buffer, weights and drift test are balanced."""
     min_source_weight: float
-    """The least weight of true labels in a batch, where the stream's is 1."""
+    """The minimum weight of true labels in a batch, where pseudo-labels have weight 1."""
     labels_outlast_drift: bool
-    """Whether an old sample stays a true example after new labels have come."""
+    """Whether old labelled samples stay in training after `teach` has brought new labels."""
     lr_scale: float
-    """The share of the usual learning rates that the default network bears in an increment."""
+    """The factor on the learning rates of an increment, for the default network."""
     min_steps: int
-    """For the default network on the source."""
+    """The minimum number of steps that the default network trains on the source."""
+    bounds_adopted_encoder: bool
+    """Whether an adopted model's first layers are frozen until the rest is cheap to train."""
     loss: keras.losses.Loss
-    """Takes `targets` and logits."""
+    """It takes the result of `targets`, and logits."""
 
-    def stratum(self, labels: np.ndarray) -> np.ndarray: ...
+    def default_layers(self, shape: Shape) -> tuple[Layers, Layers]:
+        """The body and the head of the default network, for samples of this shape."""
 
-    def batch(self, usual: int) -> int: ...
+    def class_logit(self, score: keras.KerasTensor, shape: Shape) -> keras.KerasTensor:
+        """The head's output for an added class, from its score at each position of the features."""
 
-    def targets(self, examples: Examples) -> np.ndarray: ...
+    def stratum(self, labels: np.ndarray) -> np.ndarray:
+        """The group of each sample, from 0 to `strata` - 1."""
+
+    def batch(self, usual: int) -> int:
+        """The batch size, given the usual one for inputs of this size."""
+
+    def targets(self, examples: Examples) -> np.ndarray:
+        """The labels in the form that `loss` takes."""
 
     def noisy(
         self, x: np.ndarray, targets: np.ndarray, noise: Augmentation, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]: ...
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """An augmented batch and its targets."""
 
     def pseudo_label(
         self, pool: ModelOutputs, memory: ReplayBuffer, settings: CossSettings
     ) -> Examples:
-        """Labels for `memory`'s samples and then a window's. Weights are 1, or 0 to leave out."""
-        ...
+        """Label `pool`: the replay buffer's samples, then a window's. Weight 0 omits a sample."""
 
     def restyled(
         self, source: Examples, window: ModelOutputs, rng: np.random.Generator
     ) -> Examples:
-        """Labelled images that look more like the window's."""
-        ...
+        """The labelled source images, changed to look more like the window's."""
 
     def embeddings(self, features: keras.KerasTensor) -> keras.KerasTensor:
-        """The encoder's output as [samples, sites, values], for the gate and the discriminator."""
-        ...
+        """The encoder's output as [samples, patches, values], for the gate and IADA."""
 
-    def embedding_labels(
-        self, labels: np.ndarray, feature_shape: tuple[int, ...]
-    ) -> np.ndarray: ...
+    def embedding_labels(self, labels: np.ndarray, feature_shape: Shape) -> np.ndarray:
+        """The class of each embedding, as [samples, patches]."""

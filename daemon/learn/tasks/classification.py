@@ -1,9 +1,10 @@
-"""The task of giving each sample one class."""
+"""Training for classification: cross-entropy with mixup, and label propagation."""
 
 from dataclasses import replace
 
 import keras
 import numpy as np
+from keras import layers
 from scipy import sparse
 
 from cueline.daemon.gate.outputs import ModelOutputs
@@ -11,12 +12,17 @@ from cueline.daemon.learn.augment.basic import Augmentation, mixup
 from cueline.daemon.learn.augment.spectrum_match import restyled
 from cueline.daemon.learn.data.examples import Examples
 from cueline.daemon.learn.data.replay_buffer import ReplayBuffer
+from cueline.daemon.learn.networks.architectures import DROPOUT, vector_encoder
+from cueline.daemon.learn.tasks.base import Layers
 from cueline.daemon.measure.similarity import downsampled, nearest, unit
 from cueline.daemon.settings import CossSettings
+from cueline.store.tasks import Classify
+from cueline.store.tasks.base import Shape
 
-_SMOOTHING = 0.05
-_SPREAD_ROUNDS = 10
-_NEIGHBOURS_SAY = 0.8
+_FILTERS, _FEATURES = (32, 32, 64, 96, 128), 192
+_LABEL_SMOOTHING = 0.05
+_PROPAGATION_ROUNDS = 10
+_NEIGHBOUR_WEIGHT = 0.8
 
 
 class Classification:
@@ -24,14 +30,20 @@ class Classification:
     labels_outlast_drift = False
     lr_scale = 1.0
     min_steps = 500
+    bounds_adopted_encoder = True
+    stratum = Classify().strata
 
     def __init__(self, classes: int) -> None:
         self.strata = classes
         self.loss = keras.losses.CategoricalCrossentropy(from_logits=True)
         self._one_hot = np.eye(classes, dtype=np.float32)
 
-    def stratum(self, labels: np.ndarray) -> np.ndarray:
-        return labels
+    def default_layers(self, shape: Shape) -> tuple[Layers, Layers]:
+        body = vector_encoder(shape, _FILTERS, _FEATURES, "relu")
+        return body, [layers.Dropout(DROPOUT), layers.Dense(self.strata)]
+
+    def class_logit(self, score: keras.KerasTensor, shape: Shape) -> keras.KerasTensor:
+        return keras.ops.mean(layers.Reshape((-1, 1))(score), axis=1)
 
     def batch(self, usual: int) -> int:
         return usual
@@ -42,7 +54,9 @@ class Classification:
     def noisy(
         self, x: np.ndarray, targets: np.ndarray, noise: Augmentation, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
-        return mixup(noise(x, rng), targets * (1 - _SMOOTHING) + _SMOOTHING / self.strata, rng)
+        return mixup(
+            noise(x, rng), targets * (1 - _LABEL_SMOOTHING) + _LABEL_SMOOTHING / self.strata, rng
+        )
 
     def pseudo_label(
         self, pool: ModelOutputs, memory: ReplayBuffer, settings: CossSettings
@@ -50,13 +64,13 @@ class Classification:
         """Old pseudo-labels are revised too; true labels never are."""
         known = np.flatnonzero(memory.is_source)
         truth = self._one_hot[memory.label[known]]
-        beliefs = pool.probabilities.copy()
-        beliefs[known] = truth
+        scores = pool.probabilities.copy()
+        scores[known] = truth
         # More neighbours than a third of a class would reach into the next class.
         if count := min(settings.neighbours, len(pool) // self.strata // 3):
-            beliefs = _smoothed(beliefs, pool, count)
-            beliefs[known] = truth
-        return Examples.of(pool.x, beliefs.argmax(1), 1.0 * (beliefs.max(1) >= settings.confidence))
+            scores = _propagated(scores, pool, count)
+            scores[known] = truth
+        return Examples.of(pool.x, scores.argmax(1), 1.0 * (scores.max(1) >= settings.confidence))
 
     def restyled(
         self, source: Examples, window: ModelOutputs, rng: np.random.Generator
@@ -64,15 +78,18 @@ class Classification:
         return replace(source, x=restyled(source.x, source.labels, window.x, window.labels, rng))
 
     def embeddings(self, features: keras.KerasTensor) -> keras.KerasTensor:
-        flat = keras.layers.Reshape((-1, features.shape[-1]))(features)
+        flat = layers.Reshape((-1, features.shape[-1]))(features)
         return keras.ops.mean(flat, axis=1, keepdims=True)
 
-    def embedding_labels(self, labels: np.ndarray, feature_shape: tuple[int, ...]) -> np.ndarray:
+    def embedding_labels(self, labels: np.ndarray, feature_shape: Shape) -> np.ndarray:
         return labels[:, None]
 
 
-def _smoothed(beliefs: np.ndarray, pool: ModelOutputs, count: int) -> np.ndarray:
-    """Label propagation. The inputs are a second opinion that does not share the model's errors."""
+def _propagated(scores: np.ndarray, pool: ModelOutputs, count: int) -> np.ndarray:
+    """Label propagation over nearest neighbours, found by features and inputs together.
+
+    The raw inputs count because they do not share the model's errors.
+    """
     views = [unit(pool.features[:, 0]), unit(downsampled(pool.x, pool.x))]
     neighbours = nearest(np.hstack(views), count)
     starts = np.arange(0, neighbours.size + 1, count)
@@ -81,7 +98,7 @@ def _smoothed(beliefs: np.ndarray, pool: ModelOutputs, count: int) -> np.ndarray
     )
     links += links.T
     degree = links.sum(1)[:, None]
-    spread = beliefs
-    for _ in range(_SPREAD_ROUNDS):
-        spread = _NEIGHBOURS_SAY * (links @ spread) / degree + (1 - _NEIGHBOURS_SAY) * beliefs
+    spread = scores
+    for _ in range(_PROPAGATION_ROUNDS):
+        spread = _NEIGHBOUR_WEIGHT * (links @ spread) / degree + (1 - _NEIGHBOUR_WEIGHT) * scores
     return spread

@@ -1,23 +1,26 @@
-"""The task of giving each pixel a class."""
+"""Training for segmentation: a loss for partly labelled masks, CutMix, and patch embeddings."""
 
 import keras
 import numpy as np
-from keras import ops
+from keras import layers, ops
 
 from cueline.daemon.gate.outputs import ModelOutputs
 from cueline.daemon.learn.augment.basic import Augmentation, cutout_mask, shifted
 from cueline.daemon.learn.augment.region_match import relit
 from cueline.daemon.learn.data.examples import Examples
 from cueline.daemon.learn.data.replay_buffer import ReplayBuffer
+from cueline.daemon.learn.networks.architectures import unet
+from cueline.daemon.learn.tasks.base import Layers
 from cueline.daemon.settings import CossSettings
-from cueline.store.manifest import VOID
+from cueline.store.tasks.base import Shape
+from cueline.store.tasks.segmentation import VOID, Segment
 
 _PATCH = 3
-_ORIGINALS = 0.3
+_ORIGINAL_SHARE = 0.3
 _PATCHES_ACROSS = 7
-_DOUBTED = 0.2
-"""The least sure share of each class's pixels is left void."""
-_PASTED = 0.6
+_VOID_SHARE = 0.2
+"""This share of each class's pixels, those of lowest confidence, gets no pseudo-label."""
+_CUTMIX_SIDE = 0.6
 """The side of the box that is pasted from another image, as a share of the image's."""
 
 
@@ -41,6 +44,8 @@ class Segmentation:
     # A mask fits its own image however far the stream has drifted, so it never misleads.
     labels_outlast_drift = True
     min_source_weight = 2.0
+    bounds_adopted_encoder = False
+    stratum = Segment().strata
 
     def __init__(self, classes: int) -> None:
         self.loss = AsymmetricLoss()
@@ -48,8 +53,11 @@ class Segmentation:
         self._allowed = np.ones((VOID + 1, classes), np.float32)
         self._allowed[:classes] = np.eye(classes)
 
-    def stratum(self, labels: np.ndarray) -> np.ndarray:
-        return np.zeros(len(labels), np.int64)
+    def default_layers(self, shape: Shape) -> tuple[Layers, Layers]:
+        return [unet(shape)], [layers.Conv2D(self._classes, 1), layers.Resizing(*shape[:2])]
+
+    def class_logit(self, score: keras.KerasTensor, shape: Shape) -> keras.KerasTensor:
+        return layers.Resizing(*shape[:2])(score)
 
     def batch(self, usual: int) -> int:
         return 8  # Each image holds thousands of labels.
@@ -71,41 +79,45 @@ class Segmentation:
         """CutMix (Yun et al. 2019): blending would give a pixel two classes."""
         seed = rng.integers(2**32)
 
-        def changed(images: np.ndarray) -> np.ndarray:
-            same = np.random.default_rng(seed)
+        def mixed(images: np.ndarray) -> np.ndarray:
+            same_rng = np.random.default_rng(seed)
             if x.shape[1:3] == targets.shape[1:3]:  # A frozen trunk's features may be coarser.
-                images = shifted(images, same)
-            return np.where(cutout_mask(images, _PASTED, same), np.roll(images, 1, axis=0), images)
+                images = shifted(images, same_rng)
+            return np.where(
+                cutout_mask(images, _CUTMIX_SIDE, same_rng), np.roll(images, 1, axis=0), images
+            )
 
-        return changed(x), changed(targets)
+        return mixed(x), mixed(targets)
 
     def pseudo_label(
         self, pool: ModelOutputs, memory: ReplayBuffer, settings: CossSettings
     ) -> Examples:
-        """A limit for each class, since one limit for all would leave only the easy classes."""
+        """Each class has its own threshold, since a shared one would keep only the easy classes."""
         confidence = pool.probabilities.max(-1)
-        limits = np.full(self._classes, settings.confidence, np.float32)
-        some_labels, some = pool.labels.ravel()[::7], confidence.ravel()[::7]
-        for label in np.unique(some_labels):
-            limits[label] = max(limits[label], np.quantile(some[some_labels == label], _DOUBTED))
-        masks = np.where(confidence >= limits[pool.labels], pool.labels, VOID).astype(np.uint8)
+        thresholds = np.full(self._classes, settings.confidence, np.float32)
+        labels, sampled = pool.labels.ravel()[::7], confidence.ravel()[::7]
+        for label in np.unique(labels):
+            thresholds[label] = max(
+                thresholds[label], np.quantile(sampled[labels == label], _VOID_SHARE)
+            )
+        masks = np.where(confidence >= thresholds[pool.labels], pool.labels, VOID).astype(np.uint8)
         return Examples.of(pool.x, masks, np.ones(len(pool)))
 
     def restyled(
         self, source: Examples, window: ModelOutputs, rng: np.random.Generator
     ) -> Examples:
-        """The originals stay in, as a region may be measured in the wrong place."""
+        """Some originals stay in, since region matching may measure the wrong region."""
         changed = relit(source, window.x, rng)
-        originals = source.weighing(1 - (1 - _ORIGINALS) * changed.weights.sum())
+        originals = source.weighing(1 - (1 - _ORIGINAL_SHARE) * changed.weights.sum())
         return originals.join(changed)
 
     def embeddings(self, features: keras.KerasTensor) -> keras.KerasTensor:
         """Patches on a grid, so that dense layers on them are a strided convolution."""
         sizes, strides = zip(*map(_grid, features.shape[1:3]), strict=True)
         patches = ops.image.extract_patches(features, sizes, strides)
-        return keras.layers.Reshape((-1, patches.shape[-1]))(patches)
+        return layers.Reshape((-1, patches.shape[-1]))(patches)
 
-    def embedding_labels(self, labels: np.ndarray, feature_shape: tuple[int, ...]) -> np.ndarray:
+    def embedding_labels(self, labels: np.ndarray, feature_shape: Shape) -> np.ndarray:
         rows, columns = map(_centres, feature_shape[:2], labels.shape[1:])
         return labels[:, rows[:, None], columns].reshape(len(labels), len(rows) * len(columns))
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from cueline.daemon.measure.continual import mean
-from cueline.daemon.measure.scores import Ranking, Tally
+from cueline.daemon.measure.scores import Scorer, new_scorer
 from cueline.daemon.ops.data.predict import predictions
 from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.reports.metrics import plain
-from cueline.daemon.ops.reports.probe_scores import count, new_tally
+from cueline.daemon.ops.reports.probe_scores import count
 from cueline.daemon.progress import Progress, silent
 from cueline.daemon.stream import files, labels
 from cueline.daemon.stream.read.errors import naming
@@ -36,32 +36,30 @@ def evaluate(
         # As further classes, which the model never predicts, they count as wrong.
         unknown = labels.unknown_classes(samples.y, spec)
         spec = replace(spec, classes=(*spec.classes, *unknown))
-        labels.require_class_count(spec.classes, spec.task)
+        labels.require_class_count(spec.classes, spec.task_type)
         counts = [{"class": name, "samples": _count_with(name, samples.y)} for name in unknown]
         samples = labels.encode(samples, spec)
-    tally, frozen, ranking, cued = new_tally(spec), new_tally(spec), Ranking(len(spec.classes)), []
+    scorer, frozen, cued = new_scorer(spec, detailed=True), new_scorer(spec), []
     for some, prediction in predictions(project, samples, version, cue_only, progress):
-        count(tally, some, prediction.probabilities, spec)
+        count(scorer, some, prediction.probabilities, spec)
         cued.append(prediction.domain)
-        if spec.task == "segment" and some.y is not None:
-            ranking.add(some.y, prediction.probabilities)
     for some, prediction in predictions(project, samples, 1, cue_only, progress):
         count(frozen, some, prediction.probabilities, spec)
-    if not tally.domains:
+    if not scorer.domains:
         raise BadInputError(f"{file.name}: every pixel is void, so there is nothing to score.")
     report = {
         "version": version,
         "routing": "cue" if cue_only or samples.context is None else "context",
         "samples": len(samples),
         "metric": spec.metric,
-        **_scores(tally, frozen),
-        "domains": _by_domain(project, samples, tally, frozen),
+        **_scores(scorer, frozen),
+        "domains": _by_domain(project, samples, scorer, frozen),
         "unknown_classes": counts,
     }
     if cue_only and samples.context is not None:
         errors = np.abs(project.axis.offset(np.concatenate(cued), samples.context))
         report["cue_error"] = float(errors.mean())
-    return report | (_by_class(spec, tally, ranking) if spec.task == "segment" else {})
+    return report | _by_class(spec, scorer.by_class())
 
 
 def _count_with(label: int | str, y: np.ndarray) -> int:
@@ -74,15 +72,15 @@ def _widest(project: Project, version: int) -> Spec:
     return live if live.classes[: len(own.classes)] == own.classes else own
 
 
-def _scores(tally: Tally, frozen: Tally, domain: float | None = None) -> dict[str, float]:
+def _scores(scorer: Scorer, frozen: Scorer, domain: float | None = None) -> dict[str, float]:
     return {
-        "score": tally.score(domain),
+        "score": scorer.score(domain),
         "frozen": frozen.score(domain),
-        "accuracy": tally.accuracy(domain),
+        "accuracy": scorer.accuracy(domain),
     }
 
 
-def _by_domain(project: Project, samples: Samples, tally: Tally, frozen: Tally) -> list[dict]:
+def _by_domain(project: Project, samples: Samples, scorer: Scorer, frozen: Scorer) -> list[dict]:
     if samples.context is None:
         return []
     homes = project.axis.domain(samples.context)
@@ -90,18 +88,19 @@ def _by_domain(project: Project, samples: Samples, tally: Tally, frozen: Tally) 
         {
             "domain": domain,
             "samples": int((homes == domain).sum()),
-            **_scores(tally, frozen, domain),
+            **_scores(scorer, frozen, domain),
         }
-        for domain in tally.domains
+        for domain in scorer.domains
     ]
 
 
-def _by_class(spec: Spec, tally: Tally, ranking: Ranking) -> dict[str, Any]:
-    precisions = ranking.average_precision()
+def _by_class(spec: Spec, measures: dict[str, np.ndarray]) -> dict[str, Any]:
+    if not measures:
+        return {}
     return {
-        "average_precision": float(mean(precisions)),
+        "average_precision": float(mean(measures["average_precision"])),
         "classes": [
-            {"class": name, **plain(iou=iou, average_precision=precision)}
-            for name, iou, precision in zip(spec.classes, tally.iou(), precisions, strict=True)
+            {"class": name, **plain(**{key: values[index] for key, values in measures.items()})}
+            for index, name in enumerate(spec.classes)
         ],
     }

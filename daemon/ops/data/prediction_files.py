@@ -54,7 +54,7 @@ def _write_npz(output: Path, columns: dict[str, np.ndarray], reading: Reading) -
 
 
 def _write_csv(output: Path, columns: dict[str, np.ndarray], reading: Reading, spec: Spec) -> None:
-    if columns["label"].ndim > 1:
+    if not spec.task_type.one_label_per_sample:
         raise CuelineError("Masks do not fit in a table. Give --output a name that ends in .npz.")
     places = reading.files or reading.rows or range(len(reading.samples))
     chances = columns["probabilities"].astype(float).round(6).T.tolist()

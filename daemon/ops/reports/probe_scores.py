@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from cueline.daemon.measure.scores import Tally, judged
+from cueline.daemon.measure.scores import Scorer, new_scorer
 from cueline.daemon.serve.router import Router
 from cueline.daemon.serve.runtime import Runtime
 from cueline.daemon.stream.axis import Axis
@@ -23,15 +23,9 @@ def strides(samples: Samples, spec: Spec) -> list[slice]:
     return [slice(start, start + stride) for start in range(0, len(samples), stride)]
 
 
-def new_tally(spec: Spec) -> Tally:
-    return Tally(len(spec.classes), per_pixel=spec.task == "segment")
-
-
-def count(tally: Tally, samples: Samples, probabilities: np.ndarray, spec: Spec) -> None:
-    assert samples.y is not None
+def count(scorer: Scorer, samples: Samples, probabilities: np.ndarray, spec: Spec) -> None:
     context = np.zeros(len(samples)) if samples.context is None else samples.context
-    predicted = probabilities.argmax(-1)
-    tally.add(judged(samples.y, predicted, samples.omits), predicted, Axis.of(spec).domain(context))
+    scorer.add(samples, probabilities, Axis.of(spec).domain(context))
 
 
 def stored_probes(store: Store) -> Samples | None:
@@ -61,14 +55,14 @@ class Probes:
         self._kept = {key: values for key, values in self._kept.items() if key[0] in in_use}
         alone = domains[min(domains) if newest is None else newest].model_key
         router = Router(0, manifest, self._runtime)
-        tallies: dict[str, Tally] = defaultdict(lambda: new_tally(spec))
+        scorers: dict[str, Scorer] = defaultdict(lambda: new_scorer(spec))
         for rows in strides(self._probes, spec):
             some = self._probes[rows]
             for routing, answers in self._answers(router, alone, some, rows.start).items():
-                count(tallies[routing], some, answers, spec)
+                count(scorers[routing], some, answers, spec)
         return {
-            routing: {domain: tally.score(domain) for domain in tally.domains}
-            for routing, tally in tallies.items()
+            routing: {domain: scorer.score(domain) for domain in scorer.domains}
+            for routing, scorer in scorers.items()
         }
 
     def _answers(

@@ -16,6 +16,7 @@ from cueline.daemon.stream.validate import BadInputError
 from cueline.store.errors import CuelineError
 from cueline.store.manifest import Spec
 from cueline.store.records import Samples
+from cueline.store.tasks import DEFAULT_TASK, TASK_TYPES, TaskType
 
 if TYPE_CHECKING:
     from cueline.daemon.learn.adopt.user_model import UserModel
@@ -61,22 +62,20 @@ def from_source(
     task, stream = _task(model, settings), settings.stream
     image = model.shape if model and len(model.shape or ()) == 3 else None
     source, layout = files.read_source(
-        path, settings.data, stream.period, task == "segment", image, adopted=model is not None
+        path, settings.data, stream.period, task, image, adopted=model is not None
     )
     assert source.y is not None
     context = np.zeros(len(source)) if source.context is None else source.context
-    void = settings.model.void
-    if task == "segment" and void is None:
-        void = labels.usual_void(source.y)
+    void = _void(task, source.y, settings)
     with naming(path.absolute().name):
-        classes = _classes(labels.classes_in(source.y, void), model, settings)
+        classes = _classes(tuple(task.distinct_labels(source.y, void).tolist()), model, settings)
         labels.require_class_count(classes, task)
         width = _domain_width(stream, float(np.ptp(context)), ask)
-        spec = Spec(source.x.shape[1:], classes, width, stream.period, 0, task, void, layout)
+        spec = Spec(source.x.shape[1:], classes, width, stream.period, 0, task.name, void, layout)
         source = labels.encode(replace(source, context=context), spec)
     _refuse_too_many_domains(spec, context)
     ordered = source[np.argsort(context, kind="stable")]
-    source, probes = _keep_back(ordered, np.random.default_rng(settings.learn.seed))
+    source, probes = _hold_out(ordered, task, np.random.default_rng(settings.learn.seed))
     return Problem(replace(spec, source_size=len(source)), source, path.name, {path.name: probes})
 
 
@@ -86,26 +85,26 @@ def from_model(model: "UserModel", settings: Settings, ask: AskWidth) -> Problem
             f"{model.name} takes images of any size. Give --source, whose size is then used, or "
             "save the model with a fixed input shape."
         )
-    stream, task, void = settings.stream, _task(model, settings), settings.model.void
+    stream, task = settings.stream, _task(model, settings)
     classes = _classes((), model, settings)
     labels.require_class_count(classes, task)
-    width, layout = (
-        _domain_width(stream, 0, ask),
-        files.layout_without_source(settings.data, stream.period),
-    )
-    void = labels.VOID if task == "segment" and void is None else void
-    return Problem(
-        Spec(model.shape, classes, width, stream.period, 0, task, void, layout), None, "", {}
-    )
+    width, void = _domain_width(stream, 0, ask), _void(task, None, settings)
+    layout = files.layout_without_source(settings.data, stream.period)
+    spec = Spec(model.shape, classes, width, stream.period, 0, task.name, void, layout)
+    return Problem(spec, None, "", {})
 
 
-def _task(model: "UserModel | None", settings: Settings) -> str:
+def _task(model: "UserModel | None", settings: Settings) -> TaskType:
     chosen = settings.model.task
     if model and chosen not in (None, model.task):
         raise CuelineError(
             f"The outputs of {model.name} are for --task {model.task}, not {chosen}."
         )
-    return model.task if model else chosen or "classify"
+    return TASK_TYPES[model.task if model else chosen or DEFAULT_TASK.name]
+
+
+def _void(task: TaskType, y: np.ndarray | None, settings: Settings) -> int | None:
+    return task.default_void(y) if settings.model.void is None else settings.model.void
 
 
 def _classes(
@@ -158,11 +157,11 @@ def _refuse_too_many_domains(spec: Spec, context: np.ndarray) -> None:
         )
 
 
-def _keep_back(source: Samples, rng: np.random.Generator) -> tuple[Samples, Samples]:
-    """Split off probes, the same share of each class, so a rare class keeps its few samples."""
+def _hold_out(source: Samples, task: TaskType, rng: np.random.Generator) -> tuple[Samples, Samples]:
+    """Each stratum gives the same share, so a rare class keeps its few samples for training."""
     assert source.y is not None
     share = min(_PROBE_SHARE, _MAX_PROBES / len(source))
-    groups = source.y if source.y.ndim == 1 else np.zeros(len(source))
+    groups = task.strata(source.y)
     is_probe = np.zeros(len(source), bool)
     for group in np.unique(groups):
         rows = np.flatnonzero(groups == group)

@@ -15,7 +15,7 @@ from cueline.daemon.stream import files, labels
 from cueline.daemon.stream.ingest import ingest, stored_ids
 from cueline.daemon.stream.read.errors import naming
 from cueline.daemon.stream.validate import BadInputError
-from cueline.store.manifest import VOID, Manifest, Spec
+from cueline.store.manifest import Manifest, Spec
 from cueline.store.records import HoldKind, Provenance, Samples, State
 from cueline.store.text import storable
 
@@ -69,17 +69,10 @@ def _read(project: Project, file: Path, frontier: Manifest) -> tuple[Samples, Sp
     assert samples.y is not None
     with naming(file.absolute().name):
         spec = labels.with_classes_of(samples.y, frontier.spec)
-        samples = labels.omitting_absent(labels.encode(samples, spec))
+        samples = spec.task_type.for_teaching(labels.encode(samples, spec))
         assert samples.y is not None
-        if (
-            spec.task == "segment"
-            and np.max(samples.y) == VOID
-            and np.isin(samples.y, (0, VOID)).all()
-        ):
-            raise BadInputError(
-                f"the masks hold only background and void, which here is {spec.void}. "
-                "Draw a class with its own value, and a new one with an unused value."
-            )
+        if problem := spec.task_type.why_unteachable(samples.y, spec.void):
+            raise BadInputError(problem)
     if samples.context is None:
         samples = replace(samples, context=np.full(len(samples), _now(project, frontier, file)))
     return samples, spec

@@ -3,6 +3,7 @@
 import math
 import zipfile
 from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
@@ -28,21 +29,21 @@ _BYTES_PER_SAMPLE = 256
 
 
 def read_arrays(path: Path, rules: ReadOptions, labelled: bool) -> Reading:
-    required = ("x", "y") if labelled else ("x",)
-    optional = ("context", "omits") if labelled and rules.segment else ("context",)
-    return checked(load(path, required, optional), rules, labelled)
+    if not labelled:
+        return checked(load(path, ("x",), ("context",)), rules)
+    read_labels, optional = _LABEL_READERS[rules.task.label_format]
+    arrays = load(path, ("x", "y"), ("context", *optional))
+    reading = checked(arrays, rules)
+    return replace(reading, samples=read_labels(reading.samples, arrays))
 
 
-def checked(arrays: Arrays, rules: ReadOptions, labelled: bool) -> Reading:
+def checked(arrays: Arrays, rules: ReadOptions) -> Reading:
+    """The inputs and contexts of these arrays, without labels."""
     x, offsets = model_inputs(arrays["x"], rules)
     context, kind = None, None
     if "context" in arrays and not rules.ignores_context:
         context, kind = _contexts(arrays["context"], len(x), rules)
-    if labelled and rules.segment:
-        omits = _omits(arrays["omits"], len(x)) if "omits" in arrays else None
-        return Reading(Samples(x, context, _masks(arrays["y"], x), omits), kind)
-    y = validate.labels(arrays["y"], len(x)) if labelled else None
-    return Reading(Samples(x, context, y), kind, offsets=offsets)
+    return Reading(Samples(x, context), kind, offsets=offsets)
 
 
 def load(path: Path, required: Names, optional: Names = ()) -> Arrays:
@@ -77,6 +78,15 @@ def _texts(values: np.ndarray) -> list[str]:
     elif values.dtype.kind == "S":
         values = np.char.decode(values, errors="replace")
     return [str(value).strip() for value in values.ravel().tolist()]
+
+
+def _with_classes(samples: Samples, arrays: Arrays) -> Samples:
+    return replace(samples, y=validate.labels(arrays["y"], len(samples)))
+
+
+def _with_masks(samples: Samples, arrays: Arrays) -> Samples:
+    omits = _omits(arrays["omits"], len(samples)) if "omits" in arrays else None
+    return replace(samples, y=_masks(arrays["y"], samples.x), omits=omits)
 
 
 def _masks(y: np.ndarray, x: np.ndarray) -> np.ndarray:
@@ -211,3 +221,5 @@ _FORMATS: dict[str, tuple[bytes, Callable[[Path, Names, Names], Arrays]]] = {
     ".hdf5": (_HDF5, _read_h5),
 }
 SUFFIXES = tuple(_FORMATS)
+_LABEL_READERS = {"class": (_with_classes, ()), "mask": (_with_masks, ("omits",))}
+"""For each label format, its reader and the optional arrays that it reads besides `y`."""

@@ -11,6 +11,7 @@ from cueline.daemon.stream import offsets, validate
 from cueline.store.layout import ContextKind, Layout
 from cueline.store.manifest import Spec
 from cueline.store.records import Samples
+from cueline.store.tasks import DEFAULT_TASK, TaskType
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class ReadOptions:
     period: float | None
     shape: tuple[int, ...] | None = None
     """None while the source is free to decide it."""
-    segment: bool = False
+    task: TaskType = DEFAULT_TASK
     classes: tuple[int | str, ...] = ()
     finds_offsets: bool = False
     """True for the source of a default network. An adopted model takes raw units."""
@@ -29,8 +30,12 @@ class ReadOptions:
 
     @classmethod
     def of(cls, spec: Spec, data: DataSettings) -> Self:
-        segment = spec.task == "segment"
-        return cls(spec.layout, data, spec.period, spec.shape, segment, spec.classes)
+        return cls(spec.layout, data, spec.period, spec.shape, spec.task_type, spec.classes)
+
+    @property
+    def reads_masks(self) -> bool:
+        """Whether some image files are labels rather than samples."""
+        return self.task.label_format == "mask"
 
     @property
     def ignores_context(self) -> bool:

@@ -74,7 +74,7 @@ def omits(image_set: ImageSet) -> np.ndarray | None:
 
 
 def _truth_column(listing: Listing, rules: ReadOptions) -> str | None:
-    if rules.segment:
+    if rules.reads_masks:
         return "mask" if listing.table.has("mask") else None
     return column_roles.label_column(listing.table, rules)
 

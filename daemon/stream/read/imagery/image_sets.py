@@ -50,18 +50,18 @@ def read_image_set(image_set: ImageSet, rules: ReadOptions, labelled: bool) -> R
     image_set = image_labels.labelled_part(image_set, rules) if labelled else image_set
     size = len(image_set.frames) * math.prod(rules.shape)
     limit("unpacked, the folder", size, fix="Give fewer images at a time.")
-    y = image_labels.class_labels(image_set, rules) if labelled and not rules.segment else None
+    y = omits = None
+    if labelled and not rules.reads_masks:  # A bad label is reported before any image is decoded.
+        y = image_labels.class_labels(image_set, rules)
     x, headers = np.empty((len(image_set.frames), *rules.shape), np.uint8), []
     for place, frame in enumerate(image_set.frames):
         with naming(frame.name):
             x[place], header = frames.pixels(frame.path, rules)
         headers.append(header)
     context, kind = _contexts(image_set, headers, rules)
-    samples = Samples(x, context, y)
-    if labelled and rules.segment:
-        samples = Samples(
-            x, context, _masks(image_set, headers, rules.shape), image_labels.omits(image_set)
-        )
+    if labelled and rules.reads_masks:
+        y, omits = _masks(image_set, headers, rules.shape), image_labels.omits(image_set)
+    samples = Samples(x, context, y, omits)
     return Reading(samples, kind, files=[frame.name for frame in image_set.frames])
 
 

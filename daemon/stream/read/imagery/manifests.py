@@ -68,7 +68,7 @@ class Catalogue:
     """The manifests of a folder and those below it, looked up by image."""
 
     def __init__(self, folder: Path, listings: Iterable[Listing], rules: ReadOptions) -> None:
-        self._folder, self._segment = folder, rules.segment
+        self._folder, self._reads_masks = folder, rules.reads_masks
         self._rows: dict[tuple[Path, str], list[tuple[Listing, int]]] = defaultdict(list)
         self._masks: set[tuple[Path, str]] = set()
         for listing in listings:
@@ -87,7 +87,7 @@ class Catalogue:
 
     def is_mask(self, image: Path) -> bool:
         # To a classifier, masks/ may well be a class.
-        if self._segment and MASK_FOLDER in key_of(image, self._folder).split("/"):
+        if self._reads_masks and MASK_FOLDER in key_of(image, self._folder).split("/"):
             return True
         homes = image.parents if self._masks else ()
         return any((home, key_of(image, home)) in self._masks for home in homes)

@@ -110,7 +110,7 @@ def _label_column(table: Table, rules: ReadOptions) -> str:
 
 def features(rules: ReadOptions) -> tuple[Feature, ...]:
     shape = rules.shape or ()
-    if len(shape) > 1 or rules.segment:
+    if len(shape) > 1 or rules.task.needs_images:
         raise BadInputError("the model takes images, but this table names no image files.")
     found = rules.layout.features or tuple(map(Feature, rules.data.columns or ()))
     if not found:

@@ -1,0 +1,77 @@
+"""What the store, the readers, the scores and the server may ask of a task."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+if TYPE_CHECKING:  # `records` imports the manifest, which imports the tasks.
+    from cueline.store.records import Samples
+
+Shape = tuple[int, ...]
+ToIndices = Callable[[np.ndarray], np.ndarray]
+"""Maps labels, as files spell them, to class indices. It raises for an unknown label."""
+
+
+class TaskType(ABC):
+    """In the methods, `y` has an entry for each sample, and only the task looks inside an entry."""
+
+    name: str
+    """The value of `--task`, which is stored as `Spec.task`."""
+    metric: str
+    """The name of the score, which selects a scorer from `measure.scores.SCORERS`."""
+    label_format: Literal["class", "mask"]
+    """How files give labels, which selects the label readers in `stream/read`."""
+    label_dtype: type[np.integer]
+    """The type in which class indices are stored."""
+    max_classes: int
+    output_rank: int
+    """The number of axes of a model's output for one sample. It identifies an adopted model."""
+    needs_images: bool
+    one_label_per_sample: bool
+
+    @abstractmethod
+    def label_shape(self, sample: Shape) -> Shape:
+        """The shape of the predicted labels for one sample of this shape."""
+
+    def output_shape(self, sample: Shape, classes: int) -> Shape:
+        """The shape of the probabilities for one sample of this shape."""
+        return (*self.label_shape(sample), classes)
+
+    def window_cost(self, sample: Shape, classes: int) -> int:
+        """The memory that one sample takes in a window, counted in input values."""
+        return math.prod(sample)
+
+    def default_void(self, y: np.ndarray | None) -> int | None:
+        """The value that means "unlabelled" if the user names none, given any source labels."""
+        return None
+
+    @abstractmethod
+    def distinct_labels(self, y: np.ndarray, void: int | None) -> np.ndarray:
+        """The sorted labels that occur in `y`, as the file spells them."""
+
+    @abstractmethod
+    def encode(
+        self, samples: Samples, to_indices: ToIndices, classes: int, void: int | None
+    ) -> Samples:
+        """The samples as they are stored, with class indices for labels."""
+
+    def for_teaching(self, samples: Samples) -> Samples:
+        """Adjust the encoded samples of a file that `teach` was given."""
+        return samples
+
+    def why_unteachable(self, y: np.ndarray, void: int | None) -> str | None:
+        """The error message, if these encoded labels can teach nothing."""
+        return None
+
+    @abstractmethod
+    def strata(self, y: np.ndarray) -> np.ndarray:
+        """The group of each sample for stratified sampling, given encoded labels."""
+
+    @abstractmethod
+    def answers(self, outputs: Mapping[str, np.ndarray], names: list[str]) -> list[dict[str, Any]]:
+        """A JSON object for each sample, from a prediction's named arrays and the class names."""
