@@ -1,4 +1,4 @@
-"""Where blobs lie: a folder, or an S3 bucket."""
+"""Where blobs are kept: a local folder or an S3 bucket."""
 
 import os
 from collections.abc import Iterator
@@ -19,32 +19,27 @@ class Item:
 
 
 class BlobBackend(Protocol):
-    """Names have forward slashes. A missing one raises FileNotFoundError, other trouble OSError."""
+    """Names use "/". A missing name raises FileNotFoundError, and any other failure OSError."""
 
     @property
     def root(self) -> Path | None:
-        """The folder, if it is a local one."""
-        ...
+        """The folder, or None for a remote backend."""
 
     def create(self) -> None:
-        """Nothing else does, so that no write can land under the old path of a moved project."""
-        ...
+        """Create the root. Writes never do, or they could land in a moved project's old path."""
 
     def fingerprint(self) -> str:
-        """Tells this place from a copy of it."""
-        ...
+        """A text that differs between this location and any copy of it."""
 
     def read(self, name: str) -> bytes: ...
 
     def write(self, name: str, content: bytes) -> None:
-        """Whole or not at all, and durably."""
-        ...
+        """Write atomically and durably."""
 
     def size(self, name: str) -> int: ...
 
     def delete(self, name: str) -> None:
-        """It need not be there."""
-        ...
+        """Deleting a missing name is no error."""
 
     def items(self) -> Iterator[Item]: ...
 
@@ -66,7 +61,7 @@ class LocalBackend:
         return (self.root / name).read_bytes()
 
     def write(self, name: str, content: bytes) -> None:
-        """What is written gets the permissions and the owner of the root."""
+        """New files and folders get the permissions and the owner of the root."""
         path = self.root / name
         if path.parent != self.root:
             with suppress(FileExistsError):
@@ -100,11 +95,11 @@ class S3Backend:
 
         self._url = url.rstrip("/")
         names = ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "AWS_ENDPOINT")
-        plain = next(filter(None, map(os.environ.get, names)), "").lower().startswith("http://")
-        with self._failing():
+        http = next(filter(None, map(os.environ.get, names)), "").lower().startswith("http://")
+        with self._as_os_error():
             self._store = S3Store.from_url(
                 self._url,
-                client_options={"allow_http": plain, "timeout": timedelta(minutes=5)},
+                client_options={"allow_http": http, "timeout": timedelta(minutes=5)},
                 retry_config={"max_retries": 4, "retry_timeout": timedelta(seconds=20)},
             )
 
@@ -118,30 +113,30 @@ class S3Backend:
         return self._url
 
     def read(self, name: str) -> bytes:
-        with self._failing():
+        with self._as_os_error():
             return bytes(self._store.get(name).bytes())
 
     def write(self, name: str, content: bytes) -> None:
-        with self._failing():
+        with self._as_os_error():
             self._store.put(name, content)
 
     def size(self, name: str) -> int:
-        with self._failing():
+        with self._as_os_error():
             return self._store.head(name)["size"]
 
     def delete(self, name: str) -> None:
-        with suppress(FileNotFoundError), self._failing():
+        with suppress(FileNotFoundError), self._as_os_error():
             self._store.delete(name)
 
     def items(self) -> Iterator[Item]:
-        with self._failing():
+        with self._as_os_error():
             for page in self._store.list():
                 yield from (
                     Item(o["path"], o["size"], o["last_modified"].timestamp()) for o in page
                 )
 
     @contextmanager
-    def _failing(self) -> Iterator[None]:
+    def _as_os_error(self) -> Iterator[None]:
         from obstore.exceptions import BaseError
 
         try:

@@ -12,8 +12,8 @@ from cueline.store.blob_backends import BlobBackend, Item
 from cueline.store.errors import DamagedError
 
 _NAME = re.compile(r"[0-9a-f]{2}/([0-9a-f]{64}|\.[0-9a-f]{32})")
-"""A blob, or the draft of one."""
-_MEND = "Check store.blobs, or mend it with `cueline restore BACKUP --blobs-only`."
+"""The name of a blob, or of the temporary file that becomes a blob."""
+_ADVICE = "Check store.blobs, or mend it with `cueline restore BACKUP --blobs-only`."
 
 
 class Blobs:
@@ -31,9 +31,9 @@ class Blobs:
         try:
             content = self.backend.read(name)
         except FileNotFoundError:
-            raise DamagedError(f"{self.backend}/{name} is missing. {_MEND}", key) from None
+            raise DamagedError(f"{self.backend}/{name} is missing. {_ADVICE}", key) from None
         if hashlib.sha256(content).hexdigest() != key:
-            raise DamagedError(f"{self.backend}/{name} does not match its hash. {_MEND}", key)
+            raise DamagedError(f"{self.backend}/{name} does not match its hash. {_ADVICE}", key)
         return content
 
     def is_sound(self, key: str) -> bool:
@@ -49,7 +49,7 @@ class Blobs:
         self.backend.delete(key_or_name if "/" in key_or_name else _name(key_or_name))
 
     def items(self) -> Iterator[Item]:
-        """Only what cueline wrote, whatever else lies on the shelf."""
+        """The files that cueline wrote. Any other files in the backend are ignored."""
         return (item for item in self.backend.items() if _NAME.fullmatch(item.name))
 
     def put_arrays(self, arrays: Mapping[str, np.ndarray]) -> str:

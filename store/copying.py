@@ -1,4 +1,4 @@
-"""Copying a whole store, between any kinds of database and shelf."""
+"""Copying a whole store, between any kinds of database and blob backend."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,7 +13,7 @@ _ROWS_AT_ONCE = 10_000
 
 
 def copy_rows(origin: Store, target: Store) -> None:
-    """As they were at one moment, in place of the target's. No writer has to wait for it."""
+    """Replace the target's rows with a snapshot of the origin's, without blocking its writers."""
     with origin.db.snapshot() as reading, target.db.write(patient=True, guarded=False) as writing:
         for table in reversed(metadata.sorted_tables):
             writing.execute(table.delete())
@@ -45,7 +45,7 @@ def continues(origin: Store, earlier: Store) -> bool:
 def copy_blobs(
     origin: Store, target: Store, keys: set[str], progress: Callable[[int, int], None]
 ) -> list[str]:
-    """Copy those that the target lacks or has damaged. Returns the ones that neither has whole."""
+    """Copy the blobs that the target lacks or has damaged. Return the keys that both have lost."""
     lost = []
     for done, key in enumerate(sorted(keys)):
         progress(done, len(keys))
@@ -58,7 +58,7 @@ def copy_blobs(
 
 
 def keep_what_gc_took(copy: Store, earlier: Store) -> None:
-    """A backup keeps the weights and samples that it had, though the store has given them up."""
+    """Keep the weights and samples of the `earlier` backup that `gc` has since deleted."""
     sizes = earlier.inventory.sizes()
     with copy.db.write(guarded=False):
         for version in sorted(copy.retention.thinned() - earlier.retention.thinned()):

@@ -22,7 +22,7 @@ _STALL_SECONDS = 45
 _WRITE_LOCK = sa.func.hashtext(sa.func.current_schema() + ".cueline")
 _MAX_PARAMETERS = 5_000
 _MIN_SQLITE = (3, 35)
-"""The first with RETURNING."""
+"""The first release that supports RETURNING."""
 _OBJECT_IDS = sa.text(
     "SELECT oid, to_regclass('control')::oid FROM pg_database WHERE datname = current_database()"
 )
@@ -47,12 +47,12 @@ class Database:
 
     @property
     def files(self) -> list[Path]:
-        """SQLite's file and its journals, as far as they exist."""
+        """SQLite's file and those of its journals that exist."""
         names = (f"{self.file}{end}" for end in ("", "-wal", "-shm") if self.file)
         return [path for path in map(Path, names) if path.exists()]
 
     def fingerprint(self) -> str:
-        """Tells this database from a copy or a reloaded dump, and survives a failover."""
+        """A text that differs for a copy or a reloaded dump, but survives a failover."""
         if self.file:
             return f"sqlite {disk.inode(self.file.parent)} {self.file.name!a}"
         return "postgresql {} {}".format(*self.rows(_OBJECT_IDS)[0])
@@ -65,7 +65,7 @@ class Database:
             return connection.execute(query).all()
 
     def poll(self, query: sa.Select) -> Generator[Any, None, None]:
-        """The query's one value, afresh each time, without the cost of going through the pool."""
+        """Yield the query's current value each time, on one connection to avoid the pool's cost."""
         text = str(query.compile(self.engine, compile_kwargs={"literal_binds": True}))
         with self.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
             try:
@@ -86,10 +86,10 @@ class Database:
 
     @contextmanager
     def write(self, patient: bool = False, guarded: bool = True) -> Iterator[sa.Connection]:
-        """One transaction, with no other writer beside it. Nested calls join the outermost.
+        """One transaction, which excludes all other writers. Nested calls join the outermost.
 
-        PostgreSQL ends one that stalls, as a frozen process would block all others, unless it is
-        `patient`.
+        Unless it is `patient`, PostgreSQL ends an idle transaction, as a frozen process would
+        otherwise block all others.
         """
         if connection := getattr(self._open, "connection", None):
             yield connection
@@ -118,7 +118,7 @@ class Database:
             return connection.execute(table.insert().returning(table.c.id), values).scalar_one()
 
     def insert_many(self, table: sa.Table, **columns: Sequence[Any]) -> None:
-        """Plain values go straight to the driver, past the work that SQLAlchemy does on each."""
+        """Insert through the driver, which avoids SQLAlchemy's cost for each row."""
         names = ", ".join(f'"{name}"' for name in columns)
         places = ", ".join(["?" if self.file else "%s"] * len(columns))
         with self.write() as connection:
@@ -142,7 +142,7 @@ class Database:
             migrations.upgrade(connection)
 
     def now(self) -> float:
-        """By one clock for all machines that share the database."""
+        """The time by the database's clock, so that all machines agree on it."""
         if self.file:
             return time.time()
         return float(self.rows(sa.text("SELECT extract(epoch FROM clock_timestamp())"))[0][0])
@@ -164,7 +164,7 @@ class Database:
         ]
 
     def is_open_elsewhere(self) -> bool:
-        """For SQLite, which grants an exclusive lock only to a file's sole connection."""
+        """Whether another connection has the SQLite file open, and so blocks an exclusive lock."""
         assert self.file is not None
         self.engine.dispose()
         try:
@@ -181,7 +181,7 @@ class Database:
         return sa.inspect(self.engine).has_table("alembic_version")
 
     def known_format(self) -> str:
-        """Raise unless there is a store, of this release or an earlier one."""
+        """The store's format. Raise if there is no store, or a newer release wrote it."""
         if not self.exists():
             place = self.file or self.engine.url.set(query={})
             raise NotFoundError(
@@ -205,22 +205,22 @@ class Database:
 
 
 def explain(error: sa.exc.DBAPIError) -> str:
-    """The driver's own words, without the statement."""
+    """A message with the driver's error text, but without the SQL statement."""
     cause = str(error.orig).strip().partition("\n")[0].rstrip(".")
     ruined = getattr(error.orig, "sqlite_errorname", "") in ("SQLITE_CORRUPT", "SQLITE_NOTADB")
     return f"The database failed: {cause}." + " Use `cueline restore BACKUP --replace`." * ruined
 
 
 def _remote_options(url: sa.URL) -> dict[str, Any]:
-    """So that a server which went away is noticed, and one that came back is used."""
-    patience = {"connect_timeout": 5, "keepalives_idle": 10, "tcp_user_timeout": 30_000}
-    unset = {key: value for key, value in patience.items() if key not in url.query}
+    """Engine options that detect a lost server, and reconnect when it is back."""
+    timeouts = {"connect_timeout": 5, "keepalives_idle": 10, "tcp_user_timeout": 30_000}
+    unset = {key: value for key, value in timeouts.items() if key not in url.query}
     # Behind a pooler in transaction mode, a prepared statement is on another connection next time.
     return {"pool_pre_ping": True, "connect_args": unset | {"prepare_threshold": None}}
 
 
 def batches(values: Sequence[T], size: int = _MAX_PARAMETERS) -> Iterator[Sequence[T]]:
-    """By default, as many as an IN clause may hold, which every database limits."""
+    """Split `values` into parts. By default, a part is small enough for an IN clause."""
     for start in range(0, len(values), size):
         yield values[start : start + size]
 
@@ -241,7 +241,7 @@ def _configure_sqlite(connection: Any, _record: Any) -> None:
             "Install it on a Python with a newer one (`uv tool install --managed-python .`), or "
             "name a PostgreSQL database in store.url."
         )
-    connection.isolation_level = None  # We say BEGIN ourselves.
+    connection.isolation_level = None  # `write` and `snapshot` issue BEGIN themselves.
     connection.execute(f"PRAGMA busy_timeout={_BUSY_SECONDS * 1000}")
     connection.execute("PRAGMA foreign_keys=ON")
     connection.execute("PRAGMA cache_size=-65536")  # In KiB; only a large ingest fills it.

@@ -13,7 +13,7 @@ PRIVATE_FILE, PRIVATE_FOLDER = 0o600, 0o700
 
 @contextmanager
 def replacing(path: Path, mode: int = 0o666) -> Iterator[Path]:
-    """Yield a temporary file that then replaces `path`, durably and whole or not at all.
+    """Yield a temporary file that then replaces `path`, atomically and durably.
 
     A file that exists keeps its permissions. A new one gets `mode`, less the umask.
     """
@@ -41,12 +41,12 @@ def copy_access(origin: Path, target: Path) -> None:
 
 
 def make_private_folder(path: Path) -> None:
-    """One that exists keeps its permissions."""
+    """Create a folder that only its owner may use. An existing folder keeps its permissions."""
     path.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
 
 
 def shut_out_others(*paths: Path) -> None:
-    """Leave these files, and all in these folders, to their owner and group."""
+    """Remove access for all but the owner and the group, from these paths and all below them."""
     for path in paths:
         for each in (path, *path.rglob("*")):
             with suppress(FileNotFoundError, PermissionError):
@@ -73,5 +73,5 @@ def sync(path: Path) -> None:
 
 
 def free_bytes(path: Path) -> int:
-    """On the disk where `path` is or would be."""
+    """The free space on the disk where `path` is, or would be created."""
     return shutil.disk_usage(next(p for p in (path, *path.parents) if p.exists())).free

@@ -1,4 +1,4 @@
-"""How files become model input: what `init` learnt from the source, and may never change."""
+"""How files become model input. `init` derives this from the source, and it never changes."""
 
 from dataclasses import dataclass
 from typing import Any, Literal, Self
@@ -14,7 +14,7 @@ class Feature:
     name: str
     categories: tuple[str, ...] = ()
     fill: float | None = None
-    """What a missing number becomes; None if there was no source to take it from."""
+    """The value that replaces a missing number; None if there was no source to take it from."""
     extent: tuple[float, ...] = ()
     """The source's lowest and highest number, if they were recorded."""
     codes: tuple[float, ...] = ()
@@ -36,16 +36,16 @@ class Layout:
     context: tuple[str, ...] = ()
     """The context's column, or a date's and a time's."""
     context_kind: ContextKind | None = None
-    """None if the source sits at 0."""
+    """None if the source has no contexts, or only the context 0."""
     time_zone: str | None = None
     time_unit: str | None = None
     bit_depth: int | None = None
     date_order: str | None = None
     """How the source wrote dates, for files that are too short to show it."""
     decimal: str | None = None
-    """The same for its decimal mark."""
+    """The source's decimal mark, for files that do not show their own."""
     offsets: tuple[float, ...] = ()
-    """What is subtracted from each input, so that it fits a float32. Nearly always empty."""
+    """The value subtracted from each input so that float32 resolves it. Nearly always empty."""
 
     @property
     def inputs(self) -> list[str]:

@@ -9,13 +9,13 @@ from cueline.store.layout import Layout
 from cueline.store.tasks import DEFAULT_TASK, TASK_TYPES, TaskType
 
 CANDIDATES, MIN_WEIGHT, CONFIDENCE_POWER = 4, 0.01, 3
-"""Routing by cue: how many domains answer, the least weight beside the likeliest's, and the power
-of its own confidence that each answer is weighted by."""
+"""Routing by cue mixes the answers of up to CANDIDATES domains, each at least MIN_WEIGHT times as
+likely as the first. An answer's weight is P(domain) × confidence ** CONFIDENCE_POWER."""
 
 
 @dataclass(frozen=True)
 class Spec:
-    """What `init` learnt of the problem. Only `classes` ever changes: `teach` may add some."""
+    """The problem, as `init` found it. Only `classes` ever changes: `teach` may add some."""
 
     shape: tuple[int, ...]
     """Height, width and channels of an image, or the length of a feature vector."""
@@ -26,7 +26,7 @@ class Spec:
     """0 for a model that was adopted without its source."""
     task: str = DEFAULT_TASK.name
     void: int | None = None
-    """What mask files hold for a pixel without a label, besides negative numbers."""
+    """The value of unlabelled pixels in mask files. Negative values are unlabelled too."""
     layout: Layout = field(default_factory=Layout)
 
     @property
@@ -52,7 +52,7 @@ class Spec:
 
 
 class Front(NamedTuple):
-    """A stage before the trunk, from images to images: its configuration, graph and weights."""
+    """An image-to-image network before the trunk: keys of its configuration, graph and weights."""
 
     network: str
     graph: str
@@ -60,7 +60,7 @@ class Front(NamedTuple):
 
 
 class ModelKey(NamedTuple):
-    """All that tells one domain's answers from another's."""
+    """Identifies a model. Domains with the same key give the same predictions."""
 
     model: str
     front: Front | None
@@ -70,20 +70,20 @@ class ModelKey(NamedTuple):
 class Domain:
     centre: float
     model: str
-    """The weights of the encoder, then of the head."""
+    """The key of the encoder's weights, followed by the head's."""
     memory: str
-    """The ids and labels of the samples that the next increment replays."""
+    """The key of the replay buffer: the sample ids and labels that the next increment replays."""
     low: float
     high: float
-    """The reach: the offsets from the centre that the model is known to fit."""
+    """The reach: the model is known to fit contexts from centre + low to centre + high."""
     grown_from: float | None = None
-    """The domain whose model this one started from; None for the source's."""
+    """The domain whose model this domain started from; None for a source domain."""
     borrowed: bool = False
     """True while no drift was seen here, so that `grown_from`'s model still serves."""
     state: dict[str, str] = field(default_factory=dict)
-    """What the method carries between increments, by name."""
+    """The keys of the blobs that the method carries between increments, by name."""
     labelled: str | None = None
-    """The ids and labels of the samples that anchor the model; None for the source."""
+    """The key of the labelled samples that increments also train on; None to use the source."""
     front: Front | None = None
 
     @property
@@ -94,7 +94,7 @@ class Domain:
         return replace(self, low=min(self.low, low), high=max(self.high, high))
 
     def lent_to(self, centre: float, low: float, high: float) -> Self:
-        """Another domain, which this one's model fits as it is."""
+        """A domain at `centre` that borrows this domain's model without training."""
         return replace(
             self, grown_from=self.centre, borrowed=True, centre=centre, low=low, high=high
         )
@@ -118,13 +118,13 @@ class Manifest:
     cue: Cue
     domains: dict[float, Domain]
     crowding: float = 0.0
-    """How densely the source lies on version 1's class boundaries: 0 in a gap, 1 with none."""
+    """The source's density at version 1's class boundaries: 0 if well separated, 1 if not."""
     pace: float | None = 1.0
-    """The share of the usual learning rates that the networks bear; None until it is measured."""
+    """The factor on all learning rates (`lr_scale`); None until a search has found it."""
     timings: dict[str, float] = field(default_factory=dict)
-    """The seconds that a graph took for one sample, by its key."""
+    """The seconds that each graph takes for one sample, by the graph's key."""
     bridges: tuple[Domain, ...] = ()
-    """What the latest bridges made, newest first, for when a light goes off and comes on again."""
+    """The results of the latest bridges, newest first, for reuse if the same jump recurs."""
 
     @property
     def sources(self) -> list[Domain]:

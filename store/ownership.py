@@ -1,8 +1,8 @@
 """Proof that a database and its blobs belong together, which every write transaction checks.
 
-Whatever lies inside the project's folder is moved and copied as one. A part that lies outside it
-is shared with every copy of the folder, so it records the fingerprint of its one rightful partner:
-the blobs in their file `owner`, and the database in its control row.
+Whatever is inside the project's folder is moved and copied together. A part outside the folder is
+shared by every copy of the project, so it records the fingerprint of the part that it belongs to.
+The blobs record it in their file `owner`, and the database in its control row.
 """
 
 from contextlib import suppress
@@ -27,7 +27,7 @@ _FIRST_VERSION = sa.select(versions.c.manifest, versions.c.created_at).filter_by
 
 class _Owner(NamedTuple):
     store: str = ""
-    """The same for all copies and backups of one store."""
+    """The store's identity, which all its copies and backups share."""
     database: str = ""
     """The fingerprint of one database. Stores before format 0003 did not record it."""
 
@@ -51,7 +51,7 @@ class Ownership:
         return next((f"{key} {at:.3f}" for key, at in self._db.rows(_FIRST_VERSION)), None)
 
     def guard(self) -> None:
-        """A bucket is asked only once, so that its outage cannot stop the database too."""
+        """Raise unless the parts belong together. A bucket is checked once, as it may go down."""
         self._require_unmoved()
         if (identity := self.identity()) is None:
             return
@@ -67,13 +67,13 @@ class Ownership:
             self._db.execute(control.update().values(blobs=self._backend.fingerprint()))
 
     def check(self) -> None:
-        """Prove it afresh, before work that does not begin with a transaction."""
+        """Run the whole guard again, before work that does not begin with a transaction."""
         self._bucket_is_proven = False
         with self._db.write():
             pass
 
     def claim(self) -> None:
-        """Make this database and these blobs each other's partner, in place of any other."""
+        """Record that this database and these blobs belong together, whatever they did before."""
         with self._db.write(guarded=False):
             identity = self.identity()
             assert identity is not None
@@ -100,10 +100,8 @@ class Ownership:
         return owner
 
     def require_own_database(self) -> None:
-        if self._is_shared(self._db.file) and self._recorded_blobs() not in (
-            None,
-            self._backend.fingerprint(),
-        ):
+        allowed = (None, self._backend.fingerprint())
+        if self._is_shared(self._db.file) and self._recorded_blobs() not in allowed:
             raise ForeignError(
                 f"The database (store.url) keeps its blobs in another place than {self._backend}, "
                 f"so nothing was changed. {CLAIM}"
@@ -121,7 +119,7 @@ class Ownership:
             self._opened_in = opened_in
 
     def _require_first_manifest(self, identity: str) -> None:
-        """Without an owner, it is the only sign that this is no wrong path or unmounted disk."""
+        """Without an `owner` file, only this blob rules out a wrong path or an unmounted disk."""
         try:
             self._blobs.size(identity.split()[0])
         except FileNotFoundError:

@@ -23,7 +23,7 @@ def set_aside(store: Store) -> Path:
 
 
 def blobs(store: Store) -> set[str]:
-    """The keys that the databases set aside beside this one may need."""
+    """The keys of the blobs that this store's replaced databases may need."""
     if (file := store.db.file) is None:
         return set()
     databases = (folder / file.name for folder in file.parent.glob(f"{_PREFIX}*"))

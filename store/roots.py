@@ -1,4 +1,4 @@
-"""Which blobs the rows still point to."""
+"""The roots for garbage collection: the blobs that rows still point to."""
 
 import math
 from collections import Counter
@@ -20,7 +20,7 @@ class Roots:
         self.catch_up()
 
     def catch_up(self) -> None:
-        """Add what was recorded since."""
+        """Count the versions and chunks that were recorded since the last call."""
         store, thinned = self._store, self._store.retention.thinned()
         for version, manifest in store.versions.manifest_keys(after=self._last_version).items():
             self.counts[manifest] += 1
@@ -35,7 +35,7 @@ class Roots:
         self._last_chunk = max(chunks, default=self._last_chunk)
 
     def in_doubt(self, given_up: Collection[int] = ()) -> set[str]:
-        """All that a version with a damaged manifest may need, should that be mended."""
+        """The blobs that a version with a damaged manifest may need, once that is repaired."""
         if not (unreadable := set(self.unreadable) - set(given_up)):
             return set()
         versions, following = self._store.versions, max(unreadable) + 1

@@ -52,5 +52,5 @@ class Store:
         return self.inventory.total() + self.db.size()
 
     def free_bytes(self) -> int | None:
-        """On the fullest local disk that it uses; None if it uses none."""
+        """The free space on the fullest local disk that the store uses; None if it uses none."""
         return min(map(free_bytes, self.local_paths), default=None)

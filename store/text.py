@@ -6,5 +6,5 @@ _UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
 
 
 def storable(text: str) -> str:
-    """PostgreSQL takes no NUL, and no database the surrogates that stand for undecodable bytes."""
+    """Replace NUL, which PostgreSQL refuses, and surrogates, which every database refuses."""
     return _UNSTORABLE.sub("?", text)

@@ -1,4 +1,4 @@
-"""Values that are no measurements: codes for a missing value, and gross outliers."""
+"""Finding values that are not real measurements: missing-value codes and gross outliers."""
 
 import numpy as np
 
@@ -20,10 +20,8 @@ def missing_codes(values: np.ndarray, known: tuple[float, ...] = ()) -> np.ndarr
     sign, or by a factor in size. `known` are further real values of the column.
     """
     suspect = np.isin(values.astype(np.float32), _CODES)
-    if (
-        not suspect.any()
-        or not (others := np.append(values[~suspect & ~np.isnan(values)], known)).size
-    ):
+    others = np.append(values[~suspect & ~np.isnan(values)], known)
+    if not suspect.any() or not others.size:
         return np.zeros(len(values), bool)
     low, high = others.min(), others.max()
     too_large = np.abs(values) > _CODE_RATIO * max(-low, high)
@@ -33,7 +31,7 @@ def missing_codes(values: np.ndarray, known: tuple[float, ...] = ()) -> np.ndarr
 
 
 def bulk(x: np.ndarray, tail: float = _TAIL) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's range without its tails. A tail has at least one value."""
+    """Each column's range without the share `tail`, and at least one value, at each end."""
     ordered, cut = np.sort(x, axis=0), min(max(1, int(tail * len(x))), (len(x) - 1) // 2)
     return ordered[cut].astype(float), ordered[-1 - cut].astype(float)
 

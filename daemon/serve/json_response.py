@@ -1,4 +1,4 @@
-"""Answers for people: class names, and no tensors."""
+"""Predictions as plain JSON, with class names in place of tensors."""
 
 import orjson
 

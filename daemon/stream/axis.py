@@ -18,10 +18,10 @@ _PLACES = 9  # Hides float error, so that 0.35 / 0.1 is 3.5 and domain 0.3 is sp
 
 @dataclass(frozen=True)
 class Stretches:
-    """The axis, shared out among some domains."""
+    """The axis cut into intervals, each of which belongs to the nearest of some domains."""
 
     edges: np.ndarray
-    """Where each stretch but the first begins."""
+    """Where each interval but the first begins."""
     owners: np.ndarray
     period: float | None
 
@@ -35,7 +35,7 @@ class Axis:
     width: float
     period: float | None = None
     unit: int | None = None
-    """The seconds in one unit of context, if contexts are moments: times without a period."""
+    """The seconds in one unit of context, if contexts are times and there is no period."""
     zone: str = "UTC"
 
     @classmethod
@@ -47,7 +47,7 @@ class Axis:
         return cls(spec.domain_width, None, unit, layout.time_zone or "UTC")
 
     def name(self, context: float) -> str:
-        """As people read it, and may type it. A moment is on the store's clock."""
+        """A context as people read and type it. A time is shown in the store's zone."""
         with suppress(ValueError, OverflowError, OSError):  # No calendar goes that far.
             if self.unit:
                 moment = datetime.fromtimestamp(round(context * self.unit), zone(self.zone))
@@ -67,11 +67,11 @@ class Axis:
         return self._centre(np.where(wraps, 0, index))
 
     def offset(self, context: ArrayLike, origin: ArrayLike) -> np.ndarray:
-        """The signed way from `origin` to `context`; with a period, the shorter one."""
-        way = np.subtract(context, origin, dtype=float)
+        """`context` - `origin`. With a period, the difference is taken the shorter way round."""
+        difference = np.subtract(context, origin, dtype=float)
         if self.period is None:
-            return way
-        return way - self.period * np.round(way / self.period)
+            return difference
+        return difference - self.period * np.round(difference / self.period)
 
     def gap(self, context: ArrayLike, low: ArrayLike, high: ArrayLike) -> np.ndarray:
         """How far `context` lies outside the range from `low` to `high`."""
@@ -91,7 +91,7 @@ class Axis:
                 [centres[-1:] - self.period, centres, centres[:1] + self.period]
             )
         middles = (places[:-1] + places[1:]) / 2
-        # Between neighbours the middle belongs to the upper, as in `domain`; else to the lower.
+        # A midpoint goes to the upper domain if `domain` puts it there, and else to the lower.
         upper = self.domain(middles) == centres[owners[1:]]
         slack = self.width * 0.5 * 10.0**-_PLACES
         edges = np.where(upper, middles - slack, np.nextafter(middles, np.inf))

@@ -30,7 +30,7 @@ class Batch:
         self._bytes = 0
 
     def takes(self, samples: Samples) -> bool:
-        """False if the batch must be stored first."""
+        """Whether `samples` can join the batch. If not, the batch must be stored first."""
         if not self._parts:
             return True
         alike = (samples.context is None) == (self._parts[0].context is None)
@@ -53,7 +53,7 @@ class Batch:
         origin = names[0] + (f" and {len(names) - 1:,} more" if len(names) > 1 else "")
         try:
             added = ingest_together(self._store, parts, Axis.of(self._spec), origin)
-        except OSError as error:  # It must not pass for a fault of the file that is being read.
+        except OSError as error:  # The file that is being read must not be blamed and rejected.
             raise CuelineError(f"The samples could not be stored: {error}") from None
         known = f", {count:,} already known" if (count := sum(map(len, parts)) - added) else ""
         message = f"{origin}: {added:,} new samples{known}{note and '; '}{note}."

@@ -35,24 +35,24 @@ def read_source(
     shape: tuple[int, ...] | None = None,
     adopted: bool = False,
 ) -> tuple[Samples, Layout]:
-    """`shape` is given if an adopted model dictates it."""
+    """The source, and the layout derived from it. An adopted model may dictate `shape`."""
     layout = layout_without_source(data, period)
-    rules = ReadOptions(layout, data, period, shape, task, finds_offsets=not adopted)
+    options = ReadOptions(layout, data, period, shape, task, finds_offsets=not adopted)
     with naming(path.absolute().name):
-        found = recognise(path, rules)
+        found = recognise(path, options)
         if isinstance(found, ImageSet):
-            reading, layout = image_sets.read_source(found, rules)
+            reading, layout = image_sets.read_source(found, options)
         else:
             if isinstance(found, Table):
-                layout = tables.learn_layout(found, rules)
-            reading = read(found, replace(rules, layout=layout), labelled=True)
+                layout = tables.learn_layout(found, options)
+            reading = read(found, replace(options, layout=layout), labelled=True)
         if not period:
             typos.refuse_stray_times(reading, layout)
         if task.one_label_per_sample:
             typos.refuse_mistyped_labels(reading)
     context = reading.samples.context
-    placed = reading.context_kind == "times" or (context is not None and context.any())
-    kind = reading.context_kind if placed else None
+    has_context = reading.context_kind == "times" or (context is not None and context.any())
+    kind = reading.context_kind if has_context else None
     return reading.samples, replace(layout, context_kind=kind, offsets=reading.offsets)
 
 
@@ -90,9 +90,9 @@ def read_split(path: Path, suffix: str) -> Samples:
 
 def decode_image(content: bytes, spec: Spec, data: DataSettings, name: str = "") -> Samples:
     """One sample, with the context that its file `name` or EXIF time gives, if any."""
-    rules = ReadOptions.of(spec, data)
-    x, header = frames.pixels(content, rules)
-    context = frames.own_context(name, header, rules)
+    options = ReadOptions.of(spec, data)
+    x, header = frames.pixels(content, options)
+    context = frames.own_context(name, header, options)
     return Samples(x[None], np.array(context[:1]) if context else None)
 
 
@@ -101,15 +101,15 @@ def decode_rows(objects: Sequence[Any], spec: Spec, data: DataSettings) -> Sampl
     if not objects:
         raise BadInputError("there are no rows.")
     table = json_parquet.from_objects(objects, list(range(1, len(objects) + 1)))
-    rules = replace(ReadOptions.of(spec, data), predicting=True)
-    json_parquet.require_keys(table, [feature.name for feature in tables.features(rules)])
-    return tables.read_table(table, rules, labelled=False).samples
+    options = replace(ReadOptions.of(spec, data), predicting=True)
+    json_parquet.require_keys(table, [feature.name for feature in tables.features(options)])
+    return tables.read_table(table, options, labelled=False).samples
 
 
 def decode_arrays(
     x: ArrayLike, context: ArrayLike | None, spec: Spec, data: DataSettings
 ) -> Samples:
-    """As an .npz file of the two would be read."""
+    """Samples from arrays in memory, checked as an .npz file would be."""
     try:
         given = {"x": np.asarray(x)} | ({} if context is None else {"context": np.asarray(context)})
     except ValueError:
@@ -132,11 +132,11 @@ def decode_moments(values: np.ndarray, spec: Spec, data: DataSettings) -> np.nda
 
 
 def decode_unix_time(number: float, spec: Spec, data: DataSettings) -> float | None:
-    """Its place on the axis, if the store reads it as one."""
+    """The number's place on the axis, or None if the store does not take it for a Unix time."""
     placed = Clock(ReadOptions.of(spec, data)).unix_times(np.array([number]))
     return None if placed is None else float(placed[0])
 
 
-def _read(path: Path, rules: ReadOptions, labelled: bool) -> Reading:
+def _read(path: Path, options: ReadOptions, labelled: bool) -> Reading:
     with naming(path.absolute().name):
-        return read(recognise(path, rules), rules, labelled)
+        return read(recognise(path, options), options, labelled)

@@ -16,7 +16,7 @@ from cueline.store.store import Store
 _CHUNK_BYTES = 2**20
 _CHUNK_ROWS = 5_000
 _CHUNKS_AT_ONCE = 16
-"""Digests fall all over their index, so each commit rewrites much of it."""
+"""Chunks share a transaction, since each commit rewrites much of the index of digests."""
 
 
 def ingest(store: Store, samples: Samples, axis: Axis, state: State, origin: str) -> int:
@@ -55,7 +55,7 @@ def _ingest(
 
 
 def needs_context(store: Store, spec: Spec) -> bool:
-    """A running count would scatter samples over domains that they are not from."""
+    """Whether new samples must bring a context, as numbering them would pick wrong domains."""
     return bool(spec.layout.context_kind or spec.period or store.ledger.stream_has_context())
 
 
@@ -65,7 +65,7 @@ def lacks_room(store: Store, policy: RetentionSettings, share: float = 1) -> boo
 
 
 def refuses_samples(store: Store, policy: RetentionSettings) -> bool:
-    """Samples are worth more than increments, so they are refused only later."""
+    """Samples matter more than increments, so they are refused only at half the free space."""
     return lacks_room(store, policy, 1 / 2)
 
 
@@ -106,7 +106,7 @@ def _digests(samples: Samples, state: State) -> list[bytes]:
 
 
 def is_digest_of(digest: bytes, x: np.ndarray, context: float, state: State) -> bool:
-    """The ledger does not say whether a sample brought its context, nor the sign of a zero."""
+    """The ledger does not record whether a context was given, or was -0.0, so all are tried."""
     role = state if state in (State.SOURCE, State.PROBE, State.TAUGHT) else State.QUEUED
     given = (np.float64(context), None, np.float64(context or -0.0))
     return any(digest.startswith(_content(x, each, role)) for each in given)

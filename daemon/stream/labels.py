@@ -29,7 +29,7 @@ def unknown_classes(y: np.ndarray, spec: Spec) -> Classes:
 
 
 def with_classes_of(y: np.ndarray, spec: Spec) -> Spec:
-    """New classes go last, so that every stored index keeps its meaning."""
+    """The spec with any new classes of `y`. They go last, so stored indices keep their meaning."""
     new = list(unknown_classes(y, spec))
     if isinstance(spec.classes[0], str):
         new = list({_folded(label): str(label).strip() for label in new}.values())
@@ -57,7 +57,7 @@ def _indices(labels: np.ndarray, spec: Spec) -> np.ndarray:
 
 
 def _spellings(classes: Classes) -> dict[str, int]:
-    """Each class by its exact name, and else whatever its letter case."""
+    """Each class's index by its exact name, and by its name in any letter case."""
     exact = {str(name): index for index, name in enumerate(classes)}
     return {_folded(name): index for name, index in exact.items()} | exact
 

@@ -10,13 +10,13 @@ from cueline.store.errors import CuelineError
 from cueline.store.layout import Layout
 
 _MIN_STEPS = 32
-"""How many float32 values a column's range must hold to do without an offset."""
+"""A column needs an offset if its range holds fewer float32 values than this."""
 _ROUNDING_ERROR = 1e-13
 """A column that varies by less than this share of its size is constant."""
 
 
 def find(x: np.ndarray) -> tuple[float, ...]:
-    """One for each column of the source, or none at all if no column needs one."""
+    """An offset for each column of the source, or () if no column needs an offset."""
     low, high = bulk(x)
     coarse = high - low < _MIN_STEPS * np.spacing(np.abs(low).astype(np.float32))
     varies = high - low > _ROUNDING_ERROR * np.abs(low)
@@ -25,7 +25,7 @@ def find(x: np.ndarray) -> tuple[float, ...]:
 
 
 def describe(layout: Layout) -> str:
-    """The start of a refusal, which names the first input with an offset."""
+    """The start of an error message, which names the first input with an offset."""
     place = int(np.flatnonzero(layout.offsets)[0])
     name = f"column {layout.inputs[place]!r}" if layout.inputs else f"column {place} of x"
     return f"{name} varies too little around {layout.offsets[place]:.12g} for 32-bit floats"

@@ -1,4 +1,4 @@
-"""Telling Unix times by their size. It is apart from the readers, which are slow to import."""
+"""Recognising Unix times by their size. This is not in `read`, which is slow to import."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ FIRST, _END = 1e9, 4e9
 
 
 def unix_seconds(values: np.ndarray) -> np.ndarray:
-    """Each in seconds, if it is a Unix time in those or a finer unit. Otherwise NaN."""
+    """Each value in seconds if it is a Unix time in s, ms, µs or ns, and otherwise NaN."""
     seconds = np.full(values.shape, np.nan)
     for scaled in (values, values / 1e3, values / 1e6, values / 1e9):
         seconds = np.where((scaled >= FIRST) & (scaled < _END), scaled, seconds)

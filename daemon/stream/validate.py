@@ -88,7 +88,7 @@ def _numbers(name: str, values: np.ndarray, largest: float) -> np.ndarray:
 
 
 def _magnitude(values: np.ndarray) -> float:
-    """The largest, or NaN. A single request's context is quicker to check without NumPy."""
+    """The largest absolute value, or NaN. A single value is quicker to check without NumPy."""
     return abs(values.item()) if values.size == 1 else float(np.abs(values).max(initial=0))
 
 

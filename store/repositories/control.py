@@ -53,7 +53,7 @@ class Controls:
     def lease(self) -> Iterator[str]:
         """Become the trainer, and yield the token that its writes must show."""
         token = uuid.uuid4().hex
-        self.require_vacant()  # Without the write lock, since a standby asks again and again.
+        self.require_vacant()  # First without the write lock, since a standby asks often.
         with ExitStack() as stack:
             with self._db.write():
                 self.require_vacant()
@@ -81,14 +81,10 @@ class Controls:
 
     def require_vacant(self) -> None:
         if other := self.trainer():
-            wait = (
-                ""
-                if self._db.file
-                else f" If it died, its lease ends within {self.lease_seconds:g} s."
-            )
+            wait = f" If it died, its lease ends within {self.lease_seconds:g} s."
             raise LeaseError(
                 f"Another cueline (process {other.pid} on {other.host}) already trains this store. "
-                f"Stop it first.{wait}"
+                f"Stop it first.{'' if self._db.file else wait}"
             )
 
     @contextmanager

@@ -25,7 +25,7 @@ class Headers:
         return rows[0].names if rows else ()
 
     def remember(self, names: Mapping[Path, Sequence[str]]) -> None:
-        """Those that have gone unused for longest are forgotten."""
+        """Record each file's column names, and forget the least recently used files."""
         rows = [{"file": _key(f), "names": list(n), "at": time.time()} for f, n in names.items()]
         latest = sa.select(headers.c.file).order_by(headers.c.at.desc()).limit(_MAX_FILES)
         with self._db.write() as connection:

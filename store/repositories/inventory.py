@@ -19,7 +19,7 @@ class Inventory:
         self._blobs = blobs
 
     def claim(self, keys: Collection[str]) -> None:
-        """Call it in the transaction that points to them: `gc` deletes under the same lock."""
+        """Record blobs in the transaction that refers to them, whose lock keeps `gc` out."""
         try:
             self.add({key: (self._blobs.size(key), time.time()) for key in keys})
         except FileNotFoundError:
@@ -28,7 +28,7 @@ class Inventory:
             ) from None
 
     def add(self, found: dict[str, tuple[int, float]]) -> None:
-        """Sizes and times by key. Known keys stay as they are."""
+        """Record the size and time of each key that is not recorded yet."""
         with self._db.write() as connection:
             for batch in batches(list(found)):
                 known = connection.scalars(
@@ -45,7 +45,7 @@ class Inventory:
             self.add({key: (size, at) for key, size, at in rows})
 
     def weights_before(self, time: float) -> set[str]:
-        """The blobs, other than those of samples, that were in use by then."""
+        """The blobs, other than those of samples, that were in use before `time`."""
         query = sa.select(inventory.c.key).where(inventory.c.at < time)
         return {key for (key,) in self._db.rows(query.except_(sa.select(chunks.c.blob)))}
 

@@ -23,7 +23,7 @@ class Ledger:
         self._blobs = blobs
 
     def ids(self, digests: Sequence[bytes]) -> np.ndarray:
-        """Each digest's sample, or 0 for one that the ledger has never seen."""
+        """The sample id of each digest, or 0 for one that the ledger has never seen."""
         query = sa.select(samples.c.digest, samples.c.id)
         known = {
             digest: sample
@@ -46,8 +46,10 @@ class Ledger:
             columns |= {name: [value] * len(new) for name, value in shared.items()}
             self._db.insert_many(samples, row=range(len(new)), **columns)
             if state is State.QUEUED:
-                tally = control.update().values(streamed=control.c.streamed + len(new))
-                connection.execute(tally if new.context is None else tally.values(has_context=True))
+                change = control.update().values(streamed=control.c.streamed + len(new))
+                connection.execute(
+                    change if new.context is None else change.values(has_context=True)
+                )
 
     def stream_has_context(self) -> bool:
         return self._db.rows(sa.select(control.c.has_context))[0].has_context

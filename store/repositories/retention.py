@@ -1,4 +1,4 @@
-"""What is kept and what has been given up: pins, thinned versions, and expired samples."""
+"""What `gc` must keep (pins), and what it has deleted (thinned versions, expired samples)."""
 
 from collections.abc import Collection, Mapping
 
@@ -42,7 +42,7 @@ class Retention:
         return dict(map(tuple, self._db.rows(query.order_by(chunks.c.id))))
 
     def unconsumed_chunks(self) -> set[int]:
-        """Those with a sample that is labelled, waiting or held."""
+        """The chunks with a sample that is labelled, waiting or held."""
         states = [state for state in State if state not in (*_CONSUMED, State.EXPIRED)]
         query = sa.select(samples.c.chunk).where(samples.c.state.in_(states)).distinct()
         return {chunk for (chunk,) in self._db.rows(query)}
@@ -63,12 +63,12 @@ class Retention:
             self._db.execute(change.where(samples.c.chunk.in_(batch)))
 
     def consumed_in(self, chunk: int) -> dict[int, str]:
-        """The state of each of its samples that has been consumed."""
+        """The state of each of the chunk's samples that has been consumed."""
         query = sa.select(samples.c.id, samples.c.state).filter_by(chunk=chunk)
         return {sample: state for sample, state in self._db.rows(query) if state in _CONSUMED}
 
     def unexpire(self, chunk: int, states: Mapping[int, str]) -> None:
-        """Expiry erased how the samples were consumed. Those not in `states` count as learnt."""
+        """Undo the expiry of a chunk. Samples get their `states` back, or else count as learnt."""
         self._db.execute(chunks.update().filter_by(id=chunk).values(expired=False))
         change = samples.update().filter_by(chunk=chunk)
         self._db.execute(change.values(state=State.LEARNT))

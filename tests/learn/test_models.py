@@ -114,7 +114,7 @@ def test_coss_follows_a_drift(tmp_path, orbiter, source):
     assert accuracy(project, orbit(0, 0, 300, seed=2), "--cue-only") > 0.9
 
 
-def test_without_a_source_neither_stillness_nor_a_jump_changes_the_model(tmp_path, orbiter):
+def test_without_a_source_neither_a_still_stream_nor_a_jump_changes_the_model(tmp_path, orbiter):
     project = adopt(orbiter, tmp_path)
     still = orbit(0, 0, 1200) | {"context": np.linspace(1000, 1040, 1200)}
     adapt(project, still, orbit(60, 60, 300) | {"context": 1041})
@@ -149,7 +149,7 @@ def test_a_frozen_trunk_sees_each_sample_once(tmp_path, orbiter, monkeypatch):
     assert accuracy(project, orbit(58, 58, 300, seed=2)) > 0.9
 
 
-def test_what_its_maker_froze_stays_in_the_trunk(tmp_path):
+def test_frozen_layers_stay_in_the_trunk(tmp_path):
     settings = adopt(nested(), tmp_path).settings.model
     assert settings.trunk_end.startswith("global_average_pooling")
 

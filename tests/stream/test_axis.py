@@ -46,7 +46,7 @@ def test_nearest_agrees_with_a_full_search(axis, context, others):
     assert abs(axis.offset(context, chosen)) <= np.abs(axis.offset(context, centres)).min() + 1e-6
 
 
-def test_a_gap_is_measured_across_the_wrap():
+def test_the_distance_to_a_range_is_measured_across_the_wrap():
     assert Axis(2, 24).gap(np.array([23, 0.5, 12]), 0, 1).tolist() == [1, 0, 11]
 
 

@@ -137,7 +137,7 @@ def test_truth_values_are_the_same_as_words_and_digits(tmp_path, spec):
         ("2017-01-01 08:59:60.5+09:00", "2017-01-01 00:00:00.5Z"),
     ],
 )
-def test_a_clock_time_is_read_whatever_parts_it(tmp_path, written, meant):
+def test_a_clock_time_is_read_whatever_separates_its_parts(tmp_path, written, meant):
     _, spec = source(changed(tmp_path, 2, 1, "3"), time_zone="Asia/Tokyo")
     moment = datetime.fromisoformat(meant if meant.endswith("Z") else f"{meant}+09:00")
     assert files.decode_contexts([written], spec, DATA)[0] == moment.timestamp() / 3600

@@ -119,7 +119,7 @@ def test_only_whole_number_labels_become_numbers(tmp_path, written, read):
     assert source(write(tmp_path / "a.csv", text))[0].y.tolist() == read
 
 
-def test_counters_and_names_are_left_out_aloud_unless_asked_for(tmp_path, caplog):
+def test_counters_and_names_are_left_out_with_a_warning_unless_asked_for(tmp_path, caplog):
     text = "n,part,code,a,y\n" + "".join(f"{n},p{n},{n % 2},0.{n},{n % 2}\n" for n in range(12))
     path = write(tmp_path / "a.csv", text)
     assert [feature.name for feature in source(path)[1].layout.features] == ["code", "a"]
@@ -160,7 +160,7 @@ def test_settings_settle_what_a_file_leaves_open(tmp_path):
     assert (samples.x[0, 0], samples.context[0], samples.y[0]) == (np.float32(1.234), 24, "é")
 
 
-def test_a_short_file_is_read_with_the_habits_of_the_source(tmp_path):
+def test_a_short_file_is_read_with_the_formats_of_the_source(tmp_path):
     _, spec = source(write(tmp_path / "s.csv", "date;a;y\n31/01/1970;0,5;1\n"))
     short = files.read_unlabelled(
         write(tmp_path / "a.csv", "date;a\n02/01/1970;1,250\n"), spec, DATA

@@ -45,7 +45,7 @@ def test_a_time_of_day_is_the_wall_clock_in_the_named_zone(tmp_path, text):
     assert files.decode_contexts([text], spec, DATA)[0] % 24 == 18.5
 
 
-def test_laps_stay_apart_and_a_week_starts_on_monday(tmp_path):
+def test_periods_stay_apart_and_a_week_starts_on_monday(tmp_path):
     samples, _ = berlin(tmp_path, 168, "2024-03-31 23:30", "2024-04-01 00:30", "2024-04-08 00:30")
     assert (samples.context % 168).tolist() == [167.5, 0.5, 0.5]
     assert np.diff(samples.context).tolist() == [1, 168]

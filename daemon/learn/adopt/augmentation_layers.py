@@ -5,11 +5,11 @@ import numpy as np
 from keras import layers, ops
 
 _PACKAGE = layers.RandomFlip.__module__.rpartition(".")[0]
-"""That of the image layers, of both sorts. Their base class is not public."""
+"""The package of Keras's image layers of both kinds, whose base class is not public."""
 
 
 def is_augmentation(operation: keras.Operation, args: tuple) -> bool:
-    """Whether it is an image layer that leaves its input, `args[0]`, as it is in inference."""
+    """Whether `operation` is an image layer that does not change `args[0]` in inference."""
     is_image_layer = type(operation).__module__.startswith(_PACKAGE)
     if not is_image_layer or isinstance(operation, layers.Resizing | layers.CenterCrop):
         return False

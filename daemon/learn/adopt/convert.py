@@ -1,4 +1,4 @@
-"""Turning an operator's model into trunk, encoder and head that predict what it does."""
+"""Splitting a user's model into a trunk, an encoder and a head with the same predictions."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,17 +21,17 @@ from cueline.store.errors import CuelineError
 from cueline.store.manifest import Spec
 from cueline.store.records import Samples
 
-_CHECKED, _JUDGED = 4, 64
+_CHECK_SAMPLES, _RANGE_SAMPLES = 4, 64
 _TOLERANCE = 0.02
-"""In probability."""
-_SQUASHING = ("softmax", "sigmoid")
+"""The largest difference in probability between the original and the split model."""
+_TO_PROBABILITY = ("softmax", "sigmoid")
 
 
 @dataclass(frozen=True)
 class Adopted:
     networks: Networks
     settings: ModelSettings
-    """As given, with what was left open filled in."""
+    """The user's settings, with the values that were detected filled in."""
 
 
 def adopt(
@@ -46,8 +46,8 @@ def adopt(
 
     scaling = layers.Rescaling(1.0, name="pixel_range")
     start = keras.Input(spec.shape)
-    calls = flatten(_with_front(original, spec, scaling), start, _prepared)
-    calls, finish, squashed = _to_logits(calls, expected[ranges[0]], original.name)
+    calls = flatten(_with_preprocessing(original, spec, scaling), start, _prepared)
+    calls, finish, is_probability = _to_logits(calls, expected[ranges[0]], original.name)
     bounded = task_of(spec).bounds_adopted_encoder
     trunk, head = split(calls, settings.trunk_end, settings.encoder_end, bounded)
     trunk = head if all_settings.learn.frozen_trunk else trunk
@@ -61,11 +61,11 @@ def adopt(
 
     pixels = ranges[0]
     if source and source.y is not None and len(ranges) > 1:
-        some = source[np.random.default_rng(0).permutation(len(source))[:_JUDGED]]
+        some = source[np.random.default_rng(0).permutation(len(source))[:_RANGE_SAMPLES]]
         assert some.y is not None
         pixels = likeliest_pixels({p: _logits(networks(p), some.x) for p in ranges}, some.y)
     adopted = networks(pixels)
-    _require_same(adopted, spec, x, _probabilities(expected[pixels], squashed), original.name)
+    _require_same(adopted, spec, x, _probabilities(expected[pixels], is_probability), original.name)
     ends = {"trunk_end": trunk, "encoder_end": head}
     found = {key: calls[end - 1].operation.name for key, end in ends.items()}
     return Adopted(adopted, settings.model_copy(update=found | {"pixels": pixels}))
@@ -73,11 +73,12 @@ def adopt(
 
 def _trial_inputs(spec: Spec, source: Samples | None) -> np.ndarray:
     if source:
-        return source.x[:_CHECKED]
-    return np.random.default_rng(0).random((_CHECKED, *spec.shape)) * (255 if spec.is_image else 1)
+        return source.x[:_CHECK_SAMPLES]
+    x = np.random.default_rng(0).random((_CHECK_SAMPLES, *spec.shape))
+    return x * 255 if spec.is_image else x
 
 
-def _with_front(original: UserModel, spec: Spec, scaling: keras.Layer) -> keras.Model:
+def _with_preprocessing(original: UserModel, spec: Spec, scaling: keras.Layer) -> keras.Model:
     shape = original.input_shape(spec.shape)
     reshaping = [layers.Reshape(shape)] if shape != spec.shape else []
     return stack(None, spec.shape, [scaling, *reshaping, original.model])
@@ -105,7 +106,10 @@ def _as_rescaling(layer: layers.Normalization) -> keras.Layer:
 def _to_logits(
     calls: list[Call], outputs: np.ndarray, name: str
 ) -> tuple[list[Call], Callable[[KerasTensor], KerasTensor], bool]:
-    """The calls less a final softmax, what then gives logits, and if there were probabilities."""
+    """Remove a final softmax or sigmoid.
+
+    Return the calls, a function from their output to logits, and if `outputs` are probabilities.
+    """
     last = calls[-1].operation
     activation = getattr(getattr(last, "activation", None), "__name__", type(last).__name__.lower())
     binary = outputs.shape[-1] == 1
@@ -113,9 +117,9 @@ def _to_logits(
         raise CuelineError(
             f"{name} ends in several sigmoids, but cueline needs one class for each."
         )
-    if activation in _SQUASHING and hasattr(last, "activation"):
+    if activation in _TO_PROBABILITY and hasattr(last, "activation"):
         last.activation = keras.activations.linear
-    elif activation in _SQUASHING:
+    elif activation in _TO_PROBABILITY:
         calls = calls[:-1]
     elif not binary and outputs.min() >= 0 and np.allclose(outputs.sum(-1), 1, atol=_TOLERANCE):
         return calls, lambda probabilities: ops.log(probabilities + 1e-30), True
@@ -123,13 +127,13 @@ def _to_logits(
     def finish(logits: KerasTensor) -> KerasTensor:
         return ops.concatenate([logits * 0.0, logits], -1) if binary else logits
 
-    return calls, finish, activation in _SQUASHING
+    return calls, finish, activation in _TO_PROBABILITY
 
 
-def _probabilities(outputs: np.ndarray, squashed: bool) -> np.ndarray:
+def _probabilities(outputs: np.ndarray, is_probability: bool) -> np.ndarray:
     if outputs.shape[-1] == 1:
-        outputs = np.concatenate([1 - outputs if squashed else 0 * outputs, outputs], -1)
-    return outputs if squashed else softmax(outputs, axis=-1)
+        outputs = np.concatenate([1 - outputs if is_probability else 0 * outputs, outputs], -1)
+    return outputs if is_probability else softmax(outputs, axis=-1)
 
 
 def _networks(
@@ -140,13 +144,13 @@ def _networks(
     finish: Callable[[KerasTensor], KerasTensor],
 ) -> Networks:
     tensors = [start, *(call.outputs for call in calls)]
-    # What the trunk gives may have any scale.
-    evening = layers.BatchNormalization(momentum=0.9)
+    # The trunk's output may have any scale, so the cue head normalises it.
+    normalisation = layers.BatchNormalization(momentum=0.9)
     return Networks(
         as_model("trunk", calls[:trunk], start),
         as_model("encoder", calls[trunk:head], tensors[trunk]),
         as_model("head", calls[head:], tensors[head], finish),
-        cue_head(tensors[trunk].shape[1:], evening),
+        cue_head(tensors[trunk].shape[1:], normalisation),
     )
 
 

@@ -42,7 +42,7 @@ def flatten(model: keras.Model, x: KerasTensor, prepare: Prepare) -> list[Call]:
             # As in Keras, a layer takes the mode of the call around it unless it has its own.
             mode = training if kwargs.get("training") is None else kwargs["training"]
             if isinstance(operation, keras.Model | keras.layers.Pipeline):
-                return _through(operation, args[0], visit((*within, operation.name), mode))
+                return _call_model(operation, args[0], visit((*within, operation.name), mode))
             if (prepared := prepare(operation, args)) is None:
                 return args[0]
             if mode is not None and _has_training_mode(prepared):
@@ -52,13 +52,13 @@ def flatten(model: keras.Model, x: KerasTensor, prepare: Prepare) -> list[Call]:
 
         return apply
 
-    _through(model, x, visit((), None))
-    _name_apart(calls)
+    _call_model(model, x, visit((), None))
+    _make_names_unique(calls)
     return calls
 
 
 def cuts(calls: Sequence[Call]) -> list[int]:
-    """Each i for which calls[i:] needs nothing of calls[:i] but the last one's only output."""
+    """The places i to cut at: calls[i:] needs only the single output of calls[i - 1]."""
     last_use = {id(t): i for i, call in enumerate(calls) for t in (*call.inputs, *call.weights)}
     found, needed_until = [0], last_use[id(calls[0].inputs[0])]
     for index, call in enumerate(calls):
@@ -76,14 +76,14 @@ def as_model(
     start: KerasTensor,
     finish: Callable[[KerasTensor], KerasTensor] = lambda outputs: outputs,
 ) -> keras.Model:
-    """The calls between two cuts as a model, where `start` is the tensor at the first."""
+    """The calls between two cuts as a model, whose input is the tensor `start`."""
     x = keras.Input(start.shape[1:])
     if not calls:
         return keras.Model(x, finish(keras.layers.Identity()(x)), name=name)
     return keras.Model(x, finish(_replay(calls, [start], [x], calls[-1].outputs, _call)), name=name)
 
 
-def _through(model: keras.Layer, x: Any, apply: Apply) -> Any:
+def _call_model(model: keras.Layer, x: Any, apply: Apply) -> Any:
     if isinstance(model, keras.Sequential | keras.layers.Pipeline):
         for layer in model.layers:
             x = apply(layer, x)
@@ -124,7 +124,7 @@ def _call(operation: keras.Operation, *args: Any, **kwargs: Any) -> Any:
     return operation(*args, **kwargs)
 
 
-def _name_apart(calls: Sequence[Call]) -> None:
+def _make_names_unique(calls: Sequence[Call]) -> None:
     """Names that were unique in each nested model may clash now."""
     named: dict[str, keras.Operation] = {}
     for index, call in enumerate(calls):

@@ -1,4 +1,4 @@
-"""Reading an operator's model file: safely, in float32, and with plain tensors in and out."""
+"""Reading a user's model file: safely, in float32, and with plain tensors in and out."""
 
 import json
 import zipfile
@@ -26,8 +26,8 @@ _SAVE = "Save the Keras model with model.save('my.keras')."
 
 
 class Pipeline(keras.layers.Pipeline):
-    """Keras's own finds its output shape by tracing in training mode, which with AugMix takes
-    minutes each time. The name must stay, as the saved weights are found by it."""
+    """Keras's Pipeline finds its output shape by tracing in training mode, which with AugMix takes
+    minutes. The name must stay, as the saved weights are found by it."""
 
     def call(self, inputs: Any, training: bool = False, mask: Any = None) -> Any:
         return super().call(inputs, training, mask)
@@ -63,11 +63,9 @@ def _require_keras_archive(path: Path) -> None:
         )
     if path.is_dir() or path.suffix != ".keras":
         suffix = ".pb" if (path / "saved_model.pb").exists() else path.suffix.lower()
-        stratum = _OTHER_FORMATS.get(
-            suffix, "a folder" if path.is_dir() else "another kind of file"
-        )
+        kind = _OTHER_FORMATS.get(suffix, "a folder" if path.is_dir() else "another kind of file")
         raise CuelineError(
-            f"{path.name} is {stratum}, but cueline adopts only .keras files, as it must train the "
+            f"{path.name} is {kind}, but cueline adopts only .keras files, as it must train the "
             f"model. {_SAVE}"
         )
     if not zipfile.is_zipfile(path):
@@ -90,7 +88,7 @@ def _load_amended(path: Path) -> keras.Model:
 
 
 def _amended(config: Any, is_dtype: bool = False) -> Any:
-    """With our `Pipeline`, and float32 under each key `dtype`: of layers, inputs and casts."""
+    """The configuration with our `Pipeline`, and with float32 under every key `dtype`."""
     if isinstance(config, dict):
         if (config.get("module"), config.get("class_name")) == ("keras.layers", "Pipeline"):
             config = config | {"registered_name": "Pipeline"}
@@ -101,7 +99,7 @@ def _amended(config: Any, is_dtype: bool = False) -> Any:
 
 
 def _unwrapped(model: keras.Model) -> keras.Model:
-    """Without any dict or list around its input and output."""
+    """The model without any dict or list around its input and its output."""
     x = keras.Input(model.inputs[0].shape[1:])
     given = tree.pack_sequence_as(model.input, [x]) if isinstance(model, keras.Function) else x
     return keras.Model(x, tree.flatten(model(given))[0])

@@ -9,8 +9,8 @@ from cueline.daemon.learn.adopt.layer_graph import Call, cuts
 from cueline.store.errors import CuelineError
 
 _MAX_WEIGHTS, _MAX_PRODUCTS = 5e6, 3e7
-"""What one domain's model may have, and may compute for a sample: a processor trains that in
-seconds, and each version stores it."""
+"""Limits on a domain's model: its weights, which every version stores, and its multiplications
+for one sample, which a CPU must train in seconds."""
 
 
 def split(
@@ -34,10 +34,10 @@ def split(
 
 
 def _trunk(calls: Sequence[Call], places: list[int], weighted: list[int], bounded: bool) -> int:
-    """The preprocessing, what the model's maker froze, and as much more as the limits call for."""
-    thawed = next((i for i in weighted if calls[i].operation.trainable), 0)
-    least = max(p for p in places if p <= thawed)
-    fitting = (p for p in places if p >= least and (not bounded or _is_small(calls[p:])))
+    """Where the trunk ends: after preprocessing, frozen layers, and what exceeds the limits."""
+    trainable = next((i for i in weighted if calls[i].operation.trainable), 0)
+    earliest = max(p for p in places if p <= trainable)
+    fitting = (p for p in places if p >= earliest and (not bounded or _is_small(calls[p:])))
     first = next(fitting, places[-1])
     last = max(p for p in places if p <= min(i for i in weighted if i >= first))
     if first > weighted[0]:

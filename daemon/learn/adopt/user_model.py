@@ -1,4 +1,4 @@
-"""An operator's own Keras model: finding out what it takes and gives."""
+"""A user's own Keras model: its task, its input shape and its pixel range."""
 
 from pathlib import Path
 
@@ -27,11 +27,11 @@ class UserModel:
             )
         self.task = tasks[0].name
         self.classes = max(gives[-1], 2)
-        """One output is the score of the second of two classes."""
+        """A model with a single output is binary, and scores the second class."""
 
     @property
     def shape(self) -> tuple[int, ...] | None:
-        """That of a sample, unless the model takes any size."""
+        """The shape of a sample, or None if the model takes any size."""
         if None in self._takes:
             return None
         return (*self._takes, 1) if len(self._takes) == 2 else self._takes
@@ -63,7 +63,7 @@ def likeliest_pixels(logits: dict[str, np.ndarray], y: np.ndarray) -> str:
     """The range that the model was trained on, from its logits for labelled images in each.
 
     Pixels stay as they are unless another range is clearly right. Too large a range may leave the
-    labels right, but it makes the model absurdly sure, which a smoothed loss shows.
+    labels right, but it makes the model overconfident, which a label-smoothed loss shows.
     """
     marked = y < next(iter(logits.values())).shape[-1]
     y, losses, accuracies = y[marked].astype(int), {}, {}
@@ -72,5 +72,5 @@ def likeliest_pixels(logits: dict[str, np.ndarray], y: np.ndarray) -> str:
         losses[pixels] = -logs[np.arange(len(y)), y].mean() - _SMOOTHING * logs.mean()
         accuracies[pixels] = (logs.argmax(1) == y).mean()
     best, guessing = min(losses, key=losses.__getitem__), np.bincount(y).max() / len(y)
-    knows = accuracies[best] > max(guessing + (1 - guessing) / 3, accuracies["0:255"] - 0.02)
-    return best if knows and losses[best] < losses["0:255"] / 2 else "0:255"
+    accurate = accuracies[best] > max(guessing + (1 - guessing) / 3, accuracies["0:255"] - 0.02)
+    return best if accurate and losses[best] < losses["0:255"] / 2 else "0:255"

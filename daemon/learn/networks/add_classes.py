@@ -1,4 +1,4 @@
-"""Adding classes to a version. Each gets an output of its own, which sleeps until it is taught."""
+"""Adding classes to a version. A new class's output is disabled until a domain is taught it."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -13,12 +13,12 @@ from cueline.daemon.learn.tasks.registry import task_of
 from cueline.store.blobs import Blobs
 from cueline.store.manifest import Manifest, Spec
 
-_ASLEEP = -25.0
-"""A bias that never wins."""
+_DISABLED_BIAS = -25.0
+"""With this bias, a class is never predicted."""
 
 
 class ClassAddition:
-    """From the networks of `manifest` to ones with `spec`'s classes."""
+    """Widens the head of `manifest`'s networks to the classes of `spec`."""
 
     def __init__(self, blobs: Blobs, manifest: Manifest, spec: Spec) -> None:
         self._blobs = blobs
@@ -37,7 +37,7 @@ class ClassAddition:
         self._graph = blobs.put(export_model(self._new))
 
     def __call__(self, manifest: Manifest) -> Manifest:
-        """The manifest with wider models, which predict what they did."""
+        """The manifest with wider models, whose predictions are unchanged."""
         wider = {}
         for model in {domain.model for domain in (*manifest.domains.values(), *manifest.bridges)}:
             self._old.load_model(self._blobs.get_weights(model))
@@ -52,16 +52,16 @@ class ClassAddition:
 
 
 def wake(head: keras.Model, classes: Iterable[int]) -> None:
-    """Give the sleeping ones among these classes an even start."""
+    """Enable those of `classes` that are still disabled, by setting their bias to 0."""
     names = {f"class_{index}" for index in classes}
     for layer in head.layers:
         if isinstance(layer, keras.Model):
             wake(layer, classes)
-        elif layer.name in names and (bias := layer.get_weights()[1]) < _ASLEEP / 3:
+        elif layer.name in names and (bias := layer.get_weights()[1]) < _DISABLED_BIAS / 3:
             layer.bias.assign(np.zeros_like(bias))
 
 
 def _output(features: keras.KerasTensor, spec: Spec, index: int) -> keras.KerasTensor:
-    asleep = keras.initializers.Constant(_ASLEEP)
-    score = layers.Dense(1, None, True, "zeros", asleep, name=f"class_{index}")(features)
+    bias = keras.initializers.Constant(_DISABLED_BIAS)
+    score = layers.Dense(1, None, True, "zeros", bias, name=f"class_{index}")(features)
     return task_of(spec).class_logit(score, spec.shape)

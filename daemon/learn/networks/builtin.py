@@ -22,7 +22,7 @@ def default_networks(spec: Spec, source: np.ndarray, frozen_trunk: bool) -> Netw
 
 
 def cue_head(shape: tuple[int, ...], *first: keras.Layer) -> keras.Model:
-    # While the first domains look alike, plain ReLUs have nothing to learn and die.
+    # ELU, because ReLU units die while the first domains are too alike to tell apart.
     body = vector_encoder(shape, _CUE_FILTERS, 64, "elu")
     return stack("cue", shape, [*first, *body, layers.Dense(CUE_SLOTS)])
 
@@ -31,7 +31,7 @@ def _scaling(spec: Spec, source: np.ndarray) -> keras.Layer:
     if spec.is_image:
         # Dim sources get the same range as bright ones.
         return layers.Rescaling(1 / max(float(source.max()), 1.0))
-    mean, spread = source.mean(0, dtype=float), source.std(0, dtype=float)
-    # The source teaches nothing about a constant column, so it must not sway answers later.
-    scale = np.divide(1, spread, out=np.zeros_like(spread), where=np.ptp(source, axis=0) > 0)
+    mean, std = source.mean(0, dtype=float), source.std(0, dtype=float)
+    # A column that is constant in the source gets scale 0, so it cannot affect predictions.
+    scale = np.divide(1, std, out=np.zeros_like(std), where=np.ptp(source, axis=0) > 0)
     return layers.Rescaling(scale.tolist(), (-mean * scale).tolist())

@@ -25,10 +25,10 @@ _CUTMIX_SIDE = 0.6
 
 
 class AsymmetricLoss(keras.losses.Loss):
-    """Minus the log of the probability of all the classes that a pixel may have.
+    """loss = -log(sum of p(c) over the classes c that a pixel may have).
 
-    A marked pixel may have one, which makes this cross-entropy. A void pixel may have any, and
-    costs nothing. The background of a mask that omits a class may be that class too: the
+    A labelled pixel has one class, which makes this cross-entropy. A void pixel may have any,
+    and costs nothing. The background of a mask that omits a class may be that class too: the
     class-asymmetric loss of Schutera (2023), section 5.6.4, in the form that suits a softmax.
     """
 

@@ -29,20 +29,20 @@ def evaluate(
 ) -> dict[str, Any]:
     """The version's score, beside that of the frozen version 1."""
     version = project.version(version)
-    spec = _widest(project, version)
+    spec = _scoring_spec(project, version)
     with naming(file.absolute().name):
         samples = files.read_labelled(file, spec, project.settings.data)
         assert samples.y is not None
-        # As further classes, which the model never predicts, they count as wrong.
+        # Unknown labels become classes that the model never predicts, so they count as wrong.
         unknown = labels.unknown_classes(samples.y, spec)
         spec = replace(spec, classes=(*spec.classes, *unknown))
         labels.require_class_count(spec.classes, spec.task_type)
-        counts = [{"class": name, "samples": _count_with(name, samples.y)} for name in unknown]
+        counts = [{"class": name, "samples": _samples_with(name, samples.y)} for name in unknown]
         samples = labels.encode(samples, spec)
-    scorer, frozen, cued = new_scorer(spec, detailed=True), new_scorer(spec), []
+    scorer, frozen, routed = new_scorer(spec, detailed=True), new_scorer(spec), []
     for some, prediction in predictions(project, samples, version, cue_only, progress):
         count(scorer, some, prediction.probabilities, spec)
-        cued.append(prediction.domain)
+        routed.append(prediction.domain)
     for some, prediction in predictions(project, samples, 1, cue_only, progress):
         count(frozen, some, prediction.probabilities, spec)
     if not scorer.domains:
@@ -57,17 +57,17 @@ def evaluate(
         "unknown_classes": counts,
     }
     if cue_only and samples.context is not None:
-        errors = np.abs(project.axis.offset(np.concatenate(cued), samples.context))
+        errors = np.abs(project.axis.offset(np.concatenate(routed), samples.context))
         report["cue_error"] = float(errors.mean())
     return report | _by_class(spec, scorer.by_class())
 
 
-def _count_with(label: int | str, y: np.ndarray) -> int:
+def _samples_with(label: int | str, y: np.ndarray) -> int:
     return int((y == label).reshape(len(y), -1).any(1).sum())
 
 
-def _widest(project: Project, version: int) -> Spec:
-    """An older version can be scored on classes that were taught since."""
+def _scoring_spec(project: Project, version: int) -> Spec:
+    """The live spec if it only adds classes, so that an older version is scored on those too."""
     own, live = project.store.versions.manifest(version).spec, project.spec
     return live if live.classes[: len(own.classes)] == own.classes else own
 
@@ -83,11 +83,11 @@ def _scores(scorer: Scorer, frozen: Scorer, domain: float | None = None) -> dict
 def _by_domain(project: Project, samples: Samples, scorer: Scorer, frozen: Scorer) -> list[dict]:
     if samples.context is None:
         return []
-    homes = project.axis.domain(samples.context)
+    domains = project.axis.domain(samples.context)
     return [
         {
             "domain": domain,
-            "samples": int((homes == domain).sum()),
+            "samples": int((domains == domain).sum()),
             **_scores(scorer, frozen, domain),
         }
         for domain in scorer.domains

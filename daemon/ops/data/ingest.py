@@ -1,4 +1,4 @@
-"""Storing the samples of files that stay where they are."""
+"""The `ingest` command: store the samples of files, and leave the files where they are."""
 
 import logging
 import time
@@ -33,10 +33,10 @@ def ingest_files(project: Project, paths: Sequence[Path]) -> dict[str, Any]:
 
 def _ingest(project: Project, path: Path) -> dict[str, Any]:
     require_room(project.store, project.settings.retention)
-    rules = ReadOptions.of(project.spec, project.settings.data)
+    options = ReadOptions.of(project.spec, project.settings.data)
     batch, count, new = Batch(project.store, project.spec), 0, 0
     with naming(path.absolute().name):
-        for file, samples in _parts(path, rules, project.settings.stream.patience):
+        for file, samples in _parts(path, options, project.settings.stream.patience):
             if not batch.takes(samples):
                 new += batch.store()
             with naming(file.name):
@@ -45,29 +45,29 @@ def _ingest(project: Project, path: Path) -> dict[str, Any]:
     return {"file": printable(str(path)), "samples": count, "new": new + batch.store()}
 
 
-def _parts(path: Path, rules: ReadOptions, patience: float) -> Iterator[tuple[Path, Samples]]:
-    """File by file, as the inbox would take them, so that both know the same samples again."""
+def _parts(path: Path, options: ReadOptions, patience: float) -> Iterator[tuple[Path, Samples]]:
+    """Yield samples file by file, as the inbox does, so that both compute the same digests."""
     if path.is_dir() and not any(map(images.is_image, paths := folders.contents(path))):
         for file in _readable(paths):
             try:
                 with naming(file.relative_to(path).as_posix()):
-                    yield from _parts(file, rules, patience)
+                    yield from _parts(file, options, patience)
             except BadInputError:
                 if not tables.is_note(file):
                     raise
                 log.warning("Left out %s, which is no table.", quoted(file.name))
         return
-    found = formats.recognise(path, rules, growing=time.time() - path.stat().st_mtime < patience)
+    found = formats.recognise(path, options, growing=time.time() - path.stat().st_mtime < patience)
     if not isinstance(found, ImageSet):
         if isinstance(found, Table) and found.unended:
             log.warning("%s: %s.", printable(path.name), tables.UNENDED)
-        yield path, formats.read(found, rules, labelled=False).samples
+        yield path, formats.read(found, options, labelled=False).samples
         return
     if any(listing.table.unended for listing in found.listings):
         log.warning("%s: %s.", printable(path.name), tables.UNENDED)
     for frame in found.frames:
         alone = replace(found, frames=[frame])
-        yield frame.path, image_sets.read_image_set(alone, rules, labelled=False).samples
+        yield frame.path, image_sets.read_image_set(alone, options, labelled=False).samples
 
 
 def _readable(paths: list[Path]) -> list[Path]:

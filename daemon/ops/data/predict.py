@@ -8,7 +8,7 @@ import numpy as np
 
 from cueline.daemon.ops.data import prediction_files
 from cueline.daemon.ops.project import Project
-from cueline.daemon.ops.reports.probe_scores import strides
+from cueline.daemon.ops.reports.probe_scores import batch_slices
 from cueline.daemon.progress import Progress, silent
 from cueline.daemon.serve.router import Prediction, Router
 from cueline.daemon.serve.runtime import Runtime
@@ -38,10 +38,10 @@ def predict_file(
 def predictions(
     project: Project, samples: Samples, version: int, cue_only: bool, progress: Progress
 ) -> Iterator[tuple[Samples, Prediction]]:
-    """Some samples at a time, each with their answers."""
+    """Yield batches of samples, each with its prediction."""
     runtime = Runtime(project.store.blobs, project.settings.serve.cache, threads=0)
     router = Router(version, project.store.versions.whole_manifest(version), runtime)
-    for rows in strides(samples, router.spec):
+    for rows in batch_slices(samples, router.spec):
         progress(f"Predicting with version {version}", rows.start, len(samples))
         some = samples[rows]
         yield some, router.predict(some.x, None if cue_only else some.context)

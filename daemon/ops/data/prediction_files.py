@@ -37,7 +37,7 @@ def write(output: Path, columns: dict[str, np.ndarray], reading: Reading, spec: 
 
 
 def _holds_predictions(path: Path) -> bool:
-    """And nothing else, such as a column of true labels that someone has added."""
+    """Whether the file holds only predictions, and no data that someone has added to them."""
     if not zipfile.is_zipfile(path):
         return bool(_CSV_HEADER.match(outputs.head(path)))
     with zipfile.ZipFile(path) as archive:
@@ -57,11 +57,11 @@ def _write_csv(output: Path, columns: dict[str, np.ndarray], reading: Reading, s
     if not spec.task_type.one_label_per_sample:
         raise CuelineError("Masks do not fit in a table. Give --output a name that ends in .npz.")
     places = reading.files or reading.rows or range(len(reading.samples))
-    chances = columns["probabilities"].astype(float).round(6).T.tolist()
+    by_class = columns["probabilities"].astype(float).round(6).T.tolist()
     table = {
         "file" if reading.files else "row": places,
         "label": columns["label"].tolist(),
-        **{f"p({name})": chance for name, chance in zip(spec.classes, chances, strict=True)},
+        **{f"p({name})": values for name, values in zip(spec.classes, by_class, strict=True)},
         "domain": columns["domain"].tolist(),
         "version": columns["version"].tolist(),
     }

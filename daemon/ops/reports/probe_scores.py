@@ -1,4 +1,4 @@
-"""Scoring a version on the probes. It runs the graphs that serve, so it is what a request gets."""
+"""Scoring a version on the probes. It runs the serving graphs, so it scores what requests get."""
 
 import math
 from collections import defaultdict
@@ -13,14 +13,14 @@ from cueline.store.manifest import Manifest, ModelKey, Spec
 from cueline.store.records import Samples, Scores, State
 from cueline.store.store import Store
 
-_STRIDE_VALUES = 2**23
-_KEPT_VALUES = 2**26
+_BATCH_VALUES = 2**23
+_MAX_CACHED_VALUES = 2**26
 
 
-def strides(samples: Samples, spec: Spec) -> list[slice]:
-    """Runs of rows that are small enough to predict at once."""
-    stride = max(1, _STRIDE_VALUES // max(math.prod(spec.shape), math.prod(spec.output_shape)))
-    return [slice(start, start + stride) for start in range(0, len(samples), stride)]
+def batch_slices(samples: Samples, spec: Spec) -> list[slice]:
+    """Slices of `samples` that are small enough to predict at once."""
+    size = max(1, _BATCH_VALUES // max(math.prod(spec.shape), math.prod(spec.output_shape)))
+    return [slice(start, start + size) for start in range(0, len(samples), size)]
 
 
 def count(scorer: Scorer, samples: Samples, probabilities: np.ndarray, spec: Spec) -> None:
@@ -38,8 +38,8 @@ class Probes:
         self.count = len(probes or ())
         self._runtime = Runtime(store.blobs, models=4, threads=0)
         self._probes = probes
-        # Only one model differs from the parent's, so the trunk's and others' outputs are kept.
-        self._kept: dict[tuple[str | ModelKey, int], np.ndarray] = {}
+        # A new version changes one model, so the outputs of the trunk and the rest are cached.
+        self._cache: dict[tuple[str | ModelKey, int], np.ndarray] = {}
         self._last: tuple[Manifest, float | None, Scores] | None = None
 
     def scores(self, manifest: Manifest, newest: float | None) -> Scores:
@@ -52,13 +52,13 @@ class Probes:
             return {}
         spec, domains = manifest.spec, manifest.domains
         in_use = {manifest.trunk, *(domain.model_key for domain in domains.values())}
-        self._kept = {key: values for key, values in self._kept.items() if key[0] in in_use}
-        alone = domains[min(domains) if newest is None else newest].model_key
+        self._cache = {key: values for key, values in self._cache.items() if key[0] in in_use}
+        model = domains[min(domains) if newest is None else newest].model_key
         router = Router(0, manifest, self._runtime)
         scorers: dict[str, Scorer] = defaultdict(lambda: new_scorer(spec))
-        for rows in strides(self._probes, spec):
+        for rows in batch_slices(self._probes, spec):
             some = self._probes[rows]
-            for routing, answers in self._answers(router, alone, some, rows.start).items():
+            for routing, answers in self._answers(router, model, some, rows.start).items():
                 count(scorers[routing], some, answers, spec)
         return {
             routing: {domain: scorer.score(domain) for domain in scorer.domains}
@@ -69,18 +69,18 @@ class Probes:
         self, router: Router, newest: ModelKey, probes: Samples, part: int
     ) -> dict[str, np.ndarray]:
         assert probes.context is not None
-        kept, size = self._kept, len(probes) * math.prod(router.spec.output_shape)
-        if (features := kept.get((router.manifest.trunk, part))) is None:
+        cache, size = self._cache, len(probes) * math.prod(router.spec.output_shape)
+        if (features := cache.get((router.manifest.trunk, part))) is None:
             features = router.trunk(probes.x)
             if self._has_room(features.size):
-                kept[router.manifest.trunk, part] = features
+                cache[router.manifest.trunk, part] = features
 
         def answer(model: ModelKey, rows: np.ndarray | slice) -> np.ndarray:
-            if (model, part) not in kept:
+            if (model, part) not in cache:
                 if not self._has_room(size):
                     return router.run(probes.x, features, model, rows)
-                kept[model, part] = router.run(probes.x, features, model, slice(None))
-            return kept[model, part][rows]
+                cache[model, part] = router.run(probes.x, features, model, slice(None))
+            return cache[model, part][rows]
 
         return {
             "context": router.by_context(probes.context, answer)[0],
@@ -89,4 +89,4 @@ class Probes:
         }
 
     def _has_room(self, size: int) -> bool:
-        return size + sum(values.size for values in self._kept.values()) <= _KEPT_VALUES
+        return size + sum(values.size for values in self._cache.values()) <= _MAX_CACHED_VALUES

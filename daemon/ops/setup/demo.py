@@ -1,4 +1,4 @@
-"""The demo's project: digits that turn to 90°, as files for the real commands."""
+"""The demo's project: digits that rotate to 90°, as files for the real commands."""
 
 import itertools
 import json
@@ -28,8 +28,8 @@ def prepare(folder: Path | None, mnist: Path | None) -> Path:
     if folder.exists() and any(folder.iterdir()):
         raise CuelineError(f"{folder} is not empty. Name a new folder.")
     (folder / "inbox").mkdir(parents=True)
-    brisk = {"stream": {"domain_width": 10}, "schedule": {"every": 1, "max_wait": 0}}
-    config.write(folder / "config.yaml", config.validated(folder, brisk))
+    settings = {"stream": {"domain_width": 10}, "schedule": {"every": 1, "max_wait": 0}}
+    config.write(folder / "config.yaml", config.validated(folder, settings))
     _save(folder / "source.npz", _turned(source, 0))
     _save(folder / "probes.npz", _at_every_angle(test[:_PROBES_PER_ANGLE]))
     _save(folder / "test.npz", _at_every_angle(test))
@@ -52,7 +52,7 @@ def await_adaptation(project: Project, progress: Progress) -> None:
 
 
 def free_port(project: Project) -> int:
-    """The configured port, or 0 for any if that one is taken."""
+    """The configured port, or 0 (any free port) if it is taken."""
     serve = project.settings.serve
     try:
         listen(serve.host, serve.port).close()

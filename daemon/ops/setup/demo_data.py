@@ -1,4 +1,4 @@
-"""Handwritten digits that turn: the demo's data."""
+"""The demo's data: handwritten digits that rotate."""
 
 from pathlib import Path
 
@@ -18,7 +18,7 @@ def turn(images: np.ndarray, angles: np.ndarray) -> np.ndarray:
 
 
 def bundled(rng: np.random.Generator) -> tuple[Samples, Samples, Samples]:
-    """Source, stream and test digits from scikit-learn's 1,797, with none in two of them."""
+    """Source, stream and test digits from scikit-learn's 1,797, in disjoint sets."""
     from sklearn.datasets import load_digits
 
     digits = load_digits()
@@ -32,7 +32,7 @@ def bundled(rng: np.random.Generator) -> tuple[Samples, Samples, Samples]:
 
 
 def from_mnist(path: Path, rng: np.random.Generator) -> tuple[Samples, Samples, Samples]:
-    """The same from a file in `keras.datasets.mnist`'s layout; each stream digit passes once."""
+    """Source, stream and test digits from a file in the layout of `keras.datasets.mnist`."""
     train, test = (files.read_split(path, suffix) for suffix in ("_train", "_test"))
     size = len(train) // 6
     return train[:size], train[size + rng.permutation(len(train) - size)], test

@@ -33,10 +33,10 @@ AskWidth = Callable[[], float] | None
 class Problem:
     spec: Spec
     source: Samples | None
-    """In context order, with class indices for labels."""
+    """The samples in context order, with class indices for labels."""
     origin: str
     probes: dict[str, Samples]
-    """By the name of their file."""
+    """The probes, by the name of their file."""
 
     def with_probes(self, path: Path, settings: Settings) -> "Problem":
         placed = bool(self.source and np.any(self.source.context))

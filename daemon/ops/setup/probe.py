@@ -18,9 +18,9 @@ from cueline.store.store import Store
 
 
 def add_probes(project: Project, file: Path, progress: Progress = silent) -> dict[str, Any]:
-    """The probes and all new scores are recorded together, so that none is ever out of step."""
+    """The probes and the new scores share a transaction, so scores always match the probes."""
     store, name = project.store, printable(file.name)
-    # Later classes may be taken back by a rollback, and their indices used again.
+    # Use version 1's classes, as a rollback may remove later ones and reuse their indices.
     spec = store.versions.manifest(1).spec
     placed = needs_context(store, spec) or store.ledger.streamed() > 0
     samples, old = read_probes(file, spec, project.settings, placed), stored_probes(store)
@@ -56,7 +56,7 @@ def add_probes(project: Project, file: Path, progress: Progress = silent) -> dic
 def _score_rest(
     store: Store, probes: Probes, scores: dict[int, Scores | None], progress: Progress
 ) -> None:
-    """None for a version whose weights are gone."""
+    """Add the versions that `scores` lacks. A version whose weights are gone gets None."""
     for version in range(len(scores) + 1, (count := store.versions.count()) + 1):
         progress("Scoring every version", version - 1, count)
         scores[version] = None

@@ -26,18 +26,13 @@ def teach(project: Project, file: Path, progress: Progress = silent) -> dict[str
     frontier = work.frontier
     samples, spec = _read(project, file, frontier)
     assert samples.context is not None
-    ingest(
-        store,
-        replace(samples, y=None, omits=None),
-        project.axis,
-        State.TAUGHT,
-        storable(file.name),
-    )
+    unlabelled = replace(samples, y=None, omits=None)
+    ingest(store, unlabelled, project.axis, State.TAUGHT, storable(file.name))
     progress("Loading Keras", 0, 1)
     from cueline.daemon.learn.finetune import FineTuner
 
-    teacher = FineTuner(store, frontier, spec, project.settings)
-    domains = teacher.teach(samples, stored_ids(store, samples, State.TAUGHT), progress)
+    tuner = FineTuner(store, frontier, spec, project.settings)
+    domains = tuner.teach(samples, stored_ids(store, samples, State.TAUGHT), progress)
     provenance = Provenance(
         method="teach",
         domain=domains[0] if len(domains) == 1 else None,
@@ -45,7 +40,7 @@ def teach(project: Project, file: Path, progress: Progress = silent) -> dict[str
         context_low=float(samples.context.min()),
         context_high=float(samples.context.max()),
     )
-    with work.recording(teacher.applied_to, provenance) as (version, now):
+    with work.recording(tuner.applied_to, provenance) as (version, now):
         who = operator()
         store.versions.move_live(version, now.id, "teach", who, file.name)
         where = ", ".join(map(project.axis.name, domains))
@@ -74,12 +69,13 @@ def _read(project: Project, file: Path, frontier: Manifest) -> tuple[Samples, Sp
         if problem := spec.task_type.why_unteachable(samples.y, spec.void):
             raise BadInputError(problem)
     if samples.context is None:
-        samples = replace(samples, context=np.full(len(samples), _now(project, frontier, file)))
+        context = _implied_context(project, frontier, file)
+        samples = replace(samples, context=np.full(len(samples), context))
     return samples, spec
 
 
-def _now(project: Project, frontier: Manifest, file: Path) -> float:
-    """Where samples without a context belong, if that is beyond doubt."""
+def _implied_context(project: Project, frontier: Manifest, file: Path) -> float:
+    """The context for samples that have none. Raise if more than one is possible."""
     ledger = project.store.ledger
     if ledger.streamed() and not ledger.stream_has_context():
         return ledger.streamed() - 1

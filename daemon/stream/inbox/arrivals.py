@@ -17,18 +17,18 @@ from cueline.store.disk import sync
 
 _QUIET_SECONDS = 1.0
 _ASSUMED_OPEN_SECONDS = 7 * 86_400
-"""Where the system does not tell. A logger may well be silent over a long weekend."""
+"""How long an unchanged file counts as open if the system cannot tell. Loggers may idle."""
 
 
 @dataclass(frozen=True)
 class Arrival:
     path: Path
     stamp: tuple[int, int, int]
-    """Changes when the file does."""
+    """The inode, size and modification time."""
     unwritten: float
-    """Seconds since it was last written to, at the scan."""
+    """Seconds between the last write to the file and the scan."""
     present: float
-    """Seconds since it came. A file that was moved in may have been written long before."""
+    """Seconds since the file arrived. If it was moved in, it may have been written long before."""
 
     def unchanged(self) -> bool:
         with suppress(FileNotFoundError):
@@ -36,13 +36,13 @@ class Arrival:
         return False
 
     def still_open(self) -> bool:
-        """Whether a program may have it open to write, and would lose its next rows if it went."""
+        """Whether a program may have the file open to write, and would lose rows if it moved."""
         if sys.platform == "linux":
             import fcntl
 
             # Linux refuses the lease on another user's file, and on most network file systems.
             with suppress(OSError), self.path.open("rb") as file:
-                # Should a writer come just now, we are signalled; by default, fatally.
+                # A writer that opens the file now triggers a signal, which by default is fatal.
                 fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
                 try:
                     fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
@@ -57,7 +57,7 @@ def waiting_files(folder: Path) -> list[str]:
 
 
 def scan(folder: Path, on_error: Callable[[OSError], None]) -> list[Arrival]:
-    """The files, oldest first. One that is `unchanged` afterwards has been quiet for a second."""
+    """The files, oldest first. A file that is `unchanged` afterwards was idle for a second."""
     found, now = [], time.time()
     for entry in walk(folder, on_error):
         with suppress(FileNotFoundError, PermissionError):
@@ -88,7 +88,7 @@ def set_aside(path: Path, folder: Path, reason: str) -> Path:
 
 
 def move(path: Path, target: Path) -> None:
-    """Unlike `shutil.move`, it leaves no copy if the file cannot be removed."""
+    """Move a file. Unlike `shutil.move`, leave no copy if the original cannot be removed."""
     try:
         path.rename(target)
     except OSError as error:

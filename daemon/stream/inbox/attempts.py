@@ -29,7 +29,7 @@ class Attempts:
 
     @contextmanager
     def reading(self, arrival: Arrival) -> Iterator[None]:
-        """Whatever goes wrong inside is the file's fault, unless the store reports it."""
+        """Turn unexpected errors into a rejection of the file, and count the crashes it causes."""
         key = "-".join(map(str, arrival.stamp))
         crashes = self._crashes if key == self._crashed_on else 0
         if crashes >= _MAX_ATTEMPTS:
@@ -50,7 +50,7 @@ class Attempts:
             self._write("")
 
     def _write(self, text: str) -> None:
-        """In place, which is quick enough to do for every file."""
+        """Overwrite the note in place, which is quick enough to do for every file."""
         with suppress(OSError):
             descriptor = os.open(self._note, os.O_WRONLY | os.O_CREAT, 0o600)
             try:

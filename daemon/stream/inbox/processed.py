@@ -40,7 +40,7 @@ class Processed:
         if self._sizes is not None:
             self._sizes.append((batch, size := _size(batch)))
             self._total += size
-        # Counted afresh if the operator has taken the oldest away, and perhaps more.
+        # If the operator has removed the oldest batch, others may be gone too, so count again.
         if self._sizes is None or not self._sizes[0][0].exists():
             self._sizes = deque((each, _size(each)) for each in sorted(self._folder.glob(_BATCHES)))
             self._total = sum(size for _, size in self._sizes)
@@ -70,7 +70,7 @@ def _delete(batch: Path, excess: float) -> int:
     for path, size in _contents(batch):
         if excess <= 0:
             break
-        with suppress(OSError):  # What the operator has put in the way stays.
+        with suppress(OSError):  # Anything that cannot be deleted stays.
             path.rmdir() if path.is_dir() else path.unlink()
         excess -= size
     with suppress(OSError):

@@ -33,7 +33,7 @@ from cueline.store.store import Store
 
 @dataclass
 class _Manifest:
-    """It stays until all its images have come and gone."""
+    """A manifest stays in the inbox until all its images have been taken in."""
 
     arrival: Arrival
     listing: Listing
@@ -42,7 +42,7 @@ class _Manifest:
 
 
 class Inbox:
-    """Keep one between calls: it remembers its scan, and which files it is waiting on."""
+    """Reuse the instance between calls: it remembers its scan, and which files it is waiting on."""
 
     def __init__(self, store: Store, spec: Spec, settings: Settings, project_folder: Path) -> None:
         stream = settings.stream
@@ -53,19 +53,19 @@ class Inbox:
         self._store, self._spec, self._folder = store, spec, folder
         self._processed = Processed(processed, settings.retention.processed_gib)
         self._attempts = Attempts(processed / ".reading")
-        self._rules = ReadOptions.of(spec, settings.data)
+        self._options = ReadOptions.of(spec, settings.data)
         self._patience = settings.stream.patience
         self._queue: deque[Arrival] = deque()
         self._batch = Batch(store, spec)
         self._leaving: list[Arrival] = []
         self._manifests: dict[Path, _Manifest] = {}
-        self._catalogue = Catalogue(folder, (), self._rules)
+        self._catalogue = Catalogue(folder, (), self._options)
         self._headers: dict[Path, Sequence[str]] = {}
-        """Those that are not in the store yet."""
+        """The column names that are not in the store yet."""
         self._contextless: dict[Path, object] = {}
         self._lingering: dict[Path, tuple[object, bool]] = {}
-        """Files that stay though they are stored: their stamp, and if a last line is unended."""
-        self._troubles: set[str] = set()
+        """Stored files that are still here, with their stamp and whether a last line is cut."""
+        self._reported: set[str] = set()
 
     def take_all(self, deadline: float = float("inf")) -> bool:
         """Take in files, oldest first. Returns True if the deadline left some untried."""
@@ -102,7 +102,7 @@ class Inbox:
             else:
                 self._queue.append(arrival)
         listings = (each.listing for each in self._manifests.values())
-        self._catalogue = Catalogue(self._folder, listings, self._rules)
+        self._catalogue = Catalogue(self._folder, listings, self._options)
         paths = {arrival.path for arrival in self._queue}
         self._contextless = {p: seen for p, seen in self._contextless.items() if p in paths}
         self._lingering = {p: seen for p, seen in self._lingering.items() if p in paths}
@@ -112,7 +112,7 @@ class Inbox:
             return _Manifest(arrival, known.listing, known.taken, known.used_at)
         refuse_link_out(arrival.path, self._folder)
         with self._attempts.reading(arrival):
-            listing = Listing(arrival.path, self._open(arrival.path), self._rules)
+            listing = Listing(arrival.path, self._open(arrival.path), self._options)
         grew = known is not None and listing.table.extends(known.listing.table)
         return _Manifest(arrival, listing, known.taken if known and grew else set())
 
@@ -120,7 +120,7 @@ class Inbox:
         """A logger that appends to a table which we have removed starts it without a header."""
         name = path.relative_to(self._folder)
         earlier = self._headers.get(name) or self._store.headers.get(name)
-        table = tables.open_table(path, self._rules, True, earlier)
+        table = tables.open_table(path, self._options, True, earlier)
         self._headers[name] = table.names
         return table
 
@@ -134,8 +134,8 @@ class Inbox:
             self._take_image(arrival)
         else:
             with self._attempts.reading(arrival):
-                found = formats.recognise(arrival.path, self._rules)
-                samples = formats.read(found, self._rules, labelled=False).samples
+                found = formats.recognise(arrival.path, self._options)
+                samples = formats.read(found, self._options, labelled=False).samples
             self._add(arrival, samples)
 
     def _take_image(self, arrival: Arrival) -> None:
@@ -147,8 +147,8 @@ class Inbox:
             return
         frame = Frame(path, path.name, *rows[-1]) if rows else Frame(path, path.name)
         with self._attempts.reading(arrival):
-            x, header = frames.pixels(path, self._rules)
-            context = image_sets.context_of(frame, header, self._rules)
+            x, header = frames.pixels(path, self._options)
+            context = image_sets.context_of(frame, header, self._options)
         try:
             added = self._add(arrival, Samples(x[None], np.array(context[:1]) if context else None))
         except NoContextError:
@@ -166,7 +166,7 @@ class Inbox:
         if stamp != arrival.stamp:
             with self._attempts.reading(arrival):
                 table = self._open(arrival.path)
-                samples = tables.read_table(table, self._rules, labelled=False).samples
+                samples = tables.read_table(table, self._options, labelled=False).samples
             if not (unended := table.unended) and arrival.unchanged() and not arrival.still_open():
                 self._add(arrival, samples)
                 return
@@ -204,7 +204,7 @@ class Inbox:
         try:
             self._processed.keep(arrival.path, arrival.path.relative_to(self._folder))
         except OSError as error:
-            if arrival.unchanged():  # Else its owner took it back.
+            if arrival.unchanged():  # Otherwise its owner has changed or removed it.
                 self._lingering[arrival.path] = arrival.stamp, False
                 self._report(error)
 
@@ -221,7 +221,7 @@ class Inbox:
 
     @contextmanager
     def _rejecting(self, arrival: Arrival) -> Iterator[None]:
-        with suppress(FileNotFoundError):  # Its owner took it back.
+        with suppress(FileNotFoundError):  # Its owner has removed the file.
             try:
                 yield
             except (BadInputError, PermissionError) as error:
@@ -240,8 +240,8 @@ class Inbox:
             self._store.events.add("rejected", printable(f"{reason} Moved to {target}."))
 
     def _report(self, error: OSError, preface: str = "") -> None:
-        """The other files go on, and the operator hears of each cause once."""
+        """Record one event for each cause of failure, and carry on with the other files."""
         message = f"{preface}Some files cannot leave the inbox ({error.strerror})."
-        if message not in self._troubles:
-            self._troubles.add(message)
+        if message not in self._reported:
+            self._reported.add(message)
             self._store.events.add("failed", printable(f"{message} One is {error.filename}."))

@@ -25,24 +25,24 @@ Names = Collection[str]
 _ZIP, _HDF5 = b"PK\x03\x04", b"\x89HDF"
 _FEW_SAMPLES = 100_000
 _BYTES_PER_SAMPLE = 256
-"""The least that a sample or a text takes while it is handled, however small it is in the file."""
+"""The minimum memory that a sample or a text takes here, however small it is in the file."""
 
 
-def read_arrays(path: Path, rules: ReadOptions, labelled: bool) -> Reading:
+def read_arrays(path: Path, options: ReadOptions, labelled: bool) -> Reading:
     if not labelled:
-        return checked(load(path, ("x",), ("context",)), rules)
-    read_labels, optional = _LABEL_READERS[rules.task.label_format]
+        return checked(load(path, ("x",), ("context",)), options)
+    read_labels, optional = _LABEL_READERS[options.task.label_format]
     arrays = load(path, ("x", "y"), ("context", *optional))
-    reading = checked(arrays, rules)
+    reading = checked(arrays, options)
     return replace(reading, samples=read_labels(reading.samples, arrays))
 
 
-def checked(arrays: Arrays, rules: ReadOptions) -> Reading:
+def checked(arrays: Arrays, options: ReadOptions) -> Reading:
     """The inputs and contexts of these arrays, without labels."""
-    x, offsets = model_inputs(arrays["x"], rules)
+    x, offsets = model_inputs(arrays["x"], options)
     context, kind = None, None
-    if "context" in arrays and not rules.ignores_context:
-        context, kind = _contexts(arrays["context"], len(x), rules)
+    if "context" in arrays and not options.ignores_context:
+        context, kind = _contexts(arrays["context"], len(x), options)
     return Reading(Samples(x, context), kind, offsets=offsets)
 
 
@@ -54,15 +54,15 @@ def load(path: Path, required: Names, optional: Names = ()) -> Arrays:
         return reader(path, required, optional)
     except BadInputError:
         raise
-    except Exception as error:  # Damage comes out of zipfile, NumPy and h5py as a dozen types.
+    except Exception as error:  # zipfile, NumPy and h5py raise many types for a damaged file.
         with path.open("rb") as file:
             raise unreadable(file.read(4), [signature], path.suffix, error) from None
 
 
 def _contexts(
-    context: np.ndarray, count: int, rules: ReadOptions
+    context: np.ndarray, count: int, options: ReadOptions
 ) -> tuple[np.ndarray, ContextKind]:
-    clock = Clock(rules)
+    clock = Clock(options)
     try:
         if context.dtype.kind in "MSUT" and context.size:
             values, kind = clock.read(_texts(context))

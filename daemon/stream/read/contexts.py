@@ -17,19 +17,19 @@ _DAY = SECONDS["days"]
 _MONDAY = datetime(1970, 1, 5)
 _LARGEST = 1e30
 _MAX_YEARS = 200
-"""From 1970."""
+"""How far from 1970 a time may lie."""
 
 
 class Clock:
     """Puts contexts on a store's axis."""
 
-    def __init__(self, rules: ReadOptions) -> None:
-        self._layout, self._data, self._period = rules.layout, rules.data, rules.period
+    def __init__(self, options: ReadOptions) -> None:
+        self._layout, self._data, self._period = options.layout, options.data, options.period
         self._zone = zone(self._layout.time_zone or self._data.time_zone or "UTC")
         self.unit = SECONDS[self._layout.time_unit or self._data.time_unit or "hours"]
-        lap = round((self._period or 0) * self.unit, 3)
-        self.daily = lap in (_DAY, _DAY / 2)
-        self.cyclic = self.daily or lap == 7 * _DAY
+        seconds = round((self._period or 0) * self.unit, 3)
+        self.daily = seconds in (_DAY, _DAY / 2)
+        self.cyclic = self.daily or seconds == 7 * _DAY
         """With such a period, a number and a time can mean the same: 18.5 is 18:30."""
 
     @property
@@ -58,7 +58,7 @@ class Clock:
         return values, "numbers"
 
     def read_tensor(self, values: np.ndarray) -> np.ndarray:
-        """It may also hold places on the axis, as answers give them."""
+        """Read Unix times, or contexts that are already on the axis, as predictions give them."""
         if (placed := self.unix_times(values)) is not None:
             return placed
         years = values * self.unit / (365 * _DAY)
@@ -108,10 +108,10 @@ class Clock:
         return moment
 
     def _place(self, moments: list[datetime]) -> np.ndarray:
-        seconds = self._on_the_wall(moments) if self._period else self._elapsed(moments)
+        seconds = self._wall_clock(moments) if self._period else self._elapsed(moments)
         return np.array(seconds) / self.unit
 
-    def _on_the_wall(self, moments: list[datetime]) -> list[float]:
+    def _wall_clock(self, moments: list[datetime]) -> list[float]:
         local = (m.astimezone(self._zone).replace(tzinfo=None) if m.tzinfo else m for m in moments)
         return [(moment - _MONDAY).total_seconds() for moment in local]
 

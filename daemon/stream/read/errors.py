@@ -1,4 +1,4 @@
-"""Refusals that all readers share."""
+"""Errors and size limits that all readers share."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -20,7 +20,7 @@ class IncompleteError(BadInputError):
 
 
 class CellError(BadInputError):
-    """One value of a column is unusable. Whoever knows the column's place adds it."""
+    """One value of a column is unusable. The caller adds the row and column to the message."""
 
     def __init__(self, message: str, index: int = 0) -> None:
         super().__init__(message)
@@ -29,6 +29,7 @@ class CellError(BadInputError):
 
 @contextmanager
 def naming(name: str) -> Iterator[None]:
+    """Put `name` before the message of any BadInputError."""
     try:
         yield
     except BadInputError as error:
@@ -39,7 +40,7 @@ def naming(name: str) -> Iterator[None]:
 
 @contextmanager
 def tightened(most: int) -> Iterator[None]:
-    """Lower every limit on bytes, for what a client sends."""
+    """Lower every size limit to `most` bytes, while reading what a client has sent."""
     token = _ceiling.set(most)
     try:
         yield
@@ -63,6 +64,6 @@ def unreadable(start: bytes, signatures: Iterable[bytes], kind: str, error: Exce
 
 
 def quoted(*texts: str) -> str:
-    """Other people's text for a message, of bounded length."""
+    """Quote untrusted texts for a message, with limits on their number and length."""
     shown = ", ".join(repr(text[:60]) for text in islice(texts, _MAX_QUOTED))
     return shown + (", ..." if len(texts) > _MAX_QUOTED else "")

@@ -1,4 +1,4 @@
-"""Telling what a path holds, and handing it to its reader."""
+"""Recognising what a path holds, and handing it to its reader."""
 
 from pathlib import Path
 
@@ -18,34 +18,34 @@ Found = ImageSet | Table | Path
 """Images, a table of features, or a file of arrays."""
 
 
-def recognise(path: Path, rules: ReadOptions, growing: bool = False) -> Found:
+def recognise(path: Path, options: ReadOptions, growing: bool = False) -> Found:
     if path.is_dir():
-        return _folder(path, rules)
+        return _folder(path, options)
     if images.is_image(path):
         return folders.of_image(path)
     if path.suffix.lower() in arrays.SUFFIXES:
         return path
     if path.suffix.lower() not in tables.SUFFIXES:
         raise BadInputError(f"cueline reads {', '.join(SUFFIXES)} files, and this is none of them.")
-    table = tables.open_table(path, rules, growing)
-    if _is_manifest(table, path, rules):
-        return folders.of_manifest(Listing(path, table, rules), rules)
+    table = tables.open_table(path, options, growing)
+    if _is_manifest(table, path, options):
+        return folders.of_manifest(Listing(path, table, options), options)
     return table
 
 
-def read(found: Found, rules: ReadOptions, labelled: bool) -> Reading:
+def read(found: Found, options: ReadOptions, labelled: bool) -> Reading:
     if isinstance(found, ImageSet):
-        return image_sets.read_image_set(found, rules, labelled)
+        return image_sets.read_image_set(found, options, labelled)
     if isinstance(found, Table):
-        return tables.read_table(found, rules, labelled)
-    return arrays.read_arrays(found, rules, labelled)
+        return tables.read_table(found, options, labelled)
+    return arrays.read_arrays(found, options, labelled)
 
 
-def _folder(path: Path, rules: ReadOptions) -> ImageSet:
+def _folder(path: Path, options: ReadOptions) -> ImageSet:
     paths = folders.contents(path)
     if (
         any(map(images.is_image, paths))
-        and (image_set := folders.of_folder(path, paths, rules)).frames
+        and (image_set := folders.of_folder(path, paths, options)).frames
     ):
         return image_set
     raise BadInputError(
@@ -53,10 +53,10 @@ def _folder(path: Path, rules: ReadOptions) -> ImageSet:
     )
 
 
-def _is_manifest(table: Table, path: Path, rules: ReadOptions) -> bool:
-    if rules.shape:
-        return len(rules.shape) == 3
-    if rules.data.columns or not tables.may_be_manifest(path):
+def _is_manifest(table: Table, path: Path, options: ReadOptions) -> bool:
+    if options.shape:
+        return len(options.shape) == 3
+    if options.data.columns or not tables.may_be_manifest(path):
         return False
     if not (column := manifests.image_column(table)):
         return False

@@ -10,7 +10,7 @@ from cueline.daemon.stream.read.errors import CellError, quoted
 
 MISSING = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"))
 IN_DOUBT = "in doubt"
-"""In place of a decimal mark, where a point may mark thousands."""
+"""Stands for the decimal mark when a point could separate either decimals or thousands."""
 _PLAIN = str.maketrans({"−": "-"} | dict.fromkeys("\u00a0\u202f\u2009'’", " "))
 _MARKS = {"point": (".", ","), "comma": (",", ".")}
 _SPELLINGS = {
@@ -31,17 +31,17 @@ def is_number(cell: str) -> bool:
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
-    """The mark that the first telling cell has. 1,234 tells nothing."""
+    """The decimal mark of the first unambiguous cell. 1,234 is ambiguous."""
     fits = (_marks_that_fit(cell) for cell in cells if "." in cell or "," in cell)
     return next((marks[0] for marks in fits if len(marks) == 1), None)
 
 
 def numbers(cells: Sequence[str], usual_mark: Callable[[], str | None]) -> np.ndarray:
-    """Floats, with NaN for missing cells. `usual_mark` is asked if the cells leave it open."""
+    """Floats, with NaN for missing cells. `usual_mark` is called if no cell shows the mark."""
     mark = decimal_mark(cells) or usual_mark()
     if mark == IN_DOUBT:
         for index in (i for i, cell in enumerate(cells) if "." in cell and is_number(cell)):
-            raise _either_way(cells[index], index)
+            raise _ambiguous_mark(cells[index], index)
         mark = None
     if mark != "comma" and "_" not in "".join(cells):  # To Python, 1_0 is ten.
         with suppress(ValueError):
@@ -49,7 +49,7 @@ def numbers(cells: Sequence[str], usual_mark: Callable[[], str | None]) -> np.nd
     return np.array([_number(cell, mark, index) for index, cell in enumerate(cells)], float)
 
 
-def _either_way(cell: str, index: int) -> CellError:
+def _ambiguous_mark(cell: str, index: int) -> CellError:
     advice = "Set data.decimal to comma or point."
     return CellError(
         f"the mark in {quoted(cell)} may be for decimals or thousands. {advice}", index
@@ -71,6 +71,6 @@ def _number(cell: str, mark: str | None, index: int) -> float:
             f"{quoted(cell)} is not a number{like}. Correct it, empty it, or remove the row.", index
         )
     if mark is None and "," in cell:
-        raise _either_way(cell, index)
+        raise _ambiguous_mark(cell, index)
     decimal, group = _MARKS[mark or "point"]
     return float(plain.replace(group, "").replace(" ", "").replace(decimal, "."))

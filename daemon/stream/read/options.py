@@ -20,13 +20,13 @@ class ReadOptions:
     data: DataSettings
     period: float | None
     shape: tuple[int, ...] | None = None
-    """None while the source is free to decide it."""
+    """A sample's shape; None while the source is being read and may decide it."""
     task: TaskType = DEFAULT_TASK
     classes: tuple[int | str, ...] = ()
     finds_offsets: bool = False
     """True for the source of a default network. An adopted model takes raw units."""
     predicting: bool = False
-    """True if someone waits for an answer, which a doubtful value must not decide unnoticed."""
+    """True when reading for a prediction, where a doubtful value is an error, not a warning."""
 
     @classmethod
     def of(cls, spec: Spec, data: DataSettings) -> Self:
@@ -54,15 +54,19 @@ class Reading:
     """What was subtracted from each input."""
 
 
-def model_inputs(x: np.ndarray, rules: ReadOptions) -> tuple[np.ndarray, tuple[float, ...]]:
+def model_inputs(x: np.ndarray, options: ReadOptions) -> tuple[np.ndarray, tuple[float, ...]]:
     """`x` as the model takes it, and the offsets that were subtracted."""
-    shape, layout = rules.shape or validate.source_shape(x), rules.layout
+    shape, layout = options.shape or validate.source_shape(x), options.layout
     inputs = validate.inputs(x, shape, layout)
-    if rules.finds_offsets and len(shape) == 1 and (found := offsets.find(x.reshape(inputs.shape))):
+    if (
+        options.finds_offsets
+        and len(shape) == 1
+        and (found := offsets.find(x.reshape(inputs.shape)))
+    ):
         return validate.inputs(x, shape, replace(layout, offsets=found)), found
     return inputs, layout.offsets
 
 
 def fold(text: str) -> str:
-    """The form in which names are compared: blind to case, spacing and how accents are stored."""
+    """The form in which names are compared: it ignores case, spacing and Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())

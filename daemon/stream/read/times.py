@@ -28,7 +28,7 @@ def looks_like_time(text: str) -> bool:
 
 
 def date_order(texts: Iterable[str]) -> str | None:
-    """The order of day and month that the first telling date has."""
+    """The order of day and month in the first unambiguous date."""
     for match in filter(None, map(_YEAR_LAST.match, texts)):
         if int(match[3]) > 12:
             return "month-first"

@@ -1,4 +1,4 @@
-"""Typing mistakes in a source, which would shape the store for good."""
+"""Typing mistakes in a source, which would affect the store permanently."""
 
 import logging
 import re
@@ -41,7 +41,7 @@ def refuse_stray_times(reading: Reading, layout: Layout) -> None:
 
 
 def refuse_mistyped_labels(reading: Reading) -> None:
-    """A rare label that is spelt almost as a common one is refused; any other rare one is named."""
+    """Refuse a rare label that is nearly a common label, and warn of other rare labels."""
     assert reading.samples.y is not None
     labels = list(map(str, reading.samples.y.tolist()))
     counts = Counter(labels)

@@ -1,4 +1,4 @@
-"""Listing a folder without leaving it."""
+"""Listing a folder without following links out of it."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -16,7 +16,7 @@ def walk(
 ) -> Iterator[os.DirEntry[str]]:
     """The files and links below `folder`, except hidden and unfinished ones, in no order.
 
-    With `on_error`, a folder that cannot be listed is reported to that and passed over.
+    With `on_error`, a folder that cannot be listed is reported to that function and skipped.
     """
     pending = [os.fspath(folder)]
     while pending:

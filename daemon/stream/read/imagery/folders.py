@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 class Frame:
     path: Path
     name: str
-    """Its path within the folder."""
+    """The image's path within the folder."""
     listing: Listing | None = None
     index: int = 0
 
@@ -44,23 +44,23 @@ def of_image(path: Path) -> ImageSet:
     return ImageSet(path.parent, [Frame(path, path.name)], [], [])
 
 
-def of_folder(folder: Path, paths: list[Path], rules: ReadOptions) -> ImageSet:
+def of_folder(folder: Path, paths: list[Path], options: ReadOptions) -> ImageSet:
     listings, others = [], []
     for path in (path for path in paths if not is_image(path)):
-        if listing := _listing(path, folder, rules):
+        if listing := _listing(path, folder, options):
             listings.append(listing)
         else:
             others.append(path.relative_to(folder).as_posix())
     if others:
         log.warning("Left out what is neither %s nor a manifest: %s.", KINDS, quoted(*others))
-    return _image_set(folder, list(filter(is_image, paths)), listings, rules)
+    return _image_set(folder, list(filter(is_image, paths)), listings, options)
 
 
-def of_manifest(listing: Listing, rules: ReadOptions) -> ImageSet:
+def of_manifest(listing: Listing, options: ReadOptions) -> ImageSet:
     """Only the images that the manifest names."""
     folder = listing.path.parent
     found = sorted(filter(is_image, (Path(entry.path) for entry in walk(folder))))
-    image_set = _image_set(folder, found, [listing], rules)
+    image_set = _image_set(folder, found, [listing], options)
     frames = [frame for frame in image_set.frames if frame.listing]
     _refuse_links_out([*(frame.path for frame in frames), *image_set.masks], folder)
     return ImageSet(folder, frames, image_set.masks, [listing])
@@ -72,19 +72,19 @@ def _refuse_links_out(paths: list[Path], folder: Path) -> None:
             refuse_link_out(path, folder)
 
 
-def _listing(path: Path, folder: Path, rules: ReadOptions) -> Listing | None:
+def _listing(path: Path, folder: Path, options: ReadOptions) -> Listing | None:
     if path.suffix.lower() not in tables.SUFFIXES or not tables.may_be_manifest(path):
         return None
     with naming(_name(path, folder)):
-        table = tables.open_table(path, rules)
-        return Listing(path, table, rules) if manifests.image_column(table) else None
+        table = tables.open_table(path, options)
+        return Listing(path, table, options) if manifests.image_column(table) else None
 
 
 def _image_set(
-    folder: Path, found: list[Path], listings: list[Listing], rules: ReadOptions
+    folder: Path, found: list[Path], listings: list[Listing], options: ReadOptions
 ) -> ImageSet:
-    """Images come in their manifest's order, which without a context orders the drift."""
-    catalogue, masks = Catalogue(folder, listings, rules), []
+    """Images keep their manifest's order, which stands in for a missing context."""
+    catalogue, masks = Catalogue(folder, listings, options), []
     claims: dict[tuple[Listing, int], list[Path]] = defaultdict(list)
     for path in found:
         if catalogue.is_mask(path):
@@ -115,10 +115,10 @@ def _only_row(image: Path, catalogue: Catalogue) -> tuple[Listing, int] | None:
     return rows[0] if rows else None
 
 
-def _only_image(listing: Listing, key: str, rivals: list[Path]) -> Path:
+def _only_image(listing: Listing, key: str, candidates: list[Path]) -> Path:
     """An exact path wins over a bare name."""
     home, index = listing.path.parent, listing.places[key]
-    best = [path for path in rivals if manifests.key_of(path, home) == key] or rivals
+    best = [path for path in candidates if manifests.key_of(path, home) == key] or candidates
     if len(best) == 1:
         return best[0]
     cell = quoted(listing.table.cells(listing.column)[index])

@@ -23,17 +23,21 @@ NO_CONTEXT = (
 )
 
 
-def pixels(source: Path | bytes, rules: ReadOptions) -> tuple[np.ndarray, Header]:
-    assert rules.shape is not None
-    return read_image(source, rules.shape, rules.layout.bit_depth or rules.data.bit_depth or 16)
+def pixels(source: Path | bytes, options: ReadOptions) -> tuple[np.ndarray, Header]:
+    assert options.shape is not None
+    return read_image(
+        source, options.shape, options.layout.bit_depth or options.data.bit_depth or 16
+    )
 
 
-def own_context(name: str, header: Header, rules: ReadOptions) -> tuple[float, ContextKind] | None:
-    clock, stem = Clock(rules), Path(name).stem
-    if rules.ignores_context:
+def own_context(
+    name: str, header: Header, options: ReadOptions
+) -> tuple[float, ContextKind] | None:
+    clock, stem = Clock(options), Path(name).stem
+    if options.ignores_context:
         return None
-    if rules.data.name_pattern:
-        text = match[1] if (match := re.search(rules.data.name_pattern, stem)) else None
+    if options.data.name_pattern:
+        text = match[1] if (match := re.search(options.data.name_pattern, stem)) else None
     else:
         text = _time(stem, header, clock) if clock.takes_times else None
     if not text:
@@ -43,7 +47,7 @@ def own_context(name: str, header: Header, rules: ReadOptions) -> tuple[float, C
 
 
 def _time(stem: str, header: Header, clock: Clock) -> str | None:
-    """A name with seconds is surely a time; a shorter one may end in a frame counter."""
+    """Prefer EXIF unless the name has seconds, as a shorter name may end in a frame counter."""
     match = _STAMP.search(stem)
     if not match or (header.taken and not match[7]) or (clock.daily and not match[5]):
         return header.taken

@@ -18,32 +18,27 @@ from cueline.daemon.stream.validate import BadInputError
 log = logging.getLogger(__name__)
 
 
-def labelled_part(image_set: ImageSet, rules: ReadOptions) -> ImageSet:
-    """Where a manifest gives the truth, the images that it leaves out have none."""
-    if not any(_truth_column(listing, rules) for listing in image_set.listings):
+def labelled_part(image_set: ImageSet, options: ReadOptions) -> ImageSet:
+    """If a manifest gives labels, leave out the images that it does not list."""
+    if not any(_label_column(listing, options) for listing in image_set.listings):
         return image_set
-    told = [f for f in image_set.frames if f.listing and _truth_column(f.listing, rules)]
-    if untold := sorted(
-        {frame.name for frame in image_set.frames} - {frame.name for frame in told}
-    ):
-        log.warning("Left out %d images that no manifest labels: %s.", len(untold), quoted(*untold))
-    return replace(image_set, frames=told)
+    labelled = [f for f in image_set.frames if f.listing and _label_column(f.listing, options)]
+    if rest := sorted({f.name for f in image_set.frames} - {f.name for f in labelled}):
+        log.warning("Left out %d images that no manifest labels: %s.", len(rest), quoted(*rest))
+    return replace(image_set, frames=labelled)
 
 
-def class_labels(image_set: ImageSet, rules: ReadOptions) -> np.ndarray:
+def class_labels(image_set: ImageSet, options: ReadOptions) -> np.ndarray:
     given = {}
     for listing in image_set.listings:
-        if column := _truth_column(listing, rules):
-            with naming(listing.path.name):
-                column_roles.read_labels(
-                    listing.table, column, rules
-                )  # Names the row of a bad one.
+        if column := _label_column(listing, options):
+            with naming(listing.path.name):  # This reports the row of a bad label.
+                column_roles.read_labels(listing.table, column, options)
             given[listing] = listing.table.cells(column)
     if given:
-        return labels(
-            [given[f.listing][f.index] for f in image_set.frames if f.listing], rules.classes
-        )
-    return labels(_folder_names(image_set, rules), rules.classes)
+        cells = [given[f.listing][f.index] for f in image_set.frames if f.listing]
+        return labels(cells, options.classes)
+    return labels(_folder_names(image_set, options), options.classes)
 
 
 def mask_files(image_set: ImageSet) -> list[Path]:
@@ -65,24 +60,20 @@ def omits(image_set: ImageSet) -> np.ndarray | None:
     given = {e: e.table.cells("omits") for e in image_set.listings if e.table.has("omits")}
     if not given:
         return None
-    return np.array(
-        [
-            given[f.listing][f.index] if f.listing and f.listing in given else ""
-            for f in image_set.frames
-        ]
-    )
+    cells = (given[f.listing][f.index] if f.listing in given else "" for f in image_set.frames)
+    return np.array(list(cells))
 
 
-def _truth_column(listing: Listing, rules: ReadOptions) -> str | None:
-    if rules.reads_masks:
+def _label_column(listing: Listing, options: ReadOptions) -> str | None:
+    if options.reads_masks:
         return "mask" if listing.table.has("mask") else None
-    return column_roles.label_column(listing.table, rules)
+    return column_roles.label_column(listing.table, options)
 
 
-def _folder_names(image_set: ImageSet, rules: ReadOptions) -> list[str]:
+def _folder_names(image_set: ImageSet, options: ReadOptions) -> list[str]:
     first = image_set.frames[0]
     for frame in image_set.frames:
-        named = fold(frame.path.absolute().parent.name) in (fold(str(c)) for c in rules.classes)
+        named = fold(frame.path.absolute().parent.name) in (fold(str(c)) for c in options.classes)
         if frame.path.parent == image_set.folder and not named:
             raise BadInputError(
                 f"{quoted(frame.name)} has no label. Put each image in a folder named after its "

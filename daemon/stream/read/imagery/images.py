@@ -25,7 +25,7 @@ _SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*", b"BM", b"P5", b"
 START = re.compile(
     rb"\x89PNG|\xff\xd8|II\*\0|MM\0\*|BM.{4}\0{4}|P[2356]\s+(#|\d+\s+\d+\s)|RIFF.{4}WEBP", re.DOTALL
 )
-"""How an image begins, and a table such as one with a column BMI does not."""
+"""Matches the first bytes of an image, but not of a table whose header starts with "BMI"."""
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _ORIENTATION, _EXIF, _WRITTEN, _TAKEN, _TAKEN_OFFSET = 0x112, 0x8769, 0x132, 0x9003, 0x9011
 _SIDEWAYS = (5, 6, 7, 8)
@@ -84,7 +84,7 @@ def read_image(
         header = Header.of(image)
         # A large JPEG decodes many times faster at a fraction of its size.
         image.draft(None, (_DRAFT_MARGIN * max(height, width),) * 2)
-        bits = 16 if image.format == "PPM" else bits  # It states its range, and Pillow scales it.
+        bits = 16 if image.format == "PPM" else bits  # Pillow scales a PPM to 16 bits.
         upright = _eight_bit(ImageOps.exif_transpose(image), bits).convert(_MODES[channels])
         resized = upright.resize((width, height), Image.Resampling.BILINEAR)
         return np.asarray(resized).reshape(shape), header
@@ -102,11 +102,11 @@ def read_mask(source: Path, shape: tuple[int, ...], of: Header) -> np.ndarray:
         own = Header.of(mask)
         mask.load()
         # A mask that is as wide as the upright image was drawn on that, and needs no turning.
-        drawn_upright = of.orientation in _SIDEWAYS and _alike(own.size, of.size)
+        drawn_upright = of.orientation in _SIDEWAYS and _same_aspect(own.size, of.size)
         if own.orientation == 1 and not (drawn_upright and of.size[0] != of.size[1]):
             mask.getexif()[_ORIENTATION] = of.orientation
         upright = ImageOps.exif_transpose(mask)
-        if not _alike((upright.height, upright.width), of.size):
+        if not _same_aspect((upright.height, upright.width), of.size):
             raise BadInputError(
                 f"the mask is {upright.width}×{upright.height}, but its image is "
                 f"{of.size[1]}×{of.size[0]}. Give it the same proportions."
@@ -125,7 +125,7 @@ def _opened(source: Path | bytes) -> Iterator["Image"]:
     content = source if isinstance(source, bytes) else source.read_bytes()
     try:
         with (
-            warnings.catch_warnings(action="ignore"),  # Of odd EXIF, and of sizes we refuse.
+            warnings.catch_warnings(action="ignore"),  # Pillow warns of odd EXIF and large sizes.
             Image.open(io.BytesIO(content), formats=_FORMATS) as image,
         ):
             _check(image)
@@ -134,10 +134,9 @@ def _opened(source: Path | bytes) -> Iterator["Image"]:
         raise
     except Image.DecompressionBombError:
         raise BadInputError(_TOO_LARGE) from None
-    except Exception as error:  # Damage comes out of Pillow's decoders as many types.
-        cause = (
-            ValueError("no header") if isinstance(error, Image.UnidentifiedImageError) else error
-        )
+    except Exception as error:  # Pillow's decoders raise many types for a damaged file.
+        unknown = isinstance(error, Image.UnidentifiedImageError)
+        cause = ValueError("no header") if unknown else error
         raise unreadable(content[:4], _SIGNATURES, KINDS, cause) from None
 
 
@@ -165,7 +164,7 @@ def _eight_bit(image: "Image", bits: int) -> "Image":
     return Image.fromarray((values >> (bits - 8)).astype(np.uint8))
 
 
-def _alike(size: tuple[int, int], other: tuple[int, int]) -> bool:
+def _same_aspect(size: tuple[int, int], other: tuple[int, int]) -> bool:
     """Whether the proportions are the same, to within a rounded pixel."""
     return abs(size[0] * other[1] - size[1] * other[0]) < max(*size, *other)
 

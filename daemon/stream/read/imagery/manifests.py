@@ -17,13 +17,13 @@ _SAMPLED = 100
 
 
 class Listing:
-    def __init__(self, path: Path, table: Table, rules: ReadOptions) -> None:
+    def __init__(self, path: Path, table: Table, options: ReadOptions) -> None:
         if not (column := image_column(table)):
             raise BadInputError(
                 f"the model takes images, but no column names image files. {table.listing}"
             )
         self.path, self.table, self.column = path, table, column
-        self.contexts, self.context_kind = column_roles.read_contexts(table, rules)
+        self.contexts, self.context_kind = column_roles.read_contexts(table, options)
         self.places: dict[str, int] = {}
         with table.at(column):
             for index, key in enumerate(self.keys(column)):
@@ -33,7 +33,7 @@ class Listing:
         self.masks = set(map(self._key, table.cells("mask"))) if table.has("mask") else set()
 
     def keys(self, column: str) -> list[str]:
-        """The paths of a column. They are only compared with those found, never opened."""
+        """A column's paths. They are never opened, only compared with the folder's files."""
         cells = self.table.cells(column)
         keys = [self._key(cell) for cell in cells]
         for index, key in enumerate(keys):
@@ -67,8 +67,8 @@ def image_column(table: Table) -> str | None:
 class Catalogue:
     """The manifests of a folder and those below it, looked up by image."""
 
-    def __init__(self, folder: Path, listings: Iterable[Listing], rules: ReadOptions) -> None:
-        self._folder, self._reads_masks = folder, rules.reads_masks
+    def __init__(self, folder: Path, listings: Iterable[Listing], options: ReadOptions) -> None:
+        self._folder, self._reads_masks = folder, options.reads_masks
         self._rows: dict[tuple[Path, str], list[tuple[Listing, int]]] = defaultdict(list)
         self._masks: set[tuple[Path, str]] = set()
         for listing in listings:
@@ -78,7 +78,7 @@ class Catalogue:
                 self._rows[home, key].append((listing, index))
 
     def rows(self, image: Path) -> list[tuple[Listing, int]]:
-        """Those of the nearest folder that name it, by its path or else by its bare name."""
+        """The nearest folder's manifest rows that name `image`, by its path or else its name."""
         for home in image.parents if self._rows else ():
             for key in (key_of(image, home), fold(image.name)):
                 if (home, key) in self._rows:

@@ -22,54 +22,58 @@ TIME_NAMES = ("timestamp", "datetime", "date time", "date_time", "date/time", "d
 _SPREADSHEET_DAYS = (30_000, 60_000)
 
 
-def expected_names(rules: ReadOptions) -> set[str]:
+def expected_names(options: ReadOptions) -> set[str]:
     """Names that mark a row as the header."""
-    layout, data = rules.layout, rules.data
+    layout, data = options.layout, options.data
     names = (
         *(feature.name for feature in layout.features),
         *(data.columns or ()),
         *layout.context,
-        *(() if rules.ignores_context else (data.context or "").split("+")),
+        *(() if options.ignores_context else (data.context or "").split("+")),
         *(layout.label, data.label, *LABEL_NAMES, "y", "context", *TIME_NAMES),
         *("file", "filename", "image"),
     )
     return {fold(name) for name in names if name}
 
 
-def label_column(table: Table, rules: ReadOptions) -> str | None:
-    for name in (rules.data.label, rules.layout.label):
+def label_column(table: Table, options: ReadOptions) -> str | None:
+    for name in (options.data.label, options.layout.label):
         if name and table.has(name):
             return name
-    if rules.data.label and not rules.classes:
-        return rules.data.label  # So that a slip in --label is reported.
-    # Beside an x, a y is a coordinate.
-    found = _among(table, rules, LABEL_NAMES) or _among(table, rules, ["y"] * (not table.has("x")))
+    if options.data.label and not options.classes:
+        return options.data.label  # The caller then reports a mistyped --label.
+    # If there is also a column x, then y is a coordinate.
+    found = _among(table, options, LABEL_NAMES) or _among(
+        table, options, ["y"] * (not table.has("x"))
+    )
     return _only(found, "label")
 
 
-def context_columns(table: Table, rules: ReadOptions) -> tuple[str, ...]:
-    if rules.ignores_context:
+def context_columns(table: Table, options: ReadOptions) -> tuple[str, ...]:
+    if options.ignores_context:
         return ()
-    for names in (_named_context(table, rules), rules.layout.context):
+    for names in (_named_context(table, options), options.layout.context):
         if names and all(map(table.has, names)):
             return names
-    found = _among(table, rules, ["context"]) or _among(table, rules, TIME_NAMES)
+    found = _among(table, options, ["context"]) or _among(table, options, TIME_NAMES)
     if sorted(map(fold, found)) == ["date", "time"]:
         return tuple(sorted(found, key=fold))
     return (name,) if (name := _only(found, "context")) else ()
 
 
-def read_labels(table: Table, name: str, rules: ReadOptions) -> np.ndarray:
+def read_labels(table: Table, name: str, options: ReadOptions) -> np.ndarray:
     with table.at(name):
-        return labels(table.cells(name), rules.classes)
+        return labels(table.cells(name), options.classes)
 
 
-def read_contexts(table: Table, rules: ReadOptions) -> tuple[np.ndarray | None, ContextKind | None]:
-    if not (names := context_columns(table, rules)):
+def read_contexts(
+    table: Table, options: ReadOptions
+) -> tuple[np.ndarray | None, ContextKind | None]:
+    if not (names := context_columns(table, options)):
         return None, None
-    clock = Clock(rules)
+    clock = Clock(options)
     with table.at("+".join(names)):
-        values, kind = clock.read(_joined(table, names), lambda: table.usual_mark(rules))
+        values, kind = clock.read(_joined(table, names), lambda: table.usual_mark(options))
         if fold(names[0]) in table.durations:
             values = values / clock.unit
         dated = fold(names[0]) in TIME_NAMES and kind == "numbers" and clock.cyclic
@@ -81,25 +85,25 @@ def read_contexts(table: Table, rules: ReadOptions) -> tuple[np.ndarray | None, 
     return values, kind
 
 
-def learn_roles(table: Table, rules: ReadOptions) -> Layout:
+def learn_roles(table: Table, options: ReadOptions) -> Layout:
     """The layout, with what the source's table shows of its label, context and spelling."""
-    context = context_columns(table, rules)
-    if not rules.ignores_context:
-        context = _named_context(table, rules) or context
+    context = context_columns(table, options)
+    if not options.ignores_context:
+        context = _named_context(table, options) or context
         if not context:
-            _refuse_unnamed_times(table, rules)
+            _refuse_unnamed_times(table, options)
             log.warning("No column is taken for the context. If one is, name it with --context.")
     return replace(
-        rules.layout,
-        label=label_column(table, rules),
+        options.layout,
+        label=label_column(table, options),
         context=context,
         date_order=times.date_order(_joined(table, context)),
         decimal=None if table.typed else table.mark,
     )
 
 
-def _named_context(table: Table, rules: ReadOptions) -> tuple[str, ...]:
-    if not (name := rules.data.context):
+def _named_context(table: Table, options: ReadOptions) -> tuple[str, ...]:
+    if not (name := options.data.context):
         return ()
     return (name,) if table.has(name) else tuple(part.strip() for part in name.split("+"))
 
@@ -109,8 +113,8 @@ def _joined(table: Table, names: Sequence[str]) -> list[str]:
     return [" ".join(parts) if all(parts) else "" for parts in rows]
 
 
-def _among(table: Table, rules: ReadOptions, obvious: Sequence[str]) -> list[str]:
-    features = [feature.name for feature in rules.layout.features] or rules.data.columns or ()
+def _among(table: Table, options: ReadOptions, obvious: Sequence[str]) -> list[str]:
+    features = [feature.name for feature in options.layout.features] or options.data.columns or ()
     free = set(obvious) - set(map(fold, features))
     return [name for name in table.names if fold(name) in free]
 
@@ -124,10 +128,10 @@ def _only(found: list[str], role: str) -> str | None:
     return found[0] if found else None
 
 
-def _refuse_unnamed_times(table: Table, rules: ReadOptions) -> None:
+def _refuse_unnamed_times(table: Table, options: ReadOptions) -> None:
     """Without this, the samples would silently be ordered by arrival."""
     for name, cells in zip(table.names, table.columns, strict=True):
-        if name and name != rules.data.label and times.looks_like_time(cells[0]):
+        if name and name != options.data.label and times.looks_like_time(cells[0]):
             raise BadInputError(
                 f"column {quoted(name)} holds times. Give --context {quoted(name)} if they order "
                 f"the drift, or else another column or --context none. {table.listing}"

@@ -25,7 +25,7 @@ _BLANKS = re.compile(r"[ \t]+")
 _HEAD_ROWS = 100
 _HEAD_CHARACTERS = 2**18
 _DATED = re.compile(r"\d(?!/[^\W\d])")
-"""Starts with a digit, as a date does, but is no unit such as 1/min."""
+"""Matches a cell that starts with a digit, as a date does, but not a unit such as 1/min."""
 _TOTALS = ("total", "totals", "grand total", "sum")
 
 Row = tuple[int, list[str]]
@@ -36,7 +36,7 @@ def read_delimited(text: str, expected: Collection[str], earlier: Sequence[str] 
 
     `earlier` names the columns if the text has no header.
     """
-    separator = max(_SEPARATORS, key=lambda each: _neatness(text[:_HEAD_CHARACTERS], each))
+    separator = max(_SEPARATORS, key=lambda each: _separator_score(text[:_HEAD_CHARACTERS], each))
     if _is_spaced(text[:_HEAD_CHARACTERS], separator):
         text, separator = _BLANKS.sub(" ", text), " "
     limit_cells(text.count(separator) + max(text.count("\n"), text.count("\r")))
@@ -71,8 +71,8 @@ def _rows(text: str, separator: str) -> Iterator[Row]:
         raise kind(f"row {number + 1} cannot be read ({error}). Check its quotes.") from None
 
 
-def _neatness(text: str, separator: str) -> int:
-    """The wrong separator leaves others inside its cells. csv.Sniffer trips over titles."""
+def _separator_score(text: str, separator: str) -> int:
+    """A wrong separator leaves other separators in the cells. csv.Sniffer fails on titles."""
     score = 0
     with suppress(BadInputError):
         for _, cells in islice(_rows(text, separator), _HEAD_ROWS):
@@ -83,7 +83,7 @@ def _neatness(text: str, separator: str) -> int:
 
 
 def _is_spaced(text: str, separator: str) -> bool:
-    """Whether blanks part the cells: `separator` parts nothing, or is a tab that only pads."""
+    """Whether spaces separate the cells: `separator` splits nothing, or is a padding tab."""
     own, spaced = _widths(text, separator), _widths(_BLANKS.sub(" ", text), " ")
     pads = separator == "\t" and len(set(own)) > len(set(spaced)) == 1
     return (median_low(own) <= 1 or pads) and median_low(spaced) > 1
@@ -145,17 +145,14 @@ def _is_data(cells: list[str], others: list[list[str]], expected: Collection[str
         for at, cell in enumerate(cells)
     ]
     known = [value for cell, value in zip(cells, values, strict=True) if fold(cell) in expected]
-    numbered = [cell for cell in cells if cell][:3] in (
-        ["0", "1"],
-        ["0", "1", "2"],
-        ["1", "2", "3"],
-    )
+    first = [cell for cell in cells if cell][:3]
+    numbered = first in (["0", "1"], ["0", "1", "2"], ["1", "2", "3"])
     named = not all(known) or 2 * len(known) > len(cells) or numbered
     return not named and 2 * sum(values) > len(cells)
 
 
 def _are_units(cells: list[str], below: list[list[str]]) -> bool:
-    """Words above columns of numbers, in a row that has no number, date or image of its own."""
+    """Whether a row holds units: words above numeric columns, with no number, date or image."""
     if any(is_number(c) or _DATED.match(c) or c.lower().endswith(images.SUFFIXES) for c in cells):
         return False
     if set(cells) <= {"", "-"}:  # A dash stands for no unit.
@@ -168,7 +165,7 @@ def _are_units(cells: list[str], below: list[list[str]]) -> bool:
 
 
 def _header_place(head: list[list[str]], expected: Collection[str]) -> int:
-    """The row with most of the expected names, or else the first that is as full as most."""
+    """The row with most of the expected names, or else the first row of the usual width."""
     filled = [sum(map(bool, cells)) for cells in head]
     usual = max(Counter(filled).items(), key=lambda pair: pair[::-1])[0]
 

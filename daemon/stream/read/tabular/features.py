@@ -26,37 +26,37 @@ _SAMPLED = 1_000
 _LARGEST = float(np.finfo(np.float32).max)
 
 
-def learn_features(table: Table, rules: ReadOptions) -> tuple[Feature, ...]:
-    """`rules.layout` names the label and the context already."""
-    label, chosen = fold(rules.layout.label or ""), rules.data.columns
+def learn_features(table: Table, options: ReadOptions) -> tuple[Feature, ...]:
+    """Choose the source's features. `options.layout` must already name the label and context."""
+    label, chosen = fold(options.layout.label or ""), options.data.columns
     if label in map(fold, chosen or ()):
         raise BadInputError(f"{quoted(label)} is the label, so take it out of --columns.")
-    for name in rules.data.categories:
-        table.cells(name)  # Reports a slip in the name.
-    if not (names := chosen or _usable(table, rules)):
+    for name in options.data.categories:
+        table.cells(name)  # This raises for a mistyped name.
+    if not (names := chosen or _usable(table, options)):
         raise BadInputError(f"no column is left to learn from. {table.listing}")
-    return tuple(_learn(table, name, rules) for name in names)
+    return tuple(_learn(table, name, options) for name in names)
 
 
-def encode(table: Table, features: Sequence[Feature], rules: ReadOptions) -> np.ndarray:
-    """In raw units, as float64."""
+def encode(table: Table, features: Sequence[Feature], options: ReadOptions) -> np.ndarray:
+    """The table as a float64 matrix in raw units, with categories one-hot encoded."""
     if absent := [feature.name for feature in features if not table.has(feature.name)]:
         raise BadInputError(f"the model needs the columns {quoted(*absent)}. {table.listing}")
     limit("as numbers, the table", 4 * len(table.rows) * sum(f.width for f in features))
     parts = [
-        _one_hot(table, feature) if feature.categories else _filled(table, feature, rules)
+        _one_hot(table, feature) if feature.categories else _filled(table, feature, options)
         for feature in features
     ]
     return np.column_stack(parts)
 
 
-def _usable(table: Table, rules: ReadOptions) -> list[str]:
-    taken = {fold(name) for name in (rules.layout.label, *rules.layout.context) if name}
+def _usable(table: Table, options: ReadOptions) -> list[str]:
+    taken = {fold(name) for name in (options.layout.label, *options.layout.context) if name}
     usable = []
     for name, cells in zip(table.names, table.columns, strict=True):
         if fold(name) in taken:
             continue
-        if not _declared_category(name, rules) and (flaw := _flaw(name, cells)):
+        if not _declared_category(name, options) and (flaw := _flaw(name, cells)):
             log.warning("Left out column %s: %s. --columns overrules this.", quoted(name), flaw)
         else:
             usable.append(name)
@@ -88,20 +88,20 @@ def _counts_rows(cells: Sequence[str]) -> bool:
 
 
 def _numeric(cells: Sequence[str]) -> bool:
-    """By majority, so that one slip is reported and does not make categories of numbers."""
+    """Decide by majority, so that a typo is reported and does not make the column categorical."""
     present = [cell for cell in cells if not is_missing(cell)]
     some = present[:: len(present) // _SAMPLED + 1]
     return 2 * sum(map(is_number, some)) >= len(some)
 
 
-def _declared_category(name: str, rules: ReadOptions) -> bool:
-    return fold(name) in map(fold, rules.data.categories)
+def _declared_category(name: str, options: ReadOptions) -> bool:
+    return fold(name) in map(fold, options.data.categories)
 
 
-def _learn(table: Table, name: str, rules: ReadOptions) -> Feature:
+def _learn(table: Table, name: str, options: ReadOptions) -> Feature:
     cells = table.cells(name)
-    if _numeric(cells) and not _declared_category(name, rules):
-        values = _numbers(table, name, rules)
+    if _numeric(cells) and not _declared_category(name, options):
+        values = _numbers(table, name, options)
         codes = missing_codes(values)
         if not (present := values[~np.isnan(values) & ~codes]).size:
             return Feature(name)
@@ -117,7 +117,7 @@ def _learn(table: Table, name: str, rules: ReadOptions) -> Feature:
 
 
 def _fill(present: np.ndarray) -> float:
-    """The median. If readings often equal it, the next float32, so that gaps can be told apart."""
+    """The median, or the next float32 if real values equal it, so filled cells stay distinct."""
     median, span = float(np.median(present)), float(np.ptp(present))
     if np.count_nonzero(present == median) <= 1:
         return median
@@ -125,7 +125,7 @@ def _fill(present: np.ndarray) -> float:
 
 
 def _category(cell: str) -> str:
-    """A gap in a column of codes makes pandas write 3 as 3.0."""
+    """A missing value in a column of codes makes pandas write 3 as 3.0."""
     return re.sub(r"^(\d+)[.,]0$", r"\1", fold(cell))
 
 
@@ -134,21 +134,21 @@ def _synonyms(word: str) -> tuple[str, ...]:
     return next((words for words in _TRUTHS if word in words), ())
 
 
-def _numbers(table: Table, name: str, rules: ReadOptions, is_flag: bool = False) -> np.ndarray:
+def _numbers(table: Table, name: str, options: ReadOptions, is_flag: bool = False) -> np.ndarray:
     cells = table.cells(name)
     if is_flag:
         digits = {word: words[-1] for words in _TRUTHS for word in words}
         cells = [digits.get(cell.lower(), cell) for cell in cells]
     with table.at(name):
-        values = numbers(cells, lambda: table.usual_mark(rules))
+        values = numbers(cells, lambda: table.usual_mark(options))
         if (huge := np.flatnonzero(np.abs(values) > _LARGEST)).size:
             raise CellError(f"{quoted(cells[huge[0]])} is too large. Correct or empty it.", huge[0])
     return values
 
 
-def _filled(table: Table, feature: Feature, rules: ReadOptions) -> np.ndarray:
-    values = _numbers(table, feature.name, rules, is_flag=feature.extent == (0, 1))
-    values[_codes(table, feature, values, rules)] = np.nan
+def _filled(table: Table, feature: Feature, options: ReadOptions) -> np.ndarray:
+    values = _numbers(table, feature.name, options, is_flag=feature.extent == (0, 1))
+    values[_codes(table, feature, values, options)] = np.nan
     if (gaps := np.flatnonzero(np.isnan(values))).size:
         with table.at(feature.name):
             if feature.fill is None:
@@ -166,12 +166,12 @@ def _filled(table: Table, feature: Feature, rules: ReadOptions) -> np.ndarray:
     return values
 
 
-def _codes(table: Table, feature: Feature, values: np.ndarray, rules: ReadOptions) -> np.ndarray:
+def _codes(table: Table, feature: Feature, values: np.ndarray, options: ReadOptions) -> np.ndarray:
     """The rows whose number stands for a missing value."""
     known = feature.extent or (() if feature.fill is None else (feature.fill,))
     rows, cells = np.flatnonzero(missing_codes(values, known)), table.cells(feature.name)
-    usual = [code for each in rules.layout.features for code in each.codes]
-    if rules.predicting and (new := rows[~np.isin(values[rows], usual)]).size:
+    usual = [code for each in options.layout.features for code in each.codes]
+    if options.predicting and (new := rows[~np.isin(values[rows], usual)]).size:
         with table.at(feature.name):
             raise CellError(
                 f"{quoted(cells[new[0]])} looks like a code for a missing value, and the source "

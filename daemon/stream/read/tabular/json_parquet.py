@@ -48,7 +48,7 @@ def from_objects(objects: Sequence[Any], rows: list[int]) -> Table:
 
 
 def require_keys(table: Table, names: Sequence[str]) -> None:
-    """Else a misspelt key would pass for a missing value."""
+    """Require every name in every row, or a misspelt key would count as a missing value."""
     for keys, row in table.keys.items():
         if absent := [name for name in names if fold(name) not in keys]:
             raise BadInputError(f"row {row} lacks {quoted(*absent)}. Give null for no value.")
@@ -96,7 +96,7 @@ def read_parquet(path: Path) -> Table:
             return _parquet_table(file)
         except BadInputError:
             raise
-        except Exception as error:  # Damage comes out of pyarrow as many types.
+        except Exception as error:  # pyarrow raises many types for a damaged file.
             raise unreadable(start, [b"PAR1"], "Parquet", error) from None
 
 

@@ -57,22 +57,22 @@ class Table:
 
     @contextmanager
     def at(self, name: str) -> Iterator[None]:
-        """Give a bad cell's row and column."""
+        """Add the row and column to the message of a CellError."""
         try:
             yield
         except CellError as error:
             place = f"row {self.rows[error.index]}, column {quoted(name)}"
             raise BadInputError(f"{place}: {error}") from None
 
-    def usual_mark(self, rules: ReadOptions) -> str | None:
+    def usual_mark(self, options: ReadOptions) -> str | None:
         """The decimal mark for a column that does not show its own."""
         if self.typed:
             return None
-        if mark := rules.data.decimal or self.mark:
+        if mark := options.data.decimal or self.mark:
             return mark
-        if rules.layout.decimal != "comma":
+        if options.layout.decimal != "comma":
             return None
-        # The source's habit settles 1,234. But 1.234 may come from a program with another habit.
+        # The source's comma decides 1,234, but 1.234 may come from another program.
         return "comma" if self._has_commas else IN_DOUBT
 
     @cached_property

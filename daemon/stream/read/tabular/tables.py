@@ -28,21 +28,21 @@ UNENDED = (
 
 
 def open_table(
-    path: Path, rules: ReadOptions, growing: bool = False, earlier: Sequence[str] = ()
+    path: Path, options: ReadOptions, growing: bool = False, earlier: Sequence[str] = ()
 ) -> Table:
     """If `growing`, a last line that may be half-written is left out."""
     limit("the table", path.stat().st_size, MAX_FILE_BYTES)
-    if not may_be_manifest(path) and len(rules.shape or ()) == 3:
+    if not may_be_manifest(path) and len(options.shape or ()) == 3:
         raise BadInputError("the model takes images. If this is a manifest, name it .csv or .tsv.")
     if path.suffix.lower() not in TEXT_SUFFIXES:
         table = json_parquet.read_parquet(path)
     elif path.suffix.lower() in _JSON_SUFFIXES:
-        table = json_parquet.read_json_lines(_text(path, rules, growing), growing)
+        table = json_parquet.read_json_lines(_text(path, options, growing), growing)
     else:
-        text = _text(path, rules, growing)
+        text = _text(path, options, growing)
         end = max(text.rfind("\n"), text.rfind("\r")) + 1 if growing else len(text)
-        names = earlier or rules.data.header or ()
-        table = delimited.read_delimited(text[:end], column_roles.expected_names(rules), names)
+        names = earlier or options.data.header or ()
+        table = delimited.read_delimited(text[:end], column_roles.expected_names(options), names)
         table = replace(table, unended=bool(text[end:].strip()))
     if not table.rows:
         raise IncompleteError(f"{UNENDED if table.unended else 'the table has no rows of data'}.")
@@ -63,23 +63,27 @@ def is_note(path: Path) -> bool:
     return path.name.endswith(".reason.txt") or words > numbers or not numbers
 
 
-def learn_layout(table: Table, rules: ReadOptions) -> Layout:
-    rules = replace(rules, layout=column_roles.learn_roles(table, rules))
-    _label_column(table, rules)
-    return replace(rules.layout, features=learn_features(table, rules))
+def learn_layout(table: Table, options: ReadOptions) -> Layout:
+    options = replace(options, layout=column_roles.learn_roles(table, options))
+    _label_column(table, options)
+    return replace(options.layout, features=learn_features(table, options))
 
 
-def read_table(table: Table, rules: ReadOptions, labelled: bool) -> Reading:
-    used = features(rules)
-    json_parquet.refuse_renamed_keys(table, [feature.name for feature in used], not rules.classes)
-    x, offsets = model_inputs(encode(table, used, rules), rules)
-    context, kind = column_roles.read_contexts(table, rules)
-    y = column_roles.read_labels(table, _label_column(table, rules), rules) if labelled else None
+def read_table(table: Table, options: ReadOptions, labelled: bool) -> Reading:
+    used = features(options)
+    json_parquet.refuse_renamed_keys(table, [feature.name for feature in used], not options.classes)
+    x, offsets = model_inputs(encode(table, used, options), options)
+    context, kind = column_roles.read_contexts(table, options)
+    y = (
+        column_roles.read_labels(table, _label_column(table, options), options)
+        if labelled
+        else None
+    )
     return Reading(Samples(x, context, y), kind, rows=table.rows, offsets=offsets)
 
 
-def _text(path: Path, rules: ReadOptions, growing: bool) -> str:
-    content, encoding = path.read_bytes(), rules.data.encoding
+def _text(path: Path, options: ReadOptions, growing: bool) -> str:
+    content, encoding = path.read_bytes(), options.data.encoding
     try:
         text = codecs.getincrementaldecoder(encoding)().decode(content, final=not growing)
     except UnicodeError as error:
@@ -97,22 +101,22 @@ def _text(path: Path, rules: ReadOptions, growing: bool) -> str:
     return unicodedata.normalize("NFC", text.removeprefix("\ufeff"))
 
 
-def _label_column(table: Table, rules: ReadOptions) -> str:
-    if name := column_roles.label_column(table, rules):
+def _label_column(table: Table, options: ReadOptions) -> str:
+    if name := column_roles.label_column(table, options):
         table.cells(name)
         return name
-    wanted = quoted(rules.data.label or rules.layout.label or "label")
+    wanted = quoted(options.data.label or options.layout.label or "label")
     raise BadInputError(
         f"there is no column {wanted}. Name the labels' column with --label (after init, "
         f"data.label). {table.listing}"
     )
 
 
-def features(rules: ReadOptions) -> tuple[Feature, ...]:
-    shape = rules.shape or ()
-    if len(shape) > 1 or rules.task.needs_images:
+def features(options: ReadOptions) -> tuple[Feature, ...]:
+    shape = options.shape or ()
+    if len(shape) > 1 or options.task.needs_images:
         raise BadInputError("the model takes images, but this table names no image files.")
-    found = rules.layout.features or tuple(map(Feature, rules.data.columns or ()))
+    found = options.layout.features or tuple(map(Feature, options.data.columns or ()))
     if not found:
         raise BadInputError(
             "columns are matched by name, but the source was not a table and gave none. List the "
