@@ -32,12 +32,9 @@ def copy_rows(origin: Store, target: Store) -> None:
 def continues(origin: Store, earlier: Store) -> bool:
     """Whether `origin` has all the history that `earlier` has."""
     for table, time in ((versions, versions.c.created_at), (chunks, chunks.c.received_at)):
-        for last in earlier.db.rows(
-            sa.select(table.c.id, time).order_by(table.c.id.desc()).limit(1)
-        ):
-            if not origin.db.rows(
-                sa.select(table.c.id).where(table.c.id == last[0], time == last[1])
-            ):
+        latest = sa.select(table.c.id, time).order_by(table.c.id.desc()).limit(1)
+        for key, at in earlier.db.rows(latest):
+            if not origin.db.rows(sa.select(table.c.id).where(table.c.id == key, time == at)):
                 return False
     return True
 

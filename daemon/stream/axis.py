@@ -87,9 +87,8 @@ class Axis:
         owners, places = np.arange(len(centres)), centres
         if self.period is not None:
             owners = np.concatenate([owners[-1:], owners, owners[:1]])
-            places = np.concatenate(
-                [centres[-1:] - self.period, centres, centres[:1] + self.period]
-            )
+            before, after = centres[-1:] - self.period, centres[:1] + self.period
+            places = np.concatenate([before, centres, after])
         middles = (places[:-1] + places[1:]) / 2
         # A midpoint goes to the upper domain if `domain` puts it there, and else to the lower.
         upper = self.domain(middles) == centres[owners[1:]]

@@ -7,8 +7,8 @@ from cueline.store.errors import CuelineError
 from cueline.store.layout import Layout
 
 _MAX_CHANNELS = 4
-_LARGEST_CONTEXT = 1e30
-_LARGEST_INPUT = float(np.finfo(np.float32).max)
+MAX_CONTEXT = 1e30
+MAX_INPUT = float(np.finfo(np.float32).max)
 
 
 class BadInputError(CuelineError):
@@ -36,7 +36,7 @@ def inputs(x: np.ndarray, shape: tuple[int, ...], layout: Layout | None = None) 
         raise BadInputError(f"x has shape {list(x.shape)}, but the model takes [{expected}].")
     if x.size == 0:
         raise BadInputError("x holds no samples.")
-    x = _numbers("x", x, _LARGEST_INPUT).reshape(len(x), *shape)
+    x = _numbers("x", x, MAX_INPUT).reshape(len(x), *shape)
     if layout and layout.offsets:
         if x.dtype.kind == "f" and x.dtype.itemsize < 8:
             raise BadInputError(
@@ -50,7 +50,7 @@ def contexts(context: np.ndarray, count: int) -> np.ndarray:
     """One float for each sample; a single value stands for all."""
     if context.size == 1 and context.shape != (count,):
         context = np.repeat(context.ravel(), count)
-    return _numbers("context", _column("context", context, count), _LARGEST_CONTEXT).astype(float)
+    return _numbers("context", _column("context", context, count), MAX_CONTEXT).astype(float)
 
 
 def labels(y: np.ndarray, count: int) -> np.ndarray:

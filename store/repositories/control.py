@@ -70,9 +70,8 @@ class Controls:
     def renew(self, token: str, **announced: Any) -> None:
         """Extend the lease, or raise if it has passed to another process."""
         with self._db.write():
-            change = control.update().values(
-                expires_at=self._db.now() + self.lease_seconds, **announced
-            )
+            expires_at = self._db.now() + self.lease_seconds
+            change = control.update().values(expires_at=expires_at, **announced)
             if not self._db.execute(change.filter_by(holder=token)):
                 raise LeaseError("Another cueline has taken over this store.")
 

@@ -31,10 +31,8 @@ class Inventory:
         """Record the size and time of each key that is not recorded yet."""
         with self._db.write() as connection:
             for batch in batches(list(found)):
-                known = connection.scalars(
-                    sa.select(inventory.c.key).where(inventory.c.key.in_(batch))
-                )
-                if new := set(batch) - set(known):
+                known = sa.select(inventory.c.key).where(inventory.c.key.in_(batch))
+                if new := set(batch) - set(connection.scalars(known)):
                     rows = [{"key": key, "size": found[key][0], "at": found[key][1]} for key in new]
                     connection.execute(inventory.insert(), rows)
 

@@ -47,9 +47,9 @@ class Ledger:
             self._db.insert_many(samples, row=range(len(new)), **columns)
             if state is State.QUEUED:
                 change = control.update().values(streamed=control.c.streamed + len(new))
-                connection.execute(
-                    change if new.context is None else change.values(has_context=True)
-                )
+                if new.context is not None:
+                    change = change.values(has_context=True)
+                connection.execute(change)
 
     def stream_has_context(self) -> bool:
         return self._db.rows(sa.select(control.c.has_context))[0].has_context
@@ -100,9 +100,8 @@ class Ledger:
 
     def load(self, ids: np.ndarray) -> Samples:
         """The inputs, contexts and (if all have them) labels of the given samples, in order."""
-        query = sa.select(samples.c.id, samples.c.row, samples.c.context, chunks.c.blob).join(
-            chunks
-        )
+        columns = (samples.c.id, samples.c.row, samples.c.context, chunks.c.blob)
+        query = sa.select(*columns).join(chunks)
         by_blob = defaultdict(list)
         for batch in batches(ids.tolist()):
             for entry in self._db.rows(query.where(samples.c.id.in_(batch))):

@@ -1,4 +1,4 @@
-"""The precisions, structures and layers that a saved model may have, and files that are none."""
+"""The precisions, structures and layers that a saved model may have, and unusable files."""
 
 import json
 import os
@@ -24,7 +24,7 @@ X = np.random.default_rng(0).integers(256, size=(6, *SHAPE)).astype(np.float32)
 
 
 def adopted(model, folder):
-    """Its parts as one model, rebuilt from their stored form as a worker does."""
+    """The adopted parts as one model, rebuilt from their stored form as a worker does."""
     model.save(folder / "my.keras")
     spec = Spec(SHAPE, (0, 1, 2), 30, None, 0)
     networks = adopt(UserModel(folder / "my.keras"), spec, None, Settings()).networks

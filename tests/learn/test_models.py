@@ -1,4 +1,4 @@
-"""Adopting an operator's own Keras model."""
+"""Adopting a user's own Keras model."""
 
 import subprocess
 import sys

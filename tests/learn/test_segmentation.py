@@ -77,8 +77,8 @@ def test_teach_adds_a_class_from_masks_that_mark_nothing_else(tmp_path):
     options = {"stream": {"domain_width": 4}, "model": {"task": "segment"}}
     source = save(tmp_path / "day.npz", day | {"y": day["y"] % 2})
     project = init(tmp_path, source, options=options | {"learn": {"opening_epochs": 12}})
-    cutout_mask = save(tmp_path / "boxes.npz", lesson | {"y": np.where(lesson["y"] == 2, 2, 0)})
-    assert ask(project, "teach", cutout_mask)["new_classes"] == [2]
+    boxes = save(tmp_path / "boxes.npz", lesson | {"y": np.where(lesson["y"] == 2, 2, 0)})
+    assert ask(project, "teach", boxes)["new_classes"] == [2]
     assert all(entry["iou"] > 0.8 for entry in evaluate(project, test)["classes"])
 
 
@@ -89,14 +89,14 @@ def test_a_class_drawn_in_the_value_of_void_is_not_taught_as_background(scenery)
 
 
 @pytest.mark.parametrize(
-    ("pixel", "omits", "chance"),
+    ("pixel", "omits", "probability"),
     [(1, [], 0.2), (VOID, [], 1), (0, [], 0.1), (0, [3], 0.5), (1, [3], 0.2), (VOID, [0, 1], 0.3)],
 )
-def test_the_loss_spares_only_what_a_mask_leaves_open(pixel, omits, chance):
+def test_the_loss_spares_only_what_a_mask_leaves_open(pixel, omits, probability):
     task, flags = Segmentation(4), np.isin(np.arange(VOID + 1), omits)[None]
     targets = task.targets(Examples.of(np.zeros(1), np.array([[[pixel]]]), omits=flags))
     loss = task.loss(targets, np.log([[[[0.1, 0.2, 0.3, 0.4]]]]) + 50)
-    assert keras.ops.convert_to_numpy(loss) == pytest.approx(-np.log(chance), abs=1e-4)
+    assert keras.ops.convert_to_numpy(loss) == pytest.approx(-np.log(probability), abs=1e-4)
 
 
 @pytest.mark.parametrize(

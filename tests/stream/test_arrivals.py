@@ -149,7 +149,7 @@ def test_ingest_stores_files_and_folders_and_leaves_them(fresh, tmp_path, monkey
 
 
 def originals(project):
-    """By their path within the inbox."""
+    """The processed files, by their path within the inbox."""
     folder = project.folder / "processed"
     paths = (path for path in sorted(folder.glob("*/*/**/*")) if path.is_file())
     return {Path(*path.relative_to(folder).parts[2:]).as_posix(): path for path in paths}

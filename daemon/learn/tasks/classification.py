@@ -54,9 +54,8 @@ class Classification:
     def noisy(
         self, x: np.ndarray, targets: np.ndarray, noise: Augmentation, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
-        return mixup(
-            noise(x, rng), targets * (1 - _LABEL_SMOOTHING) + _LABEL_SMOOTHING / self.strata, rng
-        )
+        smoothed = targets * (1 - _LABEL_SMOOTHING) + _LABEL_SMOOTHING / self.strata
+        return mixup(noise(x, rng), smoothed, rng)
 
     def pseudo_label(
         self, pool: ModelOutputs, memory: ReplayBuffer, settings: CossSettings

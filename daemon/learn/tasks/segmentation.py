@@ -83,9 +83,8 @@ class Segmentation:
             same_rng = np.random.default_rng(seed)
             if x.shape[1:3] == targets.shape[1:3]:  # A frozen trunk's features may be coarser.
                 images = shifted(images, same_rng)
-            return np.where(
-                cutout_mask(images, _CUTMIX_SIDE, same_rng), np.roll(images, 1, axis=0), images
-            )
+            box = cutout_mask(images, _CUTMIX_SIDE, same_rng)
+            return np.where(box, np.roll(images, 1, axis=0), images)
 
         return mixed(x), mixed(targets)
 
@@ -97,9 +96,8 @@ class Segmentation:
         thresholds = np.full(self._classes, settings.confidence, np.float32)
         labels, sampled = pool.labels.ravel()[::7], confidence.ravel()[::7]
         for label in np.unique(labels):
-            thresholds[label] = max(
-                thresholds[label], np.quantile(sampled[labels == label], _VOID_SHARE)
-            )
+            quantile = np.quantile(sampled[labels == label], _VOID_SHARE)
+            thresholds[label] = max(thresholds[label], quantile)
         masks = np.where(confidence >= thresholds[pool.labels], pool.labels, VOID).astype(np.uint8)
         return Examples.of(pool.x, masks, np.ones(len(pool)))
 

@@ -10,12 +10,12 @@ from cueline.daemon.stream.read.errors import CellError, quoted
 from cueline.daemon.stream.read.numbers import is_missing, is_number, numbers
 from cueline.daemon.stream.read.options import ReadOptions
 from cueline.daemon.stream.unix import unix_seconds
+from cueline.daemon.stream.validate import MAX_CONTEXT
 from cueline.daemon.zones import zone
 from cueline.store.layout import SECONDS, ContextKind
 
 _DAY = SECONDS["days"]
 _MONDAY = datetime(1970, 1, 5)
-_LARGEST = 1e30
 _MAX_YEARS = 200
 """How far from 1970 a time may lie."""
 
@@ -47,7 +47,7 @@ class Clock:
             moments = [self._moment(cell, order, index) for index, cell in enumerate(cells)]
             return self._place(moments), "times"
         values = _numbers(cells, usual_mark)
-        if (huge := np.flatnonzero(~(np.abs(values) <= _LARGEST))).size:
+        if (huge := np.flatnonzero(~(np.abs(values) <= MAX_CONTEXT))).size:
             raise CellError(f"{quoted(cells[huge[0]])} is too large for a context.", huge[0])
         return self.read_numbers(values)
 

@@ -43,11 +43,10 @@ def read(found: Found, options: ReadOptions, labelled: bool) -> Reading:
 
 def _folder(path: Path, options: ReadOptions) -> ImageSet:
     paths = folders.contents(path)
-    if (
-        any(map(images.is_image, paths))
-        and (image_set := folders.of_folder(path, paths, options)).frames
-    ):
-        return image_set
+    if any(map(images.is_image, paths)):
+        image_set = folders.of_folder(path, paths, options)
+        if image_set.frames:
+            return image_set
     raise BadInputError(
         f"the folder holds no {images.KINDS} images. For a table or arrays, name the file."
     )

@@ -58,11 +58,8 @@ def model_inputs(x: np.ndarray, options: ReadOptions) -> tuple[np.ndarray, tuple
     """`x` as the model takes it, and the offsets that were subtracted."""
     shape, layout = options.shape or validate.source_shape(x), options.layout
     inputs = validate.inputs(x, shape, layout)
-    if (
-        options.finds_offsets
-        and len(shape) == 1
-        and (found := offsets.find(x.reshape(inputs.shape)))
-    ):
+    searches = options.finds_offsets and len(shape) == 1
+    if searches and (found := offsets.find(x.reshape(inputs.shape))):
         return validate.inputs(x, shape, replace(layout, offsets=found)), found
     return inputs, layout.offsets
 

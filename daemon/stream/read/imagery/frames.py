@@ -25,9 +25,8 @@ NO_CONTEXT = (
 
 def pixels(source: Path | bytes, options: ReadOptions) -> tuple[np.ndarray, Header]:
     assert options.shape is not None
-    return read_image(
-        source, options.shape, options.layout.bit_depth or options.data.bit_depth or 16
-    )
+    bits = options.layout.bit_depth or options.data.bit_depth or 16
+    return read_image(source, options.shape, bits)
 
 
 def own_context(

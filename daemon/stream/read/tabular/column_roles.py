@@ -42,11 +42,8 @@ def label_column(table: Table, options: ReadOptions) -> str | None:
             return name
     if options.data.label and not options.classes:
         return options.data.label  # The caller then reports a mistyped --label.
-    # If there is also a column x, then y is a coordinate.
-    found = _among(table, options, LABEL_NAMES) or _among(
-        table, options, ["y"] * (not table.has("x"))
-    )
-    return _only(found, "label")
+    fallback = [] if table.has("x") else ["y"]  # Next to an x, a y is a coordinate.
+    return _only(_among(table, options, LABEL_NAMES) or _among(table, options, fallback), "label")
 
 
 def context_columns(table: Table, options: ReadOptions) -> tuple[str, ...]:

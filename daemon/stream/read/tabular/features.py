@@ -13,7 +13,7 @@ from cueline.daemon.stream.read.options import ReadOptions, fold
 from cueline.daemon.stream.read.tabular.column_roles import TIME_NAMES
 from cueline.daemon.stream.read.tabular.table import NESTED, Table
 from cueline.daemon.stream.read.times import looks_like_time
-from cueline.daemon.stream.validate import BadInputError
+from cueline.daemon.stream.validate import MAX_INPUT, BadInputError
 from cueline.store.layout import Feature
 
 log = logging.getLogger(__name__)
@@ -23,7 +23,6 @@ _TRUTHS = (("false", "no", "off", "0"), ("true", "yes", "on", "1"))
 _MAX_CATEGORIES = 100
 _FEW = 5
 _SAMPLED = 1_000
-_LARGEST = float(np.finfo(np.float32).max)
 
 
 def learn_features(table: Table, options: ReadOptions) -> tuple[Feature, ...]:
@@ -141,7 +140,7 @@ def _numbers(table: Table, name: str, options: ReadOptions, is_flag: bool = Fals
         cells = [digits.get(cell.lower(), cell) for cell in cells]
     with table.at(name):
         values = numbers(cells, lambda: table.usual_mark(options))
-        if (huge := np.flatnonzero(np.abs(values) > _LARGEST)).size:
+        if (huge := np.flatnonzero(np.abs(values) > MAX_INPUT)).size:
             raise CellError(f"{quoted(cells[huge[0]])} is too large. Correct or empty it.", huge[0])
     return values
 

@@ -74,11 +74,9 @@ def read_table(table: Table, options: ReadOptions, labelled: bool) -> Reading:
     json_parquet.refuse_renamed_keys(table, [feature.name for feature in used], not options.classes)
     x, offsets = model_inputs(encode(table, used, options), options)
     context, kind = column_roles.read_contexts(table, options)
-    y = (
-        column_roles.read_labels(table, _label_column(table, options), options)
-        if labelled
-        else None
-    )
+    y = None
+    if labelled:
+        y = column_roles.read_labels(table, _label_column(table, options), options)
     return Reading(Samples(x, context, y), kind, rows=table.rows, offsets=offsets)
 
 

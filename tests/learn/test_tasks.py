@@ -1,0 +1,56 @@
+"""Every registered task has all its parts, and the parts agree with each other."""
+
+import json
+
+import numpy as np
+import pytest
+from readers import DATA, source
+from support import orbit, save, scenes
+
+from cueline.daemon.learn.networks.builtin import default_networks
+from cueline.daemon.learn.tasks.registry import task_of
+from cueline.daemon.measure.scores import new_scorer
+from cueline.daemon.serve import json_response
+from cueline.daemon.serve.router import Prediction
+from cueline.daemon.stream import files, labels
+from cueline.store.tasks import TASK_TYPES
+
+EXAMPLES = {"classify": orbit(0, 0, 30), "segment": scenes(0, 0, 4)}
+
+
+@pytest.fixture(params=TASK_TYPES)
+def problem(request, tmp_path):
+    """A spec, and its encoded samples."""
+    path = save(tmp_path / "source.npz", EXAMPLES[request.param])
+    _, spec = source(path, task=request.param)
+    return spec, labels.encode(files.read_labelled(path, spec, DATA), spec)
+
+
+def test_stored_labels_have_the_shape_and_type_that_the_task_states(problem):
+    spec, samples = problem
+    assert samples.y.shape[1:] == spec.task_type.label_shape(spec.shape)
+    assert samples.y.dtype == spec.task_type.label_dtype
+    assert set(spec.task_type.strata(samples.y)) == set(range(task_of(spec).strata))
+
+
+def test_the_default_network_has_the_output_that_the_task_states(problem):
+    spec, samples = problem
+    output = default_networks(spec, samples.x, frozen_trunk=False).head.output_shape[1:]
+    assert output == spec.output_shape and len(output) == spec.task_type.output_rank
+
+
+@pytest.mark.parametrize(("shift", "score"), [(0, 1), (1, 0)])
+def test_right_predictions_score_one_and_wrong_ones_zero(problem, shift, score):
+    spec, samples = problem
+    scorer = new_scorer(spec)
+    scorer.add(samples, np.roll(np.eye(3), shift, 1)[samples.y], np.zeros(len(samples)))
+    assert scorer.score() == score
+
+
+def test_a_json_answer_spells_labels_as_the_source_did(problem):
+    spec, samples = problem
+    prediction = Prediction(
+        np.array(spec.classes)[samples.y], np.eye(3)[samples.y], samples.context
+    )
+    answers = json.loads(json_response.reply(spec, 1, False, prediction).body)
+    assert [answer["label"] for answer in answers] == EXAMPLES[spec.task]["y"].tolist()
