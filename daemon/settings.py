@@ -17,6 +17,7 @@ from pydantic import (
 )
 
 from cueline.daemon.zones import zone
+from cueline.store.tasks import TASK_TYPES
 
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -25,7 +26,7 @@ _METHOD_FILES = Path(__file__).parent.glob("learn/methods/[a-z]*.py")
 METHODS = sorted(file.stem.replace("_", "-") for file in _METHOD_FILES if file.stem != "base")
 """The adaptation methods. They are listed by their files, since importing one would load Keras."""
 Topic = Literal["hold", "refusal", "failure", "rollback"]
-TaskName = Literal["classify", "segment"]
+TaskName = Literal[*TASK_TYPES]  # type: ignore[valid-type]
 PixelRange = Literal["0:255", "0:1", "-1:1"]
 PIXEL_RANGES = {"0:255": (1.0, 0.0), "0:1": (1 / 255, 0.0), "-1:1": (2 / 255, -1.0)}
 """The scale and offset that take pixels there."""

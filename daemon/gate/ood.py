@@ -29,7 +29,7 @@ class ReferenceSet:
     @classmethod
     def of(cls, known: ModelOutputs) -> Self:
         features, labels = known.embeddings
-        if len(labels) == len(known):  # Otherwise each input has an embedding for every patch.
+        if known.labels.shape == known.strata.shape:  # Otherwise the embeddings are of patches.
             return cls(features, labels, known.x if len(known) else None)
         some = np.linspace(0, len(labels) - 1, min(len(labels), _MAX_PATCHES)).astype(int)
         return cls(features[some], labels[some])

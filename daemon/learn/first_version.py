@@ -14,7 +14,8 @@ from cueline.daemon.learn.methods import method_named
 from cueline.daemon.learn.networks.builtin import default_networks
 from cueline.daemon.learn.networks.parts import Networks, chain
 from cueline.daemon.learn.networks.serving_graphs import export_graphs
-from cueline.daemon.learn.training.domain_model import DomainModel, task_of
+from cueline.daemon.learn.tasks.registry import task_of
+from cueline.daemon.learn.training.domain_model import DomainModel
 from cueline.daemon.learn.training.loop import Trainer, batch_size
 from cueline.daemon.measure.outliers import clipped
 from cueline.daemon.progress import Progress

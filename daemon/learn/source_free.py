@@ -21,7 +21,7 @@ def with_reference(
     if frontier.spec.source_size or given.memory.is_source.any():
         return frontier.with_domains(place)  # True labels are a better reference.
     (kept,) = workspace.look(place, memory.id)
-    labels = kept.labels.astype(np.uint8) if kept.labels.ndim > 1 else kept.labels
+    labels = kept.labels.astype(frontier.spec.task_type.label_dtype)
     place = replace(
         place, labelled=workspace.labelled.save((memory.id, Examples.of(kept.x, labels)))
     )

@@ -122,7 +122,9 @@ def metadata(name: str, router: Router) -> schemas.ModelMetadata:
             tensor("context", "FP64") | {"optional": True},
         ],
         "outputs": [
-            tensor("label", tensors.datatype(router.classes), *spec.output_shape[:-1]),
+            tensor(
+                "label", tensors.datatype(router.classes), *spec.task_type.label_shape(spec.shape)
+            ),
             tensor("probabilities", "FP32", *spec.output_shape),
             tensor("domain", "FP64"),
         ],

@@ -93,9 +93,7 @@ def ample(spec: Spec) -> int:
 
 
 def window_size(spec: Spec, chosen: int | None) -> int:
-    values = math.prod(spec.shape)
-    if spec.task == "segment":
-        values += 4 * len(spec.classes) * math.prod(spec.shape[:2])
+    values = spec.task_type.window_cost(spec.shape, len(spec.classes))
     return chosen or max(20, min(ample(spec), 1_000, _MAX_VALUES // values))
 
 

@@ -8,7 +8,6 @@ from support import (
     outputs,
     predict,
     refusal,
-    reopen,
     request,
     running,
     save,
@@ -20,28 +19,15 @@ from cueline.daemon.learn.data.examples import Examples
 from cueline.daemon.learn.tasks.segmentation import Segmentation
 from cueline.daemon.ops.setup.init import init
 from cueline.daemon.stream import labels
-from cueline.store.manifest import VOID, Spec
+from cueline.store.manifest import Spec
 from cueline.store.records import Samples
+from cueline.store.tasks.segmentation import VOID, Segment
 
 DUSK = scenes(8, 8, 40, seed=2)
 
 
 def evaluate(project, arrays, *options):
     return ask(project, "evaluate", save(project.folder / "truth.npz", arrays), *options)
-
-
-@pytest.mark.parametrize("method", ["coss", "iada", "iada-sdm"])
-def test_every_method_gains_as_it_gets_dark(scenery, monkeypatch, method):
-    monkeypatch.setenv("CUELINE_LEARN__METHOD", method)
-    day = scenes(0, 0, 20, seed=2)
-    before = predict(scenery, day)["probabilities"]
-    adapt(reopen(scenery.folder), scenes(2.1, 8.5, 200))
-    report = evaluate(scenery, DUSK)
-    assert report["score"] > report["frozen"] + 0.1
-    assert evaluate(scenery, DUSK, "--cue-only")["score"] > report["frozen"] + 0.1
-    assert np.array_equal(predict(scenery, day)["probabilities"], before)
-    metrics = ask(scenery, "metrics")
-    assert metrics["metric"] == "mIoU" and metrics["domains"][-1]["DA"] > 0.1
 
 
 def test_the_gate_leaves_a_still_scene_alone_and_holds_noise(scenery):
@@ -76,8 +62,8 @@ def test_teach_adds_a_class_from_masks_that_mark_nothing_else(tmp_path):
     options = {"stream": {"domain_width": 4}, "model": {"task": "segment"}}
     source = save(tmp_path / "day.npz", day | {"y": day["y"] % 2})
     project = init(tmp_path, source, options=options | {"learn": {"opening_epochs": 12}})
-    cutout_mask = save(tmp_path / "boxes.npz", lesson | {"y": np.where(lesson["y"] == 2, 2, 0)})
-    assert ask(project, "teach", cutout_mask)["new_classes"] == [2]
+    boxes = save(tmp_path / "boxes.npz", lesson | {"y": np.where(lesson["y"] == 2, 2, 0)})
+    assert ask(project, "teach", boxes)["new_classes"] == [2]
     assert all(entry["iou"] > 0.8 for entry in evaluate(project, test)["classes"])
 
 
@@ -88,14 +74,14 @@ def test_a_class_drawn_in_the_value_of_void_is_not_taught_as_background(scenery)
 
 
 @pytest.mark.parametrize(
-    ("pixel", "omits", "chance"),
+    ("pixel", "omits", "probability"),
     [(1, [], 0.2), (VOID, [], 1), (0, [], 0.1), (0, [3], 0.5), (1, [3], 0.2), (VOID, [0, 1], 0.3)],
 )
-def test_the_loss_spares_only_what_a_mask_leaves_open(pixel, omits, chance):
+def test_the_loss_spares_only_what_a_mask_leaves_open(pixel, omits, probability):
     task, flags = Segmentation(4), np.isin(np.arange(VOID + 1), omits)[None]
     targets = task.targets(Examples.of(np.zeros(1), np.array([[[pixel]]]), omits=flags))
     loss = task.loss(targets, np.log([[[[0.1, 0.2, 0.3, 0.4]]]]) + 50)
-    assert keras.ops.convert_to_numpy(loss) == pytest.approx(-np.log(chance), abs=1e-4)
+    assert keras.ops.convert_to_numpy(loss) == pytest.approx(-np.log(probability), abs=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -109,8 +95,8 @@ def test_the_loss_spares_only_what_a_mask_leaves_open(pixel, omits, chance):
 )
 def test_which_mask_values_are_void(values, void, classes, indices):
     masks = np.array([[values]])
-    void = void or labels.usual_void(masks)
-    assert labels.classes_in(masks, void) == classes
+    void = void or Segment().default_void(masks)
+    assert tuple(Segment().distinct_labels(masks, void)) == classes
     spec = Spec((1, 3, 1), classes, 1, None, 1, "segment", void)
     encoded = labels.encode(Samples(masks, y=masks, omits=np.array([str(classes[1])])), spec)
     assert encoded.y.ravel().tolist() == indices

@@ -5,8 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from cueline.daemon.stream.labels import nothing_omitted
 from cueline.store.columns import Columns
+from cueline.store.tasks.segmentation import nothing_omitted
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """The loaded model: the shared networks with one domain's weights, for inference and training."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
@@ -11,18 +10,10 @@ from scipy.special import softmax
 from cueline.daemon.gate.outputs import ModelOutputs
 from cueline.daemon.learn.data.examples import Examples
 from cueline.daemon.learn.networks.parts import Networks
-from cueline.daemon.learn.tasks.base import Task
-from cueline.daemon.learn.tasks.classification import Classification
-from cueline.daemon.learn.tasks.segmentation import Segmentation
+from cueline.daemon.learn.tasks.registry import task_of
 from cueline.daemon.learn.training.feature_cache import FeatureCache
 from cueline.daemon.learn.training.loop import Trainer, batch_size, infer
 from cueline.store.manifest import Spec
-
-_TASKS: dict[str, Callable[[int], Task]] = {"classify": Classification, "segment": Segmentation}
-
-
-def task_of(spec: Spec) -> Task:
-    return _TASKS[spec.task](len(spec.classes))
 
 
 class DomainModel:

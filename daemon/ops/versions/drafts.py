@@ -26,7 +26,7 @@ class Drafter:
         self._store = project.store
         self._probes = Probes(self._store, None)
 
-    def scores(self, manifest: Manifest, newest: float | None) -> Scores:
+    def _scores(self, manifest: Manifest, newest: float | None) -> Scores:
         if self._probes.count != self._store.ledger.count(State.PROBE):
             self._probes = Probes(self._store, stored_probes(self._store))
         return self._probes.scores(manifest, newest)
@@ -37,7 +37,7 @@ class Drafter:
         sections = {"learn", "gate", *["bridge"] * (provenance.method in BRIDGES)}
         settings = self._settings.model_dump(mode="json", include=sections)
         settings["learn"]["window"] = window_size(manifest.spec, learn.window)
-        scores = self.scores(manifest, provenance.domain)
+        scores = self._scores(manifest, provenance.domain)
         provenance = replace(
             provenance,
             settings=settings,

@@ -35,7 +35,7 @@ _MAX_BAD_ROWS = 100
 
 @dataclass
 class _Manifest:
-    """It stays until all its images have come and gone."""
+    """A manifest stays in the inbox until all its images have been taken in."""
 
     arrival: Arrival
     listing: Listing
@@ -44,7 +44,7 @@ class _Manifest:
 
 
 class Inbox:
-    """Keep one between calls: it remembers its scan, and which files it is waiting on."""
+    """Reuse the instance between calls: it remembers its scan, and which files it is waiting on."""
 
     def __init__(self, store: Store, spec: Spec, settings: Settings, project_folder: Path) -> None:
         stream = settings.stream
@@ -55,19 +55,19 @@ class Inbox:
         self._store, self._spec, self._folder = store, spec, folder
         self._processed = Processed(processed, settings.retention.processed_gib)
         self._attempts = Attempts(processed / ".reading")
-        self._rules = ReadOptions.of(spec, settings.data)
+        self._options = ReadOptions.of(spec, settings.data)
         self._patience = settings.stream.patience
         self._queue: deque[Arrival] = deque()
         self._batch = Batch(store, spec)
         self._leaving: list[Arrival] = []
         self._manifests: dict[Path, _Manifest] = {}
-        self._catalogue = Catalogue(folder, (), self._rules)
+        self._catalogue = Catalogue(folder, (), self._options)
         self._headers: dict[Path, Sequence[str]] = {}
-        """Those that are not in the store yet."""
+        """The column names that are not in the store yet."""
         self._contextless: dict[Path, object] = {}
         self._lingering: dict[Path, tuple[object, bool]] = {}
-        """Files that stay though they are stored: their stamp, and if a last line is unended."""
-        self._troubles: set[str] = set()
+        """Stored files that are still here, with their stamp and whether a last line is cut."""
+        self._reported: set[str] = set()
 
     def take_all(self, deadline: float = float("inf")) -> bool:
         """Take in files, oldest first. Returns True if the deadline left some untried."""
@@ -104,7 +104,7 @@ class Inbox:
             else:
                 self._queue.append(arrival)
         listings = (each.listing for each in self._manifests.values())
-        self._catalogue = Catalogue(self._folder, listings, self._rules)
+        self._catalogue = Catalogue(self._folder, listings, self._options)
         paths = {arrival.path for arrival in self._queue}
         self._contextless = {p: seen for p, seen in self._contextless.items() if p in paths}
         self._lingering = {p: seen for p, seen in self._lingering.items() if p in paths}
@@ -114,7 +114,7 @@ class Inbox:
             return _Manifest(arrival, known.listing, known.taken, known.used_at)
         refuse_link_out(arrival.path, self._folder)
         with self._attempts.reading(arrival):
-            listing = Listing(arrival.path, self._open(arrival.path), self._rules)
+            listing = Listing(arrival.path, self._open(arrival.path), self._options)
         grew = known is not None and listing.table.extends(known.listing.table)
         return _Manifest(arrival, listing, known.taken if known and grew else set())
 
@@ -123,7 +123,7 @@ class Inbox:
         name = path.relative_to(self._folder)
         earlier = self._headers.get(name) or self._store.headers.get(name)
         try:
-            table = tables.open_table(path, self._rules, True, earlier)
+            table = tables.open_table(path, self._options, True, earlier)
         except NoRowsError as error:
             self._headers[name] = error.names or earlier
             raise
@@ -140,8 +140,8 @@ class Inbox:
             self._take_image(arrival)
         else:
             with self._attempts.reading(arrival):
-                found = formats.recognise(arrival.path, self._rules)
-                samples = formats.read(found, self._rules, labelled=False).samples
+                found = formats.recognise(arrival.path, self._options)
+                samples = formats.read(found, self._options, labelled=False).samples
             self._add(arrival, samples)
 
     def _take_image(self, arrival: Arrival) -> None:
@@ -153,8 +153,8 @@ class Inbox:
             return
         frame = Frame(path, path.name, *rows[-1]) if rows else Frame(path, path.name)
         with self._attempts.reading(arrival):
-            x, header = frames.pixels(path, self._rules)
-            context = image_sets.context_of(frame, header, self._rules)
+            x, header = frames.pixels(path, self._options)
+            context = image_sets.context_of(frame, header, self._options)
         try:
             added = self._add(arrival, Samples(x[None], np.array(context[:1]) if context else None))
         except NoContextError:
@@ -193,7 +193,7 @@ class Inbox:
         first = None
         for _ in range(_MAX_BAD_ROWS):
             try:
-                return tables.read_table(table, self._rules, labelled=False).samples, first
+                return tables.read_table(table, self._options, labelled=False).samples, first
             except RowError as error:
                 first, table = first or error, table.without(error.index)
                 if not (table.rows and arrival.has_writer()):
@@ -228,7 +228,7 @@ class Inbox:
         try:
             self._processed.keep(arrival.path, arrival.path.relative_to(self._folder))
         except OSError as error:
-            if arrival.unchanged():  # Else its owner took it back.
+            if arrival.unchanged():  # Otherwise its owner has changed or removed it.
                 self._lingering[arrival.path] = arrival.stamp, False
                 self._report(error)
 
@@ -245,7 +245,7 @@ class Inbox:
 
     @contextmanager
     def _rejecting(self, arrival: Arrival) -> Iterator[None]:
-        with suppress(FileNotFoundError):  # Its owner took it back.
+        with suppress(FileNotFoundError):  # Its owner has removed the file.
             try:
                 yield
             except (BadInputError, PermissionError) as error:
@@ -273,6 +273,6 @@ class Inbox:
 
     def _tell(self, cause: str, example: str = "") -> None:
         """The other files go on, and the operator hears of each cause once."""
-        if cause not in self._troubles:
-            self._troubles.add(cause)
+        if cause not in self._reported:
+            self._reported.add(cause)
             self._store.events.add("failed", printable(cause + example))
