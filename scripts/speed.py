@@ -31,6 +31,7 @@ from timing import Client, cueline, load, mebibytes, run, seconds, serving
 from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.service.cpu import plan_threads
 from cueline.daemon.ops.versions.rollback import rollback
+from cueline.daemon.threads import usable_cores
 
 PEERS = Path(__file__).absolute().parent / "peers"
 REQUIREMENTS = {
@@ -86,7 +87,7 @@ def training(data: Path, folder: Path, _peers: Path) -> None:
 
 def overhead(project: Project) -> None:
     """An increment, less training and labelling, against saving and loading the same network."""
-    plan_threads(project)  # As in the worker.
+    plan_threads(project, usable_cores())  # As in the worker.
     import keras
 
     from cueline.daemon.learn.methods import coss
@@ -94,8 +95,11 @@ def overhead(project: Project) -> None:
     from cueline.daemon.learn.training import domain_model, loop
     from cueline.daemon.ops.service.increment_loop import IncrementLoop
 
-    parts = parts.Networks.load(project.store.blobs, project.store.versions.manifest(1))
-    model, file = parts.chain(parts.trunk, parts.encoder, parts.head), project.folder / "m.keras"
+    networks = parts.Networks.load(project.store.blobs, project.store.versions.manifest(1))
+    model, file = (
+        parts.chain(networks.trunk, networks.encoder, networks.head),
+        project.folder / "m.keras",
+    )
 
     def round_trip() -> None:
         model.save(file)

@@ -24,6 +24,8 @@ def boundary_density(
     It is the rate at which small noise flips labels, over that for large noise, each per unit of
     noise. Stored readings call it `crowding`.
     """
+    if x.ndim != 2:  # Noise on single pixels says nothing of the margin between images.
+        return 0.0
     x = x[rng.integers(len(x), size=min(_DRAWS, _MAX_VALUES // x.shape[1]))]
     labels, noise = observe(x).labels, x.std(0, dtype=float) * rng.standard_normal(x.shape)
     small, large = (

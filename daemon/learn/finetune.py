@@ -6,7 +6,7 @@ import numpy as np
 
 from cueline.daemon.learn.data.examples import Examples
 from cueline.daemon.learn.data.replay_buffer import ReplayBuffer
-from cueline.daemon.learn.networks.add_classes import ClassAddition, wake
+from cueline.daemon.learn.networks.add_classes import ClassAddition, enable_classes
 from cueline.daemon.learn.workspace import Workspace
 from cueline.daemon.progress import Progress
 from cueline.daemon.settings import Settings
@@ -56,16 +56,19 @@ class FineTuner:
 
     def _train(self, domain: Domain, taught: Examples, ids: np.ndarray) -> Domain:
         workspace, model, rng = self._workspace, self._workspace.domain_model, self._rng
-        memory, order = workspace.load(domain), rng.permutation(len(taught))
+        buffer, order = workspace.load(domain), rng.permutation(len(taught))
         taught, ids = replace(taught, x=workspace.fronts(domain.front, taught.x))[order], ids[order]
         window, strata = taught.x[: workspace.window], model.task.stratum(taught.labels)
-        old_ids, old = workspace.labelled.load(domain.labelled)[0], workspace.anchor(domain)
-        if not len(memory) and not len(old):
+        old_ids, old = (
+            workspace.labelled.load(domain.labelled)[0],
+            workspace.labelled_samples(domain),
+        )
+        if not len(buffer) and not len(old):
             self._require_every_class(domain, taught)
-        examples = taught.join(*self._replay(domain, memory, old, strata))
+        examples = taught.join(*self._replay(domain, buffer, old, strata))
         lr_scale = self._manifest.pace or workspace.search_lr_scale(model.observe(window), rng)
         self._manifest = replace(self._manifest, pace=lr_scale)
-        wake(model.networks.head, np.unique(taught.labels).tolist())
+        enable_classes(model.networks.head, np.unique(taught.labels).tolist())
         steps = min(model.trainer.steps(_EPOCHS * len(taught), _MIN_STEPS), _MAX_STEPS)
         learning_rate = lr_scale * workspace.settings.coss.learning_rate
         model.fit(examples, steps, learning_rate, rng, workspace.settings.noise)
@@ -73,14 +76,14 @@ class FineTuner:
             raise CuelineError("Training gave outputs that are not finite. Nothing was changed.")
 
         # Old samples of a taught class would make later increments unlearn the new labels.
-        memory = memory[~np.isin(memory.label, strata)]
-        memory = memory.join(ReplayBuffer.labelled(ids, strata, domain.centre))
+        buffer = buffer[~np.isin(buffer.label, strata)]
+        buffer = buffer.join(ReplayBuffer.labelled(ids, strata, domain.centre))
         kept = ~np.isin(old_ids, ids)
         if not model.task.labels_outlast_drift:
             kept &= ~np.isin(model.task.stratum(old.labels), strata)
         parts = [(ids, taught), *([(old_ids[kept], old[kept])] if kept.any() else [])]
         domain = replace(domain, labelled=workspace.labelled.save(*parts))
-        return workspace.save(domain, memory[np.argsort(memory.id)], {})
+        return workspace.save(domain, buffer[np.argsort(buffer.id)], {})
 
     def _require_every_class(self, domain: Domain, taught: Examples) -> None:
         """With nothing to replay, a class without labels would be forgotten."""
@@ -92,16 +95,16 @@ class FineTuner:
             )
 
     def _replay(
-        self, domain: Domain, memory: ReplayBuffer, labelled: Examples, taught: np.ndarray
+        self, domain: Domain, buffer: ReplayBuffer, labelled: Examples, taught: np.ndarray
     ) -> list[Examples]:
         """Old examples, weighted so that a class without new labels is not forgotten."""
         workspace, task = self._workspace, self._workspace.domain_model.task
         if task.labels_outlast_drift and len(labelled):
             return [labelled]
-        if not len(memory):
+        if not len(buffer):
             return []
-        x = workspace.fronts(domain.front, workspace.inputs[memory.id])
-        old = task.pseudo_label(workspace.domain_model.observe(x), memory, workspace.settings.coss)
+        x = workspace.fronts(domain.front, workspace.inputs[buffer.id])
+        old = task.pseudo_label(workspace.domain_model.observe(x), buffer, workspace.settings.coss)
         strata = task.stratum(old.labels)
         weight = np.where(np.isin(strata, taught), _REPLAY_WEIGHT, 1) / len(np.unique(taught))
         return [replace(old, weights=weight / np.bincount(strata)[strata])]

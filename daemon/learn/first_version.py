@@ -43,13 +43,14 @@ def first_version(
     """`ids` are the source's rows in the ledger; none if it is not kept. The cue is untrained."""
     keras.utils.set_random_seed(settings.seed)
     rng, window = np.random.default_rng(settings.seed), window_size(spec, settings.window)
-    replayable = np.ones(len(ids), bool)
+    method, networks, replayable = method_named(settings.method), adopted, np.ones(len(ids), bool)
     if source and not spec.is_image:  # One gross value would otherwise set its column's scale.
         x = clipped(source.x)
         replayable = _replayable(source, x)[: len(ids)]
         source = replace(source, x=x)
-    networks = adopted or _untrained(spec, source, settings)
-    method = method_named(settings.method)
+    if networks is None:
+        assert source is not None
+        networks = default_networks(spec, source.x, settings.frozen_trunk)
     method.require_trainable(networks, settings.method)
     if source and not adopted:
         _train(networks, spec, source, settings, rng, progress)
@@ -57,8 +58,8 @@ def first_version(
     state = method.initial_state(domain_model, source.x, window, blobs, rng) if source else {}
     model = blobs.put_weights(networks.model_weights())
     domains = {
-        centre: Domain(centre, model, memory.save(blobs), low, high, state=state)
-        for centre, low, high, memory in _domains(spec, source, ids, replayable, window, rng)
+        centre: Domain(centre, model, buffer.save(blobs), low, high, state=state)
+        for centre, low, high, buffer in _domains(spec, source, ids, replayable, window, rng)
     }
     progress("Exporting the graphs", 0, 1)
     return Manifest(
@@ -68,9 +69,7 @@ def first_version(
         trunk=blobs.put_weights(networks.trunk.get_weights()),
         cue=Cue(blobs.put_weights(networks.cue.get_weights()), (min(domains),)),
         domains=domains,
-        crowding=boundary_density(domain_model.observe, source.x, rng)
-        if source and not spec.is_image
-        else 0.0,
+        crowding=boundary_density(domain_model.observe, source.x, rng) if source else 0.0,
         pace=None if adopted else domain_model.task.lr_scale,
     )
 
@@ -80,11 +79,6 @@ def _replayable(source: Samples, clipped_x: np.ndarray) -> np.ndarray:
     assert source.y is not None
     ordinary = (clipped_x == source.x).all(1)
     return ordinary | ~np.isin(source.y, source.y[ordinary])
-
-
-def _untrained(spec: Spec, source: Samples | None, settings: LearnSettings) -> Networks:
-    assert source is not None
-    return default_networks(spec, source.x, settings.frozen_trunk)
 
 
 def _train(
@@ -127,10 +121,9 @@ def _domains(
     assert source.context is not None and source.y is not None
     axis, task, kept = Axis.of(spec), task_of(spec), len(ids)
     homes, order = axis.domain(source.context), rng.permutation(kept)
-    shuffled = ReplayBuffer.labelled(ids, task.stratum(source.y[:kept]), homes[:kept])[
-        order[replayable[order]]
-    ]
+    labelled = ReplayBuffer.labelled(ids, task.stratum(source.y[:kept]), homes[:kept])
+    shuffled = labelled[order[replayable[order]]]
     for span in spans(axis, source.context):
         nearest_last = np.argsort(-np.abs(axis.offset(shuffled.domain, span.domain)), kind="stable")
-        memory = shuffled[nearest_last].trimmed(window, task.strata)
-        yield span.domain, span.low, span.high, memory[np.argsort(memory.id)]
+        buffer = shuffled[nearest_last].trimmed(window, task.strata)
+        yield span.domain, span.low, span.high, buffer[np.argsort(buffer.id)]

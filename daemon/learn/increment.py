@@ -52,8 +52,8 @@ class Learner:
         self, frontier: Manifest, plan: Plan, position: Position, rng: np.random.Generator
     ) -> Outcome:
         workspace, start = self._workspace, plan.approach.start
-        memory, generator = workspace.load(start), generator_in(start.state, self._blobs)
-        window = self._window(plan, position, memory, generator, rng)
+        buffer, generator = workspace.load(start), generator_in(start.state, self._blobs)
+        window = self._window(plan, position, buffer, generator, rng)
         readings, rows = measure(window, position, self._spec, frontier.crowding, self._limits)
         decision = decide(readings, self._limits)
         if decision.action is Action.HOLD:
@@ -61,7 +61,7 @@ class Learner:
 
         plan = plan.first(readings.count)
         if decision.action is Action.SKIP:
-            workspace.keep(start, memory)
+            workspace.keep(start, buffer)
             return Skipped(plan, decision.finding)
 
         entries, place = position.skipped.join(plan.window), plan.reached(frontier)
@@ -69,8 +69,8 @@ class Learner:
             in_source=place.grown_from is None,
             window=window.skipped.join(window.outputs)[rows],
             replay=window.replay,
-            memory=memory,
-            source=lambda: workspace.anchor(start),
+            buffer=buffer,
+            source=lambda: workspace.labelled_samples(start),
             state=start.state,
             rng=rng,
             gap=plan.skipped / self._spec.domain_width,
@@ -91,19 +91,19 @@ class Learner:
         self,
         plan: Plan,
         position: Position,
-        memory: ReplayBuffer,
+        buffer: ReplayBuffer,
         generator: FeatureGenerator | None,
         rng: np.random.Generator,
     ) -> Window:
         workspace, start, ids = self._workspace, plan.approach.start, plan.window.id
-        replay, skipped, outputs = workspace.look(start, memory.id, position.skipped.id, ids)
+        replay, skipped, outputs = workspace.outputs(start, buffer.id, position.skipped.id, ids)
         window = Window(plan.window, outputs, skipped, replay)
         if generator and not len(replay):
             count = max(3 * workspace.window, 5 * len(generator.classes))
             labels = np.resize(generator.classes, count)
             window = replace(window, generate=lambda: ReferenceSet(generator(labels, rng), labels))
         if start.front:
-            window = replace(window, raw=(workspace.inputs[ids], workspace.inputs[memory.id]))
+            window = replace(window, raw=(workspace.inputs[ids], workspace.inputs[buffer.id]))
         return window
 
     def _adapt(
@@ -115,18 +115,20 @@ class Learner:
         lr_scale = frontier.pace or workspace.search_lr_scale(parent, given.rng)
         # The cue head needs only to know which samples are kept, so it trains meanwhile.
         kept = {
-            plan.domain: workspace.trimmed(given.memory.extended(ids, plan.domain, parent.strata))
+            plan.domain: workspace.trimmed(given.buffer.extended(ids, plan.domain, parent.strata))
         }
         with ThreadPoolExecutor(1) as thread:
             cue = thread.submit(self._refit_cue, frontier.with_domains(place), plan, given, kept)
             result = self._method.adapt(replace(given, lr_scale=lr_scale))
         if (strata := result.strata) is None:
-            strata = np.concatenate([given.memory.label, model.observe(given.window.x).strata])
-        memory = given.memory.extended(ids, plan.domain, strata)
-        domain = workspace.save(place, memory, result.state)
+            strata = np.concatenate([given.buffer.label, model.observe(given.window.x).strata])
+        buffer = given.buffer.extended(ids, plan.domain, strata)
+        domain = workspace.save(place, buffer, result.state)
         # The window, and the part of the replay buffer that the next increment looks at anyway.
-        judged = np.isin(memory.id, np.append(workspace.trimmed(memory).id, ids))
-        workspace.look.keep(domain, memory.id[judged], outputs := model.observe(parent.x[judged]))
+        judged = np.isin(buffer.id, np.append(workspace.trimmed(buffer).id, ids))
+        workspace.outputs.keep(
+            domain, buffer.id[judged], outputs := model.observe(parent.x[judged])
+        )
         replayed, smallest = len(outputs) - len(ids), self._limits.min_class_samples
         manifest = replace(frontier, pace=lr_scale, cue=cue.result()).with_domains(domain)
         return manifest, candidate.compare(parent[judged], outputs, replayed, smallest)
@@ -163,7 +165,7 @@ class Learner:
         labels = []
         for domain in (one, other):
             self._workspace.load(domain)
-            labels.append(self._workspace.look(domain, ids)[0].labels)
+            labels.append(self._workspace.outputs(domain, ids)[0].labels)
         share, limit = np.equal(*labels).mean(), self._limits.same_answers
         readings = {"same_answers": check(share, limit)}
         return Finding(Reason.NO_DRIFT, readings) if share >= limit else None

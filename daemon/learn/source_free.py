@@ -16,21 +16,19 @@ def with_reference(
 ) -> Manifest:
     """Add the window, whose samples are `ids`, to the replay buffer of `place`."""
     strata = np.concatenate([given.replay.strata, given.window.strata])
-    memory = workspace.trimmed(given.memory.extended(ids, place.centre, strata))
-    place = workspace.save(place, memory, place.state)
-    if frontier.spec.source_size or given.memory.is_source.any():
+    buffer = workspace.trimmed(given.buffer.extended(ids, place.centre, strata))
+    place = workspace.save(place, buffer, place.state)
+    if frontier.spec.source_size or given.buffer.is_source.any():
         return frontier.with_domains(place)  # True labels are a better reference.
-    (kept,) = workspace.look(place, memory.id)
+    (kept,) = workspace.outputs(place, buffer.id)
     labels = kept.labels.astype(frontier.spec.task_type.label_dtype)
     place = replace(
-        place, labelled=workspace.labelled.save((memory.id, Examples.of(kept.x, labels)))
+        place, labelled=workspace.labelled.save((buffer.id, Examples.of(kept.x, labels)))
     )
     # Version 1's domain gets it too. Otherwise it would take the first jump for its reference.
     bare = (domain for domain in frontier.sources if domain.labelled is None)
     shared = (replace(domain, memory=place.memory, labelled=place.labelled) for domain in bare)
     manifest = frontier.with_domains(*shared, place)
-    if frontier.spec.is_image:
-        return manifest
     return replace(
         manifest, crowding=boundary_density(workspace.domain_model.observe, kept.x, given.rng)
     )

@@ -36,7 +36,7 @@ class Workspace:
         self.domain_model = DomainModel(Networks.load(store.blobs, manifest), spec)
         self.inputs = InputCache(store.ledger, spec)
         self.fronts = FrontStages(store.blobs)
-        self.look = OutputCache(self.domain_model, self.inputs, self.fronts)
+        self.outputs = OutputCache(self.domain_model, self.inputs, self.fronts)
         self.labelled = LabelledSet(store, _SOURCE_WINDOWS * self.window)
         self.cue = CueHead(self.domain_model, spec, store, self.inputs, self.window)
 
@@ -48,32 +48,32 @@ class Workspace:
         self.domain_model.networks.load_model(self._blobs.get_weights(domain.model))
         return ReplayBuffer.load(self._store, domain.memory)
 
-    def save(self, place: Domain, memory: ReplayBuffer, state: dict[str, str]) -> Domain:
+    def save(self, place: Domain, buffer: ReplayBuffer, state: dict[str, str]) -> Domain:
         """Store the loaded weights and the replay buffer, and return `place` with their keys."""
         model = self._blobs.put_weights(self.domain_model.networks.model_weights())
-        kept = self.trimmed(memory)
+        kept = self.trimmed(buffer)
         domain = replace(
             place, model=model, memory=kept.save(self._blobs), state=state, borrowed=False
         )
         self.keep(domain, kept)
         return domain
 
-    def keep(self, domain: Domain, memory: ReplayBuffer) -> None:
+    def keep(self, domain: Domain, buffer: ReplayBuffer) -> None:
         """Note that the loaded weights are the domain's, so that loading it next reads nothing."""
-        self._kept = domain, memory
+        self._kept = domain, buffer
 
-    def anchor(self, domain: Domain) -> Examples:
+    def labelled_samples(self, domain: Domain) -> Examples:
         """The domain's labelled samples. Only taught ones pass through its front stage."""
         examples = self.labelled.load(domain.labelled)[1]
         return replace(
             examples, x=self.fronts(domain.front if domain.labelled else None, examples.x)
         )
 
-    def trimmed(self, memory: ReplayBuffer) -> ReplayBuffer:
-        return memory.trimmed(self.window, self.domain_model.task.strata)
+    def trimmed(self, buffer: ReplayBuffer) -> ReplayBuffer:
+        return buffer.trimmed(self.window, self.domain_model.task.strata)
 
-    def search_lr_scale(self, seen: ModelOutputs, rng: np.random.Generator) -> float:
-        return search_lr_scale(self.domain_model, seen, self.settings.coss.learning_rate, rng)
+    def search_lr_scale(self, outputs: ModelOutputs, rng: np.random.Generator) -> float:
+        return search_lr_scale(self.domain_model, outputs, self.settings.coss.learning_rate, rng)
 
     def refit_cue(self, manifest: Manifest, rng: np.random.Generator) -> Cue:
         """Bring an older cue head up to date with all of the manifest's domains."""

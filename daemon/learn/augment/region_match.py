@@ -36,7 +36,7 @@ def relit(source: Examples, frames: np.ndarray, rng: np.random.Generator) -> Exa
     noise = rng.normal(0, _PAIRING_NOISE, (len(rows), len(source)))
     chosen = source[(similarity[rows] + noise).argmax(1)]
     x = np.stack(list(map(_match_regions, chosen.x, chosen.labels, frames[rows])))
-    return replace(chosen, x=x).weighing(len(new) / len(frames))
+    return replace(chosen, x=x).with_total_weight(len(new) / len(frames))
 
 
 def _match_regions(image: np.ndarray, mask: np.ndarray, frame: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ from cueline.daemon.learn.bridge.ssup import ssup
 from cueline.daemon.learn.bridge.translator import Translator
 from cueline.daemon.learn.data.examples import Examples
 from cueline.daemon.learn.data.replay_buffer import ReplayBuffer
-from cueline.daemon.learn.data.source_replay import anchor
+from cueline.daemon.learn.data.source_replay import replayed_source
 from cueline.daemon.learn.methods.base import AdaptInput
 from cueline.daemon.learn.networks.front_stage import translated
 from cueline.daemon.learn.workspace import Workspace
@@ -48,9 +48,9 @@ class BridgeTrainer:
     def cross(self, method: str, progress: Progress) -> tuple[dict[str, float], list[Finding]]:
         """Train the candidate. Returns the gate's readings, and any reasons to refuse it."""
         workspace, start, ids = self._workspace, self._domain, self._crossing.samples.id
-        memory = workspace.load(start)
-        replay, far = workspace.look(start, memory.id, ids)
-        near = self._near_examples(replay, memory)
+        buffer = workspace.load(start)
+        replay, far = workspace.outputs(start, buffer.id, ids)
+        near = self._near_examples(replay, buffer)
         given = self._train_translator(near, workspace.inputs[ids], progress)
         observe = workspace.domain_model.observe
         known = replay if len(replay) >= _MIN_NEAR else observe(given.near.x)
@@ -75,13 +75,13 @@ class BridgeTrainer:
         far = outputs(given.far)
         readings["finite"] = min(readings["finite"], np.isfinite(far.probabilities).mean().item())
         if self._crossing.is_shared and len(replay):
-            same = outputs(workspace.inputs[memory.id]).labels == replay.labels
+            same = outputs(workspace.inputs[buffer.id]).labels == replay.labels
             readings["near_agreement"] = float(same.mean())
 
         gallery = self._gallery(given, known, generated)
         state = dict(start.state if result.front else {}, gallery=gallery)
         place = replace(start, front=result.front)
-        self._domain = workspace.save(place, self._replay_buffer(memory, far), state)
+        self._domain = workspace.save(place, self._replay_buffer(buffer, far), state)
         return readings, bridge.objections(readings, self._limits)
 
     def applied_to(self, frontier: Manifest) -> Manifest:
@@ -90,17 +90,19 @@ class BridgeTrainer:
         bridges = (self._domain, *frontier.bridges)[:_BRIDGES_KEPT]
         return replace(manifest, cue=cue, pace=self._frontier.pace, bridges=bridges)
 
-    def _near_examples(self, replay: ModelOutputs, memory: ReplayBuffer) -> Examples:
+    def _near_examples(self, replay: ModelOutputs, buffer: ReplayBuffer) -> Examples:
         """The labelled set; once the model has drifted from it, the pseudo-labelled replay too."""
         workspace, task, start = self._workspace, self._workspace.domain_model.task, self._domain
-        source, parts = workspace.anchor(start), []
-        if len(source) and (not len(replay) or memory.is_source.all()):
+        source, parts = workspace.labelled_samples(start), []
+        if len(source) and (not len(replay) or buffer.is_source.all()):
             parts.append(source)
         elif len(replay):
-            parts.append(task.pseudo_label(replay, memory, workspace.settings.coss).weighing(1))
+            parts.append(
+                task.pseudo_label(replay, buffer, workspace.settings.coss).with_total_weight(1)
+            )
             if len(source):
-                replayed = AdaptInput(False, replay, replay, memory, lambda: source, {}, self._rng)
-                parts.append(anchor(replayed, task, len(source), restyle=True))
+                replayed = AdaptInput(False, replay, replay, buffer, lambda: source, {}, self._rng)
+                parts.append(replayed_source(replayed, task, len(source), restyle=True))
         if sum(map(len, parts)) < _MIN_NEAR:
             raise CuelineError(
                 "The store has too few samples from before the jump to translate to. "

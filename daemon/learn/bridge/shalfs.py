@@ -30,5 +30,5 @@ def _train_side_classifier(given: BridgeInput) -> keras.Model:
     classifier = side_classifier(given.far.shape[1:], given.translator.moments[0])
     sides = (Examples.of(x, np.full(len(x), i)) for i, x in enumerate((given.near.x, given.far)))
     trainer = Trainer(classifier, Classification(2), _BATCH)
-    trainer.fit(Examples.join(*sides), _STEPS, _LEARNING_RATE, given.rng, noisy=False)
+    trainer.fit(Examples.join(*sides), _STEPS, _LEARNING_RATE, given.rng, augment=False)
     return classifier

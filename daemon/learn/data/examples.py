@@ -31,7 +31,7 @@ class Examples(Columns):
         weights = np.full(len(x), 1 / max(len(x), 1)) if weights is None else weights
         return cls(x, labels, weights, nothing_omitted(len(x)) if omits is None else omits)
 
-    def weighing(self, total: float) -> Self:
+    def with_total_weight(self, total: float) -> Self:
         return self.of(self.x, self.labels, self.weights * total / self.weights.sum(), self.omits)
 
     def drawn(self, count: int, rng: np.random.Generator) -> np.ndarray:

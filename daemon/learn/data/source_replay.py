@@ -13,15 +13,15 @@ _MIN_WEIGHT_IN_SOURCE = 0.5
 """The source's minimum weight in the source's own domains. The stream's weight is 1."""
 
 
-def anchor(given: AdaptInput, task: Task, most: int, restyle: bool) -> Examples:
+def replayed_source(given: AdaptInput, task: Task, most: int, restyle: bool) -> Examples:
     """Up to `most` labelled samples. A stratum weighs more the more it resembles the window."""
     source = given.source()
-    source = source[given.rng.permutation(len(source))[:most]].weighing(1)
+    source = source[given.rng.permutation(len(source))[:most]].with_total_weight(1)
     if restyle and source.x.ndim == 4:
         source = task.restyled(source, given.window, given.rng)
     x, truth = source.x, task.stratum(source.labels)
     # Until the stream has filled the replay buffer, there is little else to learn from.
-    unfilled = given.memory.is_source.mean() if len(given.memory) else 1
+    unfilled = given.buffer.is_source.mean() if len(given.buffer) else 1
     floor = max(task.min_source_weight, unfilled, _MIN_WEIGHT_IN_SOURCE * given.in_source)
     weight, size = np.full(task.strata, floor), len(given.replay)
     if floor < 1:

@@ -40,7 +40,7 @@ class AdaptInput:
     """Whether the window lies in one of the source's domains."""
     window: ModelOutputs
     replay: ModelOutputs
-    memory: ReplayBuffer
+    buffer: ReplayBuffer
     """The ids and stored labels of the rows of `replay`."""
     source: Callable[[], Examples]
     """Loads the labelled samples: the source, or taught ones. There may be none."""

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from cueline.daemon.learn.data.examples import Examples
-from cueline.daemon.learn.data.source_replay import anchor
+from cueline.daemon.learn.data.source_replay import replayed_source
 from cueline.daemon.learn.methods.base import AdaptInput, AdaptResult, Method
 from cueline.daemon.stream.plan import ample, window_size
 
@@ -32,12 +32,12 @@ class Coss(Method):
         window = window_size(self.spec, self.settings.window)
         with ThreadPoolExecutor(1) as thread:
             source = thread.submit(self._source_examples, given, 4 * window)
-            pool = task.pseudo_label(given.replay.join(given.window), given.memory, settings)
+            pool = task.pseudo_label(given.replay.join(given.window), given.buffer, settings)
         strata = task.stratum(pool.labels)
         # Small windows get less weight and a lower learning rate, to avoid overfitting.
         fullness = min(len(given.window) / window, 1) ** 0.5
         if (weights := pool.weights * self._weights(strata, given, fullness)).any():
-            examples = replace(pool, weights=weights).weighing(1).join(*source.result())
+            examples = replace(pool, weights=weights).with_total_weight(1).join(*source.result())
             # Slow drift pools more samples than a window holds, but needs no more training.
             passes = settings.passes * min(len(given.window), max(window, ample(self.spec)))
             self._fit(examples, passes, max(fullness, _MIN_LR_SCALE), given)
@@ -48,7 +48,7 @@ class Coss(Method):
     def _source_examples(self, given: AdaptInput, count: int) -> list[Examples]:
         if not (self.settings.coss.anchor and len(given.source())):
             return []
-        return [anchor(given, self.model.task, count, self.settings.coss.restyle)]
+        return [replayed_source(given, self.model.task, count, self.settings.coss.restyle)]
 
     def _weights(self, strata: np.ndarray, given: AdaptInput, fullness: float) -> np.ndarray:
         """The replay buffer gets the source's class mix, and the whole is moved halfway towards it.

@@ -51,12 +51,12 @@ class ClassAddition:
         return replace(manifest, bridges=bridges).with_domains(*domains)
 
 
-def wake(head: keras.Model, classes: Iterable[int]) -> None:
+def enable_classes(head: keras.Model, classes: Iterable[int]) -> None:
     """Enable those of `classes` that are still disabled, by setting their bias to 0."""
     names = {f"class_{index}" for index in classes}
     for layer in head.layers:
         if isinstance(layer, keras.Model):
-            wake(layer, classes)
+            enable_classes(layer, classes)
         elif layer.name in names and (bias := layer.get_weights()[1]) < _DISABLED_BIAS / 3:
             layer.bias.assign(np.zeros_like(bias))
 

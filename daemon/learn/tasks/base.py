@@ -46,13 +46,13 @@ class Task(Protocol):
     def targets(self, examples: Examples) -> np.ndarray:
         """The labels in the form that `loss` takes."""
 
-    def noisy(
+    def augment(
         self, x: np.ndarray, targets: np.ndarray, noise: Augmentation, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """An augmented batch and its targets."""
 
     def pseudo_label(
-        self, pool: ModelOutputs, memory: ReplayBuffer, settings: CossSettings
+        self, pool: ModelOutputs, buffer: ReplayBuffer, settings: CossSettings
     ) -> Examples:
         """Label `pool`: the replay buffer's samples, then a window's. Weight 0 omits a sample."""
 

@@ -51,18 +51,18 @@ class Classification:
     def targets(self, examples: Examples) -> np.ndarray:
         return self._one_hot[examples.labels]
 
-    def noisy(
+    def augment(
         self, x: np.ndarray, targets: np.ndarray, noise: Augmentation, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         smoothed = targets * (1 - _LABEL_SMOOTHING) + _LABEL_SMOOTHING / self.strata
         return mixup(noise(x, rng), smoothed, rng)
 
     def pseudo_label(
-        self, pool: ModelOutputs, memory: ReplayBuffer, settings: CossSettings
+        self, pool: ModelOutputs, buffer: ReplayBuffer, settings: CossSettings
     ) -> Examples:
         """Old pseudo-labels are revised too; true labels never are."""
-        known = np.flatnonzero(memory.is_source)
-        truth = self._one_hot[memory.label[known]]
+        known = np.flatnonzero(buffer.is_source)
+        truth = self._one_hot[buffer.label[known]]
         scores = pool.probabilities.copy()
         scores[known] = truth
         # More neighbours than a third of a class would reach into the next class.

@@ -73,7 +73,7 @@ class Segmentation:
             targets.append(allowed.take(mask, axis=0))
         return np.stack(targets)
 
-    def noisy(
+    def augment(
         self, x: np.ndarray, targets: np.ndarray, noise: Augmentation, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """CutMix (Yun et al. 2019): blending would give a pixel two classes."""
@@ -89,7 +89,7 @@ class Segmentation:
         return mixed(x), mixed(targets)
 
     def pseudo_label(
-        self, pool: ModelOutputs, memory: ReplayBuffer, settings: CossSettings
+        self, pool: ModelOutputs, buffer: ReplayBuffer, settings: CossSettings
     ) -> Examples:
         """Each class has its own threshold, since a shared one would keep only the easy classes."""
         confidence = pool.probabilities.max(-1)
@@ -106,7 +106,7 @@ class Segmentation:
     ) -> Examples:
         """Some originals stay in, since region matching may measure the wrong region."""
         changed = relit(source, window.x, rng)
-        originals = source.weighing(1 - (1 - _ORIGINAL_SHARE) * changed.weights.sum())
+        originals = source.with_total_weight(1 - (1 - _ORIGINAL_SHARE) * changed.weights.sum())
         return originals.join(changed)
 
     def embeddings(self, features: keras.KerasTensor) -> keras.KerasTensor:

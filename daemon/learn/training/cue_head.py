@@ -79,7 +79,7 @@ class CueHead:
         if len(examples := Examples.join(*parts)):
             steps = self._trainer.steps(samples, min_steps)
             # Augmentation would hide the faint differences that tell neighbouring domains apart.
-            self._trainer.fit(examples, steps, self._learning_rate, rng, noisy=False)
+            self._trainer.fit(examples, steps, self._learning_rate, rng, augment=False)
         return Cue(self._blobs.put_weights(self._network.get_weights()), tuple(slots))
 
 

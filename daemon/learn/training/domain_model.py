@@ -47,9 +47,14 @@ class DomainModel:
         )
 
     def fit(
-        self, examples: Examples, steps: int, peak_lr: float, rng: np.random.Generator, noisy: bool
+        self,
+        examples: Examples,
+        steps: int,
+        peak_lr: float,
+        rng: np.random.Generator,
+        augment: bool,
     ) -> None:
-        self.trainer.fit(replace(examples, x=self.trunk(examples.x)), steps, peak_lr, rng, noisy)
+        self.trainer.fit(replace(examples, x=self.trunk(examples.x)), steps, peak_lr, rng, augment)
 
     @cached_property
     def trainer(self) -> Trainer:

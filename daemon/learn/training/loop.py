@@ -59,7 +59,7 @@ class Trainer:
         steps: int,
         peak_lr: float,
         rng: np.random.Generator,
-        noisy: bool = True,
+        augment: bool = True,
         advance: Callable[[], None] = lambda: None,
     ) -> None:
         augmentation = Augmentation(examples.x)
@@ -68,8 +68,8 @@ class Trainer:
         for rows, rate in zip(batches, rates(steps, peak_lr), strict=True):
             batch = examples[rows]
             x, y = batch.x, self._task.targets(batch)
-            if noisy:
-                x, y = self._task.noisy(x, y, augmentation, rng)
+            if augment:
+                x, y = self._task.augment(x, y, augmentation, rng)
             self._stepper.step(x, y, rate)
             advance()
 

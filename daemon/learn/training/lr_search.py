@@ -21,7 +21,7 @@ def search_lr_scale(
     confident = confidence >= np.quantile(confidence, 0.2)  # The others flip at any rate.
     examples, weights = Examples.of(outputs.x, outputs.labels), model.networks.model_weights()
     for lr_scale in _LR_SCALES:
-        model.fit(examples, _STEPS, lr_scale * learning_rate, rng, noisy=True)
+        model.fit(examples, _STEPS, lr_scale * learning_rate, rng, augment=True)
         agreement = (model.observe(outputs.x).labels == outputs.labels)[confident].mean()
         model.networks.load_model(weights)
         if agreement >= _MIN_AGREEMENT:
