@@ -270,7 +270,12 @@ def test_a_code_is_found_beside_readings_that_round_to_a_code(tmp_path):
 
 @pytest.mark.parametrize(
     ("contexts", "period", "words"),
-    [([0, 1, -9999], None, "row 4"), ([2085060310, 2085060311], 168, "without separators")],
+    [
+        ([0, 1, -9999], None, "row 4"),
+        ([2085060310, 2085060311], 168, "without separators"),
+        ([20240603, 20240604], 168, "without separators"),
+        ([202406030000, 202406030015], 168, "without separators"),
+    ],
 )
 def test_a_context_that_is_a_code_or_a_compact_date_is_refused(tmp_path, contexts, period, words):
     rows = "".join(f"{context},1.5,{n % 2}\n" for n, context in enumerate(contexts))

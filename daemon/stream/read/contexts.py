@@ -18,8 +18,11 @@ from cueline.store.layout import SECONDS, ContextKind
 
 _DAY = SECONDS["days"]
 _MONDAY = datetime(1970, 1, 5)
-_COMPACT = re.compile(r"(20)?\d\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d([0-5]\d)?")
-"""YYYYMMDDHH or YYMMDDHHMM."""
+_MONTH_DAY, _HOUR, _MINUTE = r"(0[1-9]|1[0-2])[0-3]\d", r"[0-2]\d", r"([0-5]\d)"
+_COMPACT = re.compile(
+    rf"20\d\d{_MONTH_DAY}({_HOUR}{_MINUTE}{{0,2}})?|\d\d{_MONTH_DAY}{_HOUR}{_MINUTE}"
+)
+"""YYYYMMDD with as much of HHMMSS as is wanted, or YYMMDDHHMM."""
 _MAX_YEARS = 200
 """How far from 1970 a time may lie."""
 
@@ -77,7 +80,14 @@ class Clock:
         """Where times are expected, numbers this large can only be Unix times."""
         if not (self._layout.context_kind == "times" or (self.cyclic and self.unit > 1)):
             return None
-        if (odd := np.isnan(seconds := unix_seconds(values))).all():
+        seconds = unix_seconds(values)
+        past = seconds <= datetime.now().timestamp()
+        if values.size and not past.any() and all(_COMPACT.fullmatch(f"{v:.0f}") for v in values):
+            raise CellError(
+                f"{values[0]:.0f} looks like a date without separators. Write times as "
+                "2024-01-31 18:30."
+            )
+        if (odd := np.isnan(seconds)).all():
             return None
         if odd.any():  # Such as a 0 or -1 for an unknown time.
             index = int(odd.argmax())
@@ -85,13 +95,6 @@ class Clock:
                 f"{values[index]:.15g} is not a Unix time, as other contexts are. Correct it, "
                 "or leave its sample out.",
                 index,
-            )
-        if seconds.min() > datetime.now().timestamp() and all(
-            _COMPACT.fullmatch(f"{v:.0f}") for v in values
-        ):
-            raise CellError(
-                f"{values[0]:.0f} is in the future as a Unix time, and looks like a date without "
-                "separators. Write times as 2024-01-31 18:30."
             )
         return self._place([datetime.fromtimestamp(s, UTC) for s in seconds])
 
