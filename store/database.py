@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -30,7 +30,8 @@ _OBJECT_IDS = sa.text(
 
 class Database:
     def __init__(self, url: sa.URL) -> None:
-        remote = {} if url.get_backend_name() == "sqlite" else _remote_options(url)
+        self.file = Path(url.database or "") if url.get_backend_name() == "sqlite" else None
+        remote = {} if self.file else _remote_options(url)
         self.engine = sa.create_engine(
             url, json_deserializer=orjson.loads, hide_parameters=True, **remote
         )
@@ -39,11 +40,6 @@ class Database:
         self._open = threading.local()
         configure = _configure_sqlite if self.file else _require_utf8
         sa.event.listen(self.engine, "connect", configure, insert=True)
-
-    @property
-    def file(self) -> Path | None:
-        url = self.engine.url
-        return Path(url.database or "") if url.get_backend_name() == "sqlite" else None
 
     @property
     def files(self) -> list[Path]:
@@ -63,6 +59,11 @@ class Database:
             return connection.execute(query).all()
         with self.engine.connect() as connection:
             return connection.execute(query).all()
+
+    def rows_in(self, query: sa.Select, column: sa.Column, values: Iterable[Any]) -> list[sa.Row]:
+        """Run a query on the rows whose `column` has one of `values`, however many those are."""
+        queries = (query.where(column.in_(batch)) for batch in batches(list(values)))
+        return [row for each in queries for row in self.rows(each)]
 
     def poll(self, query: sa.Select) -> Generator[Any, None, None]:
         """Yield the query's current value each time, on one connection to avoid the pool's cost."""
@@ -131,6 +132,12 @@ class Database:
         """Run one change, and return how many rows it touched."""
         with self.write() as connection:
             return connection.execute(statement).rowcount
+
+    def execute_in(
+        self, change: sa.Update | sa.Delete, column: sa.Column, values: Iterable[Any]
+    ) -> None:
+        for batch in batches(list(values)):
+            self.execute(change.where(column.in_(batch)))
 
     def migrate(self) -> None:
         """Create the tables, or bring them to this release's format."""

@@ -7,11 +7,10 @@ from typing import TypeVar
 from cueline.store.records import Version
 
 V = TypeVar("V")
-_PARENT = attrgetter("parent")
 
 
 def ancestry(
-    versions: Mapping[int, V], start: int, parent: Callable[[V], int | None] = _PARENT
+    versions: Mapping[int, V], start: int, parent: Callable[[V], int | None] = attrgetter("parent")
 ) -> Iterator[V]:
     """`start`, its parent, and so on back to version 1."""
     current: int | None = start

@@ -3,12 +3,14 @@
 import math
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, Self, SupportsFloat, TypedDict
+from typing import TYPE_CHECKING, Any, Self, SupportsFloat, TypedDict
 
 import numpy as np
 
 from cueline.store.columns import Columns
-from cueline.store.manifest import Manifest
+
+if TYPE_CHECKING:  # The manifest imports the tasks, which import `Samples`.
+    from cueline.store.manifest import Manifest
 
 Scores = dict[str, dict[float, float]]
 """Probe scores by routing, then by domain."""
@@ -115,7 +117,7 @@ class Provenance:
 class Draft:
     """A version that has no number yet."""
 
-    manifest: Manifest
+    manifest: "Manifest"
     provenance: Provenance
     scores: Scores
     probes: int | None = None

@@ -1,7 +1,6 @@
 """One handle on the whole store."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from sqlalchemy import URL
@@ -38,11 +37,9 @@ class Store:
         self.events = Events(self.db)
         self.control = Controls(self.db, lease_seconds)
 
-    @contextmanager
-    def transaction(self, patient: bool = False) -> Iterator[None]:
+    def transaction(self, patient: bool = False) -> AbstractContextManager[object]:
         """Make all changes inside it or none, with no other writer in between."""
-        with self.db.write(patient):
-            yield
+        return self.db.write(patient)
 
     @property
     def local_paths(self) -> list[Path]:

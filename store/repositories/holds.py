@@ -11,8 +11,6 @@ from cueline.store.records import Check, Hold, HoldKind, State
 from cueline.store.repositories.ledger import Ledger
 from cueline.store.tables import holds, samples
 
-_HELD = samples.c.state == State.HELD
-
 
 class Holds:
     def __init__(self, db: Database, ledger: Ledger) -> None:
@@ -53,9 +51,8 @@ class Holds:
 
     def lift_behind(self, versions: Collection[int]) -> None:
         """Count as learnt again what was held behind versions that are back in use."""
-        lift = samples.update().values(state=State.LEARNT, hold=None)
-        for batch in batches(list(versions)):
-            self._db.execute(lift.where(_HELD, samples.c.version.in_(batch)))
+        lift = samples.update().where(samples.c.state == State.HELD)
+        self._db.execute_in(lift.values(state=State.LEARNT, hold=None), samples.c.version, versions)
 
     def requeue(self, hold: int, overrule: bool = False) -> int:
         """Return a hold's samples to the backlog; with `overrule`, the gate cannot hold them."""

@@ -6,7 +6,7 @@ from collections.abc import Collection
 import sqlalchemy as sa
 
 from cueline.store.blobs import Blobs
-from cueline.store.database import Database, batches
+from cueline.store.database import Database
 from cueline.store.errors import ConflictError
 from cueline.store.tables import chunks, inventory
 
@@ -30,17 +30,13 @@ class Inventory:
     def add(self, found: dict[str, tuple[int, float]]) -> None:
         """Record the size and time of each key that is not recorded yet."""
         with self._db.write() as connection:
-            for batch in batches(list(found)):
-                known = sa.select(inventory.c.key).where(inventory.c.key.in_(batch))
-                if new := set(batch) - set(connection.scalars(known)):
-                    rows = [{"key": key, "size": found[key][0], "at": found[key][1]} for key in new]
-                    connection.execute(inventory.insert(), rows)
+            if new := found.keys() - self.sizes(found).keys():
+                rows = [{"key": key, "size": found[key][0], "at": found[key][1]} for key in new]
+                connection.execute(inventory.insert(), rows)
 
     def copy_from(self, other: "Inventory", keys: Collection[str]) -> None:
-        query = sa.select(inventory)
-        for batch in batches(list(keys)):
-            rows = other._db.rows(query.where(inventory.c.key.in_(batch)))
-            self.add({key: (size, at) for key, size, at in rows})
+        rows = other._db.rows_in(sa.select(inventory), inventory.c.key, keys)
+        self.add({key: (size, at) for key, size, at in rows})
 
     def weights_before(self, time: float) -> set[str]:
         """The blobs, other than those of samples, that were in use before `time`."""
@@ -48,14 +44,13 @@ class Inventory:
         return {key for (key,) in self._db.rows(query.except_(sa.select(chunks.c.blob)))}
 
     def remove(self, keys: Collection[str]) -> None:
-        for batch in batches(list(keys)):
-            self._db.execute(inventory.delete().where(inventory.c.key.in_(batch)))
+        self._db.execute_in(inventory.delete(), inventory.c.key, keys)
 
     def sizes(self, keys: Collection[str] | None = None) -> dict[str, int]:
         query = sa.select(inventory.c.key, inventory.c.size)
-        some = (query.where(inventory.c.key.in_(batch)) for batch in batches(list(keys or ())))
-        queries = [query] if keys is None else some
-        return {key: size for each in queries for key, size in self._db.rows(each)}
+        if keys is None:
+            return dict(map(tuple, self._db.rows(query)))
+        return dict(map(tuple, self._db.rows_in(query, inventory.c.key, keys)))
 
     def total(self, since: float = 0) -> int:
         return int(self._db.rows(_TOTAL.where(inventory.c.at >= since))[0][0])

@@ -10,10 +10,12 @@ import numpy as np
 import sqlalchemy as sa
 
 from cueline.store.blobs import Blobs
-from cueline.store.database import Database, batches
+from cueline.store.database import Database
 from cueline.store.records import Entries, Queue, Samples, State
 from cueline.store.repositories.inventory import Inventory
 from cueline.store.tables import chunks, control, samples
+
+_ENTRIES = sa.select(samples.c.id, samples.c.context, samples.c.released)
 
 
 class Ledger:
@@ -25,11 +27,7 @@ class Ledger:
     def ids(self, digests: Sequence[bytes]) -> np.ndarray:
         """The sample id of each digest, or 0 for one that the ledger has never seen."""
         query = sa.select(samples.c.digest, samples.c.id)
-        known = {
-            digest: sample
-            for batch in batches(digests)
-            for digest, sample in self._db.rows(query.where(samples.c.digest.in_(batch)))
-        }
+        known = dict(map(tuple, self._db.rows_in(query, samples.c.digest, digests)))
         return np.array([known.get(digest, 0) for digest in digests], np.int64)
 
     def unknown(self, digests: Sequence[bytes]) -> np.ndarray:
@@ -101,11 +99,9 @@ class Ledger:
     def load(self, ids: np.ndarray) -> Samples:
         """The inputs, contexts and (if all have them) labels of the given samples, in order."""
         columns = (samples.c.id, samples.c.row, samples.c.context, chunks.c.blob)
-        query = sa.select(*columns).join(chunks)
         by_blob = defaultdict(list)
-        for batch in batches(ids.tolist()):
-            for entry in self._db.rows(query.where(samples.c.id.in_(batch))):
-                by_blob[entry.blob].append(entry)
+        for entry in self._db.rows_in(sa.select(*columns).join(chunks), samples.c.id, ids.tolist()):
+            by_blob[entry.blob].append(entry)
         parts = defaultdict(list)
         for blob, entries in by_blob.items():
             found, rows, contexts, _ = (np.array(column) for column in zip(*entries, strict=True))
@@ -132,14 +128,10 @@ class Ledger:
         # Samples are stored in context order, so a window is mostly one run of ids.
         if len(ids) and np.ptp(ids) + 1 == len(np.unique(ids)):
             self._db.execute(change.where(samples.c.id.between(int(ids.min()), int(ids.max()))))
-            return
-        for batch in batches(ids.tolist()):
-            self._db.execute(change.where(samples.c.id.in_(batch)))
+        else:
+            self._db.execute_in(change, samples.c.id, ids.tolist())
 
     def _entries(self, query: sa.Select) -> Entries:
         rows = sorted(map(tuple, self._db.rows(query)))
         ids, contexts, released = zip(*rows, strict=True) if rows else ((), (), ())
         return Entries(np.array(ids, np.int64), np.array(contexts, float), np.array(released, bool))
-
-
-_ENTRIES = sa.select(samples.c.id, samples.c.context, samples.c.released)

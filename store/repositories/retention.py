@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 import numpy as np
 import sqlalchemy as sa
 
-from cueline.store.database import Database, batches
+from cueline.store.database import Database
 from cueline.store.records import State
 from cueline.store.tables import chunks, pins, samples, thinned
 
@@ -49,18 +49,12 @@ class Retention:
 
     def chunks_of(self, ids: np.ndarray) -> set[int]:
         query = sa.select(samples.c.chunk).distinct()
-        return {
-            chunk
-            for batch in batches(ids.tolist())
-            for (chunk,) in self._db.rows(query.where(samples.c.id.in_(batch)))
-        }
+        return {chunk for (chunk,) in self._db.rows_in(query, samples.c.id, ids.tolist())}
 
     def expire(self, ids: Collection[int]) -> None:
         """The samples' rows stay, so that they never count as new again."""
-        for batch in batches(list(ids)):
-            self._db.execute(chunks.update().where(chunks.c.id.in_(batch)).values(expired=True))
-            change = samples.update().values(state=State.EXPIRED)
-            self._db.execute(change.where(samples.c.chunk.in_(batch)))
+        self._db.execute_in(chunks.update().values(expired=True), chunks.c.id, ids)
+        self._db.execute_in(samples.update().values(state=State.EXPIRED), samples.c.chunk, ids)
 
     def consumed_in(self, chunk: int) -> dict[int, str]:
         """The state of each of the chunk's samples that has been consumed."""
@@ -73,13 +67,13 @@ class Retention:
         change = samples.update().filter_by(chunk=chunk)
         self._db.execute(change.values(state=State.LEARNT))
         for state in set(states.values()):
-            for batch in batches([sample for sample in states if states[sample] == state]):
-                self._db.execute(change.where(samples.c.id.in_(batch)).values(state=state))
+            ids = [sample for sample in states if states[sample] == state]
+            self._db.execute_in(change.values(state=state), samples.c.id, ids)
 
     def unexpired(self, ids: np.ndarray) -> np.ndarray:
         """A mask of the samples whose inputs are still stored."""
         if not self._db.rows(sa.select(samples.c.id).filter_by(state=State.EXPIRED).limit(1)):
             return np.ones(len(ids), bool)
         query = sa.select(samples.c.id).where(samples.c.state + "" == State.EXPIRED)
-        batched = (self._db.rows(query.where(samples.c.id.in_(b))) for b in batches(ids.tolist()))
-        return np.isin(ids, [sample for rows in batched for (sample,) in rows], invert=True)
+        expired = [sample for (sample,) in self._db.rows_in(query, samples.c.id, ids.tolist())]
+        return np.isin(ids, expired, invert=True)

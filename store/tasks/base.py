@@ -1,16 +1,13 @@
 """What the store, the readers, the scores and the server may ask of a task."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 
-if TYPE_CHECKING:  # `records` imports the manifest, which imports the tasks.
-    from cueline.store.records import Samples
+from cueline.store.records import Samples
 
 Shape = tuple[int, ...]
 ToIndices = Callable[[np.ndarray], np.ndarray]

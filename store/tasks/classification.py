@@ -1,17 +1,13 @@
 """Classification: each sample has one class."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from cueline.store.records import Samples
 from cueline.store.tasks.base import Shape, TaskType, ToIndices
-
-if TYPE_CHECKING:
-    from cueline.store.records import Samples
 
 
 class Classify(TaskType):

@@ -1,19 +1,15 @@
 """Semantic segmentation: each pixel has one class, and a sample's labels are a mask."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from cueline.store.records import Samples
 from cueline.store.tasks.base import Shape, TaskType, ToIndices
-
-if TYPE_CHECKING:
-    from cueline.store.records import Samples
 
 VOID = 255
 """The value of an unlabelled pixel in a stored mask."""
