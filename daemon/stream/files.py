@@ -14,8 +14,8 @@ from cueline.daemon.stream.read import arrays, typos
 from cueline.daemon.stream.read.contexts import Clock
 from cueline.daemon.stream.read.errors import naming
 from cueline.daemon.stream.read.formats import read, recognise
-from cueline.daemon.stream.read.imagery import frames, image_sets
-from cueline.daemon.stream.read.imagery.folders import ImageSet
+from cueline.daemon.stream.read.imagery import image_sets
+from cueline.daemon.stream.read.imagery.folders import Frame, ImageSet
 from cueline.daemon.stream.read.options import Reading, ReadOptions
 from cueline.daemon.stream.read.tabular import json_parquet, tables
 from cueline.daemon.stream.read.tabular.table import Table
@@ -72,16 +72,14 @@ def read_labelled(path: Path, spec: Spec, data: DataSettings) -> Samples:
 def read_unlabelled(
     path: Path, spec: Spec, data: DataSettings, predicting: bool = False
 ) -> Samples:
-    return _read(
-        path, replace(ReadOptions.of(spec, data), predicting=predicting), labelled=False
-    ).samples
+    return _read(path, ReadOptions.of(spec, data, predicting), labelled=False).samples
 
 
 def read_named(path: Path, spec: Spec, data: DataSettings, no_context: bool = False) -> Reading:
     """Samples to predict, with the file or row that each came from."""
     if no_context:
         data = data.model_copy(update={"context": "none"})
-    return _read(path, replace(ReadOptions.of(spec, data), predicting=True), labelled=False)
+    return _read(path, ReadOptions.of(spec, data, predicting=True), labelled=False)
 
 
 def read_split(path: Path, suffix: str) -> Samples:
@@ -94,10 +92,7 @@ def read_split(path: Path, suffix: str) -> Samples:
 
 def decode_image(content: bytes, spec: Spec, data: DataSettings, name: str = "") -> Samples:
     """One sample, with the context that its file `name` or EXIF time gives, if any."""
-    options = ReadOptions.of(spec, data)
-    x, header = frames.pixels(content, options)
-    context = frames.own_context(name, header, options)
-    return Samples(x[None], np.array(context[:1]) if context else None)
+    return image_sets.read_frame(content, Frame(Path(name), name), ReadOptions.of(spec, data))
 
 
 def decode_rows(
@@ -107,7 +102,7 @@ def decode_rows(
     if not objects:
         raise BadInputError("there are no rows.")
     table = json_parquet.from_objects(objects, list(range(1, len(objects) + 1)))
-    options = replace(ReadOptions.of(spec, data), predicting=predicting)
+    options = ReadOptions.of(spec, data, predicting)
     json_parquet.require_keys(table, [feature.name for feature in tables.features(options)])
     return tables.read_table(table, options, labelled=False).samples
 

@@ -21,28 +21,21 @@ _CHUNKS_AT_ONCE = 16
 
 def ingest(store: Store, samples: Samples, axis: Axis, state: State, origin: str) -> int:
     """Store the samples that are new, and return how many they were."""
-    return _ingest(store, samples, _digests(samples, state), axis, state, origin)
+    return ingest_together(store, [samples], axis, origin, state)
 
 
-def ingest_together(store: Store, files: Sequence[Samples], axis: Axis, origin: str) -> int:
-    """Queue the samples of many files in shared chunks. All have a context, or none has."""
-    digests = [digest for samples in files for digest in _digests(samples, State.QUEUED)]
+def ingest_together(
+    store: Store, files: Sequence[Samples], axis: Axis, origin: str, state: State = State.QUEUED
+) -> int:
+    """Store the samples of many files in shared chunks. All have a context, or none has."""
+    samples = files[0].join(*files[1:]) if len(files) > 1 else files[0]
+    digests = [digest for file in files for digest in _digests(file, state)]
     firsts: dict[bytes, int] = {}
     for row, digest in enumerate(digests):
         firsts.setdefault(digest, row)
-    samples = files[0].join(*files[1:]) if len(files) > 1 else files[0]
-    if len(firsts) < len(digests):
-        samples = samples[np.array(list(firsts.values()))]
-    return _ingest(store, samples, list(firsts), axis, State.QUEUED, origin)
-
-
-def _ingest(
-    store: Store, samples: Samples, digests: list[bytes], axis: Axis, state: State, origin: str
-) -> int:
-    # In context order, a window's samples share a few chunks.
-    order = np.arange(len(samples))
-    if samples.context is not None:
-        order = np.argsort(samples.context, kind="stable")
+    order = np.array(list(firsts.values()), np.intp)
+    if samples.context is not None:  # In context order, a window's samples share a few chunks.
+        order = order[np.argsort(samples.context[order], kind="stable")]
     size = min(max(1, _CHUNK_BYTES // (samples.x[:1].nbytes or 1)), _CHUNK_ROWS)
     chunks, added = np.split(order, range(size, len(order), size)), 0
     for start in range(0, len(chunks), _CHUNKS_AT_ONCE):

@@ -22,9 +22,8 @@ def require_class_count(classes: Classes, task: TaskType) -> None:
 
 
 def unknown_classes(y: np.ndarray, spec: Spec) -> Classes:
-    known = _spellings(spec.classes)
-    found = spec.task_type.distinct_labels(y, spec.void).tolist()
-    return tuple(label for label in found if _index(label, known) is None)
+    labels = spec.task_type.distinct_labels(y, spec.void)
+    return tuple(labels[_look_up(labels, spec.classes) < 0].tolist())
 
 
 def with_classes_of(y: np.ndarray, spec: Spec) -> Spec:
@@ -45,24 +44,21 @@ def encode(samples: Samples, spec: Spec) -> Samples:
 
 
 def _indices(labels: np.ndarray, spec: Spec) -> np.ndarray:
-    known = _spellings(spec.classes)
-    found = [_index(label, known) for label in labels.tolist()]
-    if None in found:
+    indices = _look_up(labels, spec.classes)
+    if (indices < 0).any():
         raise BadInputError(
-            f"y holds the label {str(labels[found.index(None)])!r}, but the model's are "
+            f"y holds the label {str(labels[indices < 0][0])!r}, but the model's are "
             f"{', '.join(map(str, spec.classes))[:500]}."
         )
-    return np.array(found, np.int64)
+    return indices
 
 
-def _spellings(classes: Classes) -> dict[str, int]:
-    """Each class's index by its exact name, and by its name in any letter case."""
+def _look_up(labels: np.ndarray, classes: Classes) -> np.ndarray:
+    """Each label's class index, by its exact name or else in any letter case; -1 if it has none."""
     exact = {str(name): index for index, name in enumerate(classes)}
-    return {_folded(name): index for name, index in exact.items()} | exact
-
-
-def _index(label: int | str, known: dict[str, int]) -> int | None:
-    return known.get(str(label), known.get(_folded(label)))
+    known = {_folded(name): index for name, index in exact.items()} | exact
+    found = [known.get(str(label), known.get(_folded(label), -1)) for label in labels.tolist()]
+    return np.array(found, np.int64)
 
 
 def _folded(label: int | str) -> str:

@@ -1,6 +1,7 @@
 """The files in the inbox, and whether their writers are done with them."""
 
 import errno
+import fcntl
 import itertools
 import os
 import shutil
@@ -45,8 +46,6 @@ class Arrival:
         if self.path.is_symlink():  # It may lead to a pipe, which would block.
             return False
         if sys.platform == "linux":
-            import fcntl
-
             with suppress(OSError), self.path.open("rb") as file:
                 # A writer that opens the file now triggers a signal, which by default is fatal.
                 fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)

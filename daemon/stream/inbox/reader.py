@@ -8,8 +8,6 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
-
 from cueline.daemon.settings import Settings
 from cueline.daemon.stream.batch import Batch, NoContextError
 from cueline.daemon.stream.inbox.arrivals import Arrival, scan, set_aside
@@ -17,7 +15,7 @@ from cueline.daemon.stream.inbox.attempts import Attempts
 from cueline.daemon.stream.inbox.processed import Processed
 from cueline.daemon.stream.read import formats
 from cueline.daemon.stream.read.errors import IncompleteError, NoRowsError, RowError
-from cueline.daemon.stream.read.imagery import frames, image_sets, images
+from cueline.daemon.stream.read.imagery import image_sets, images
 from cueline.daemon.stream.read.imagery.folders import Frame
 from cueline.daemon.stream.read.imagery.manifests import Catalogue, Listing
 from cueline.daemon.stream.read.options import ReadOptions
@@ -98,9 +96,8 @@ class Inbox:
         for arrival in arrivals:
             if self._spec.is_image and arrival.path.suffix.lower() in tables.SUFFIXES:
                 with self._rejecting(arrival):
-                    self._manifests[arrival.path] = self._manifest(
-                        arrival, earlier.get(arrival.path)
-                    )
+                    known = earlier.get(arrival.path)
+                    self._manifests[arrival.path] = self._manifest(arrival, known)
             else:
                 self._queue.append(arrival)
         listings = (each.listing for each in self._manifests.values())
@@ -153,10 +150,9 @@ class Inbox:
             return
         frame = Frame(path, path.name, *rows[-1]) if rows else Frame(path, path.name)
         with self._attempts.reading(arrival):
-            x, header = frames.pixels(path, self._options)
-            context = image_sets.context_of(frame, header, self._options)
+            samples = image_sets.read_frame(path, frame, self._options)
         try:
-            added = self._add(arrival, Samples(x[None], np.array(context[:1]) if context else None))
+            added = self._add(arrival, samples)
         except NoContextError:
             self._contextless[path] = arrival.stamp
             if not waits:
@@ -174,14 +170,13 @@ class Inbox:
                 table = self._open(arrival.path)
                 samples, bad_row = self._good_rows(arrival, table)
             if bad_row:  # Not noted as lingering, so it is rejected once its logger closes it.
-                self._flush()
-                self._batch.add(arrival.path, samples)
-                self._batch.store()
+                self._store_alone(arrival.path, samples)
                 raise bad_row
             if not (unended := table.unended) and arrival.unchanged() and not arrival.still_open():
                 self._add(arrival, samples)
                 return
-            self._store_alone(arrival, table, samples)
+            self._store_alone(arrival.path, samples, tables.UNENDED if unended else "")
+            self._lingering[arrival.path] = arrival.stamp, unended
         if arrival.still_open():
             return
         if unended:
@@ -201,11 +196,10 @@ class Inbox:
         assert first is not None
         raise first
 
-    def _store_alone(self, arrival: Arrival, table: Table, samples: Samples) -> None:
+    def _store_alone(self, path: Path, samples: Samples, note: str = "") -> None:
         self._flush()
-        self._batch.add(arrival.path, samples)
-        self._batch.store(tables.UNENDED if table.unended else "")
-        self._lingering[arrival.path] = arrival.stamp, table.unended
+        self._batch.add(path, samples)
+        self._batch.store(note)
 
     def _add(self, arrival: Arrival, samples: Samples) -> bool:
         if not arrival.unchanged():

@@ -11,7 +11,7 @@ import numpy as np
 
 from cueline.daemon.stream import validate
 from cueline.daemon.stream.read.contexts import Clock
-from cueline.daemon.stream.read.errors import CellError, IncompleteError, limit, unreadable
+from cueline.daemon.stream.read.errors import CellError, IncompleteError, decoding, limit
 from cueline.daemon.stream.read.options import Reading, ReadOptions, model_inputs
 from cueline.daemon.stream.validate import BadInputError
 from cueline.store.layout import ContextKind
@@ -31,10 +31,12 @@ _BYTES_PER_SAMPLE = 256
 def read_arrays(path: Path, options: ReadOptions, labelled: bool) -> Reading:
     if not labelled:
         return checked(load(path, ("x",), ("context",)), options)
-    read_labels, optional = _LABEL_READERS[options.task.label_format]
-    arrays = load(path, ("x", "y"), ("context", *optional))
+    arrays = load(path, ("x", "y"), ("context", "omits") if options.reads_masks else ("context",))
     reading = checked(arrays, options)
-    return replace(reading, samples=read_labels(reading.samples, arrays))
+    x = reading.samples.x
+    omits = _omits(arrays["omits"], len(x)) if "omits" in arrays else None
+    y = _masks(arrays["y"], x) if options.reads_masks else validate.labels(arrays["y"], len(x))
+    return replace(reading, samples=replace(reading.samples, y=y, omits=omits))
 
 
 def checked(arrays: Arrays, options: ReadOptions) -> Reading:
@@ -50,13 +52,8 @@ def load(path: Path, required: Names, optional: Names = ()) -> Arrays:
     if path.suffix.lower() not in _FORMATS:
         raise BadInputError(f"this is not a file of arrays ({', '.join(_FORMATS)}).")
     signature, reader = _FORMATS[path.suffix.lower()]
-    try:
+    with path.open("rb") as file, decoding(file.read(4), [signature], path.suffix):
         return reader(path, required, optional)
-    except BadInputError:
-        raise
-    except Exception as error:  # zipfile, NumPy and h5py raise many types for a damaged file.
-        with path.open("rb") as file:
-            raise unreadable(file.read(4), [signature], path.suffix, error) from None
 
 
 def _contexts(
@@ -78,15 +75,6 @@ def _texts(values: np.ndarray) -> list[str]:
     elif values.dtype.kind == "S":
         values = np.char.decode(values, errors="replace")
     return [str(value).strip() for value in values.ravel().tolist()]
-
-
-def _with_classes(samples: Samples, arrays: Arrays) -> Samples:
-    return replace(samples, y=validate.labels(arrays["y"], len(samples)))
-
-
-def _with_masks(samples: Samples, arrays: Arrays) -> Samples:
-    omits = _omits(arrays["omits"], len(samples)) if "omits" in arrays else None
-    return replace(samples, y=_masks(arrays["y"], samples.x), omits=omits)
 
 
 def _masks(y: np.ndarray, x: np.ndarray) -> np.ndarray:
@@ -221,5 +209,3 @@ _FORMATS: dict[str, tuple[bytes, Callable[[Path, Names, Names], Arrays]]] = {
     ".hdf5": (_HDF5, _read_h5),
 }
 SUFFIXES = tuple(_FORMATS)
-_LABEL_READERS = {"class": (_with_classes, ()), "mask": (_with_masks, ("omits",))}
-"""For each label format, its reader and the optional arrays that it reads besides `y`."""

@@ -65,12 +65,18 @@ def limit(what: str, size: int, most: int = MAX_BYTES, fix: str = "Split the fil
         )
 
 
-def unreadable(start: bytes, signatures: Iterable[bytes], kind: str, error: Exception) -> Exception:
-    """Why a file that begins with `start` failed to open."""
-    # Some copiers reserve the file's space first, which reads as zeros.
-    if any(known.startswith(start[: len(known)].rstrip(b"\0")) for known in signatures):
-        return IncompleteError(f"the file is cut short or damaged ({error}).")
-    return BadInputError(f"the content is not in {kind} format.")
+@contextmanager
+def decoding(start: bytes, signatures: Iterable[bytes], kind: str) -> Iterator[None]:
+    """Explain why a file that begins with `start` fails to open, if it does."""
+    try:
+        yield
+    except BadInputError:
+        raise
+    except Exception as error:  # The libraries raise many types for a damaged file.
+        # Some copiers reserve the file's space first, which reads as zeros.
+        if any(known.startswith(start[: len(known)].rstrip(b"\0")) for known in signatures):
+            raise IncompleteError(f"the file is cut short or damaged ({error}).") from None
+        raise BadInputError(f"the content is not in {kind} format.") from None
 
 
 def quoted(*texts: str) -> str:

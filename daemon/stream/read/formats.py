@@ -4,7 +4,7 @@ from pathlib import Path
 
 from cueline.daemon.stream.read import arrays
 from cueline.daemon.stream.read.imagery import folders, image_sets, images, manifests
-from cueline.daemon.stream.read.imagery.folders import ImageSet
+from cueline.daemon.stream.read.imagery.folders import Frame, ImageSet
 from cueline.daemon.stream.read.imagery.manifests import Listing
 from cueline.daemon.stream.read.options import Reading, ReadOptions
 from cueline.daemon.stream.read.tabular import tables
@@ -22,7 +22,7 @@ def recognise(path: Path, options: ReadOptions, growing: bool = False) -> Found:
     if path.is_dir():
         return _folder(path, options)
     if images.is_image(path):
-        return folders.of_image(path)
+        return ImageSet(path.parent, [Frame(path, path.name)], masks=[], listings=[])
     if path.suffix.lower() in arrays.SUFFIXES:
         return path
     if path.suffix.lower() not in tables.SUFFIXES:

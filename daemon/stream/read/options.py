@@ -11,7 +11,7 @@ from cueline.daemon.stream import offsets, validate
 from cueline.store.layout import ContextKind, Layout
 from cueline.store.manifest import Spec
 from cueline.store.records import Samples
-from cueline.store.tasks import DEFAULT_TASK, TaskType
+from cueline.store.tasks import TaskType
 
 
 @dataclass(frozen=True)
@@ -19,18 +19,19 @@ class ReadOptions:
     layout: Layout
     data: DataSettings
     period: float | None
-    shape: tuple[int, ...] | None = None
+    shape: tuple[int, ...] | None
     """A sample's shape; None while the source is being read and may decide it."""
-    task: TaskType = DEFAULT_TASK
+    task: TaskType
     classes: tuple[int | str, ...] = ()
-    finds_offsets: bool = False
-    """True for the source of a default network. An adopted model takes raw units."""
     predicting: bool = False
     """True when reading for a prediction, where a doubtful value is an error, not a warning."""
+    finds_offsets: bool = False
+    """True for the source of a default network. An adopted model takes raw units."""
 
     @classmethod
-    def of(cls, spec: Spec, data: DataSettings) -> Self:
-        return cls(spec.layout, data, spec.period, spec.shape, spec.task_type, spec.classes)
+    def of(cls, spec: Spec, data: DataSettings, predicting: bool = False) -> Self:
+        task = spec.task_type
+        return cls(spec.layout, data, spec.period, spec.shape, task, spec.classes, predicting)
 
     @property
     def reads_masks(self) -> bool:

@@ -40,10 +40,6 @@ def contents(folder: Path) -> list[Path]:
     return paths
 
 
-def of_image(path: Path) -> ImageSet:
-    return ImageSet(path.parent, [Frame(path, path.name)], [], [])
-
-
 def of_folder(folder: Path, paths: list[Path], options: ReadOptions) -> ImageSet:
     listings, others = [], []
     for path in (path for path in paths if not is_image(path)):

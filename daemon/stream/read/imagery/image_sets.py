@@ -1,14 +1,18 @@
-"""A set of images as samples."""
+"""Images as samples, with the context that a manifest, a file name or EXIF data gives."""
 
 import math
+import re
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
 
 import numpy as np
 
 from cueline.daemon.stream.read.contexts import Clock
 from cueline.daemon.stream.read.errors import limit, naming, quoted
-from cueline.daemon.stream.read.imagery import frames, image_labels, images
+from cueline.daemon.stream.read.imagery import image_labels, images
 from cueline.daemon.stream.read.imagery.folders import Frame, ImageSet
 from cueline.daemon.stream.read.imagery.images import Header
 from cueline.daemon.stream.read.options import Reading, ReadOptions
@@ -18,6 +22,15 @@ from cueline.store.layout import ContextKind, Layout
 from cueline.store.records import Samples
 
 _NEARLY_BLACK = 16
+_STAMP = re.compile(
+    r"(?<!\d)((?:19|20)\d\d)([-_.]?)(\d\d)\2(\d\d)"
+    r"(?:(?:[T_ -]| at )?(\d\d|\d(?=\.))[-_.:h]?(\d\d)(?:[-_.:m]?(\d\d)(?:\d{3})?)?"
+    r"(Z|\+\d\d:?\d\d)?(?: ?([AP]M))?)?(?!\d)"
+)
+NO_CONTEXT = (
+    "the image has no context. List it in a manifest, put its time in its name "
+    "(20240131_183000.jpg), or set data.name_pattern to pick a number from its name"
+)
 
 
 def read_source(image_set: ImageSet, options: ReadOptions) -> tuple[Reading, Layout]:
@@ -56,7 +69,7 @@ def read_image_set(image_set: ImageSet, options: ReadOptions, labelled: bool) ->
     x, headers = np.empty((len(image_set.frames), *options.shape), np.uint8), []
     for place, frame in enumerate(image_set.frames):
         with naming(frame.name):
-            x[place], header = frames.pixels(frame.path, options)
+            x[place], header = _pixels(frame.path, options)
         headers.append(header)
     context, kind = _contexts(image_set, headers, options)
     if labelled and options.reads_masks:
@@ -65,13 +78,50 @@ def read_image_set(image_set: ImageSet, options: ReadOptions, labelled: bool) ->
     return Reading(samples, kind, files=[frame.name for frame in image_set.frames])
 
 
-def context_of(
+def read_frame(source: Path | bytes, frame: Frame, options: ReadOptions) -> Samples:
+    """One unlabelled sample, from the frame's file or from its content."""
+    x, header = _pixels(source, options)
+    context = _context(frame, header, options)
+    return Samples(x[None], np.array(context[:1]) if context else None)
+
+
+def _pixels(source: Path | bytes, options: ReadOptions) -> tuple[np.ndarray, Header]:
+    assert options.shape is not None
+    bits = options.layout.bit_depth or options.data.bit_depth or 16
+    return images.read_image(source, options.shape, bits)
+
+
+def _context(
     frame: Frame, header: Header, options: ReadOptions
 ) -> tuple[float, ContextKind] | None:
     listing = frame.listing
     if listing and listing.contexts is not None and listing.context_kind:
         return float(listing.contexts[frame.index]), listing.context_kind
-    return frames.own_context(frame.path.name, header, options)
+    clock, stem = Clock(options), frame.path.stem
+    if options.ignores_context:
+        return None
+    if options.data.name_pattern:
+        text = match[1] if (match := re.search(options.data.name_pattern, stem)) else None
+    else:
+        text = _time(stem, header, clock) if clock.takes_times else None
+    if not text:
+        return None
+    values, kind = clock.read([text])
+    return float(values[0]), kind
+
+
+def _time(stem: str, header: Header, clock: Clock) -> str | None:
+    """Prefer EXIF unless the name has seconds, as a shorter name may end in a frame counter."""
+    match = _STAMP.search(stem)
+    if not match or (header.taken and not match[7]) or (clock.daily and not match[5]):
+        return header.taken
+    year, _, month, day, hour, minute, second, offset, half = match.groups(default="")
+    if half:
+        hour = f"{int(hour) % 12 + 12 * (half == 'PM'):02}"
+    text = f"{year}-{month}-{day} {hour:0>2}:{minute:0>2}:{second:0>2}{offset}"
+    with suppress(ValueError):  # Other digits can look like a date.
+        return datetime.fromisoformat(text).isoformat()
+    return header.taken
 
 
 def _header(frame: Frame) -> Header:
@@ -92,14 +142,14 @@ def _contexts(
     found, lacking = {}, []
     for frame, header in zip(image_set.frames, headers, strict=True):
         with naming(frame.name):
-            if context := context_of(frame, header, options):
+            if context := _context(frame, header, options):
                 found[frame.name] = context
             else:
                 lacking.append(frame.name)
     if lacking and (found or (options.data.name_pattern and not options.classes)):
         others = f", unlike {quoted(next(iter(found)))}" if found else ""
         raise BadInputError(
-            f"{lacking[0]}{others}: {frames.NO_CONTEXT}. To use no contexts, give init "
+            f"{lacking[0]}{others}: {NO_CONTEXT}. To use no contexts, give init "
             "--context none, or predict --cue-only."
         )
     if not found:

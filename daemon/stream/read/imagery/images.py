@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from cueline.daemon.stream.read.errors import MAX_FILE_BYTES, limit, unreadable
+from cueline.daemon.stream.read.errors import MAX_FILE_BYTES, decoding, limit
 from cueline.daemon.stream.validate import BadInputError
 
 if TYPE_CHECKING:
@@ -123,21 +123,16 @@ def _opened(source: Path | bytes) -> Iterator["Image"]:
     size = len(source) if isinstance(source, bytes) else source.stat().st_size
     limit("the image", size, MAX_FILE_BYTES, "Scale it down.")
     content = source if isinstance(source, bytes) else source.read_bytes()
-    try:
-        with (
-            warnings.catch_warnings(action="ignore"),  # Pillow warns of odd EXIF and large sizes.
-            Image.open(io.BytesIO(content), formats=_FORMATS) as image,
-        ):
-            _check(image)
-            yield image
-    except BadInputError:
-        raise
-    except Image.DecompressionBombError:
-        raise BadInputError(_TOO_LARGE) from None
-    except Exception as error:  # Pillow's decoders raise many types for a damaged file.
-        unknown = isinstance(error, Image.UnidentifiedImageError)
-        cause = ValueError("no header") if unknown else error
-        raise unreadable(content[:4], _SIGNATURES, KINDS, cause) from None
+    # Pillow warns of odd EXIF and large sizes.
+    with decoding(content[:4], _SIGNATURES, KINDS), warnings.catch_warnings(action="ignore"):
+        try:
+            with Image.open(io.BytesIO(content), formats=_FORMATS) as image:
+                _check(image)
+                yield image
+        except Image.DecompressionBombError:
+            raise BadInputError(_TOO_LARGE) from None
+        except Image.UnidentifiedImageError:
+            raise ValueError("no header") from None
 
 
 def _check(image: "Image") -> None:

@@ -9,7 +9,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from cueline.daemon.stream.read.errors import MAX_FILE_BYTES, limit, quoted, unreadable
+from cueline.daemon.stream.read.errors import MAX_FILE_BYTES, decoding, limit, quoted
 from cueline.daemon.stream.read.options import fold
 from cueline.daemon.stream.read.tabular.table import NESTED, Table, limit_cells
 from cueline.daemon.stream.validate import BadInputError
@@ -90,14 +90,9 @@ def read_json_lines(text: str, growing: bool) -> Table:
 
 
 def read_parquet(path: Path) -> Table:
-    with path.open("rb") as file:  # Given a name, pyarrow would also take a URL or a folder.
-        start = file.read(4)
-        try:
-            return _parquet_table(file)
-        except BadInputError:
-            raise
-        except Exception as error:  # pyarrow raises many types for a damaged file.
-            raise unreadable(start, [b"PAR1"], "Parquet", error) from None
+    # Given a name, pyarrow would also take a URL or a folder.
+    with path.open("rb") as file, decoding(file.read(4), [b"PAR1"], "Parquet"):
+        return _parquet_table(file)
 
 
 def _parquet_table(file: io.BufferedReader) -> Table:
