@@ -63,8 +63,8 @@ class Inbox:
         self._headers: dict[Path, Sequence[str]] = {}
         """The column names that are not in the store yet."""
         self._contextless: dict[Path, object] = {}
-        self._lingering: dict[Path, tuple[object, bool]] = {}
-        """Stored files that are still here, with their stamp and whether a last line is cut."""
+        self._lingering: dict[Path, tuple[object, BadInputError | None]] = {}
+        """Stored files that are still here, with their stamp and any row that was left out."""
         self._reported: set[str] = set()
 
     def take_all(self, deadline: float = float("inf")) -> bool:
@@ -131,7 +131,7 @@ class Inbox:
         refuse_link_out(arrival.path, self._folder)
         if arrival.path.suffix.lower() in tables.TEXT_SUFFIXES:
             self._take_rows(arrival)
-        elif self._lingering.get(arrival.path) == (arrival.stamp, False):
+        elif self._lingering.get(arrival.path) == (arrival.stamp, None):
             self._leaving.append(arrival)
         elif images.is_image(arrival.path):
             self._take_image(arrival)
@@ -164,23 +164,23 @@ class Inbox:
 
     def _take_rows(self, arrival: Arrival) -> None:
         """A table may be growing, so its whole rows are stored even if it has to stay."""
-        stamp, unended = self._lingering.get(arrival.path, (None, False))
+        stamp, fault = self._lingering.get(arrival.path, (None, None))
         if stamp != arrival.stamp:
             with self._attempts.reading(arrival):
                 table = self._open(arrival.path)
-                samples, bad_row = self._good_rows(arrival, table)
-            if bad_row:  # Not noted as lingering, so it is rejected once its logger closes it.
-                self._store_alone(arrival.path, samples)
-                raise bad_row
-            if not (unended := table.unended) and arrival.unchanged() and not arrival.still_open():
+                samples, fault = self._good_rows(arrival, table)
+            if table.unended and not fault:
+                advice = "and drop it again. The other rows are stored."
+                fault = IncompleteError(f"{tables.UNENDED} {advice}")
+            if not fault and arrival.unchanged() and not arrival.still_open():
                 self._add(arrival, samples)
                 return
-            self._store_alone(arrival.path, samples, tables.UNENDED if unended else "")
-            self._lingering[arrival.path] = arrival.stamp, unended
-        if arrival.still_open():
+            self._store_alone(arrival.path, samples, tables.UNENDED if table.unended else "")
+            self._lingering[arrival.path] = arrival.stamp, fault
+        if arrival.still_open() and not isinstance(fault, RowError):
             return
-        if unended:
-            raise IncompleteError(f"{tables.UNENDED} and drop it again. The other rows are stored.")
+        if fault:
+            raise fault.with_traceback(None)  # It is raised again at each scan.
         self._leaving.append(arrival)
 
     def _good_rows(self, arrival: Arrival, table: Table) -> tuple[Samples, RowError | None]:
@@ -223,7 +223,7 @@ class Inbox:
             self._processed.keep(arrival.path, arrival.path.relative_to(self._folder))
         except OSError as error:
             if arrival.unchanged():  # Otherwise its owner has changed or removed it.
-                self._lingering[arrival.path] = arrival.stamp, False
+                self._lingering[arrival.path] = arrival.stamp, None
                 self._report(error)
 
     def _retire_manifests(self) -> None:
