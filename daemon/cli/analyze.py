@@ -1,4 +1,4 @@
-"""Commands that look deeper: at two versions, at the domains, and at a shift."""
+"""Commands that compare versions, map the domains, and analyse a shift."""
 
 from pathlib import Path
 from typing import Any
@@ -55,6 +55,7 @@ def domain_map(version: int | None, as_json: bool) -> None:
 @click.argument("file", type=DATA)
 @click.option("--source", type=DATA, help="Compare with this source, and need no project.")
 @reading_options
+@click.option("--domain-width", type=click.FloatRange(0, min_open=True), help="As for `init`.")
 @json_option
 def analyze(file: Path, source: Path | None, as_json: bool, **given: Any) -> None:
     """Tell how the unlabelled samples in FILE have shifted from the source, and what to use.

@@ -7,12 +7,10 @@ from cueline.store.database import batches
 
 _SHIFTS = {
     "none": "none: these samples look like the source",
-    "continuous": "continuous: small steps lead from the source to all of these samples",
+    "continuous": "continuous: these samples drift away from the source, with no jump",
     "discrete": "discrete: a jump parts some of these samples from all that comes before",
 }
 _ROWS = 15
-_BAR = 40
-"""Characters for a novelty of 1."""
 
 
 def diff(report: Report) -> str:
@@ -69,17 +67,17 @@ def analysis(report: Report) -> str:
         ("Covered", _spans(report["covered"])),
         ("Gaps", _spans(report["gaps"])),
         ("Not seen yet", _spans(report["forthcoming"])),
+        ("Held", f"{percent(report['held'])} % ({percent(report['garbage'])} % as bad inputs)"),
         ("Method", f"{report['method']}. {report['advice']}"),
         ("Domain width", spell(report["domain_width"])),
     ]
-    if report["garbage"]:
-        facts.append(("Left out", f"{percent(report['garbage'])} % are blank, noisy or stuck"))
     stretches, rows = report["stretches"], []
     for part in batches(stretches, -(-len(stretches) // _ROWS)):
-        distance = round(max(stretch["distance"] for stretch in part), 2) + 0.0
-        bar = "#" * min(round(_BAR * distance), _BAR)
-        rows.append((span(part[0]["low"], part[-1]["high"]), f"{distance:.2f}", bar))
-    return f"{table((), facts)}\n\n{table(('context', 'from the source, at most', ''), rows)}"
+        highest = (f"{max(each[key] for each in part):z.2f}" for key in ("distance", "step"))
+        actions = ", ".join(dict.fromkeys(each["action"] for each in part))
+        rows.append((span(part[0]["low"], part[-1]["high"]), *highest, actions))
+    header = ("context", "highest drift", "highest strangeness", "the gate would")
+    return f"{table((), facts)}\n\n{table(header, rows)}"
 
 
 def _step(before: float | None, after: float | None) -> tuple[str, str, str]:

@@ -1,6 +1,4 @@
-"""Which contexts the data covers, which it lacks, and the ways that lead out from the source."""
-
-from collections.abc import Iterator
+"""Which ranges of context the data covers, and which it lacks."""
 
 import numpy as np
 
@@ -10,7 +8,6 @@ Span = dict[str, float | None]
 _MIN_GAP = 1 / 40
 """A share of the period, or of all that the data spans."""
 _USUAL_STEPS = 2.5
-_MIN_PATH = 10
 
 
 def span(axis: Axis, low: float, high: float) -> Span:
@@ -20,17 +17,18 @@ def span(axis: Axis, low: float, high: float) -> Span:
     return {"low": float(low), "high": float(high)}
 
 
-def between(axis: Axis, one: float, other: float) -> Span:
-    """The shorter way."""
-    return span(axis, *sorted((one, one + float(axis.offset(other, one)))))
+def around(axis: Axis, contexts: np.ndarray) -> Span:
+    """The span of neighbouring contexts."""
+    places = contexts[0] + axis.offset(contexts, contexts[0])
+    return span(axis, places.min(), places.max())
 
 
 def coverage(axis: Axis, source: np.ndarray, others: np.ndarray) -> dict[str, list[Span]]:
-    """Gaps lie between covered stretches. What is forthcoming lies beyond them all."""
+    """`gaps` lie between the `covered` spans, and `forthcoming` contexts lie beyond them all."""
     period, both = axis.period, np.concatenate([source, others])
     places = np.unique(both % period if period else both)
     steps = np.diff(places, append=places[0] + period if period else places[-1])
-    # Hourly readings have no gaps between their hours, nor a few samples between themselves.
+    # The usual spacing of the samples, such as an hour between readings, is not a gap.
     spacings = np.diff(np.unique(others % period if period else others))
     usual = np.quantile(spacings, 0.9, method="lower") if len(spacings) > 2 else 0
     least = max(_MIN_GAP * (period or np.ptp(places)), _USUAL_STEPS * usual)
@@ -50,28 +48,3 @@ def coverage(axis: Axis, source: np.ndarray, others: np.ndarray) -> dict[str, li
     covered = [span(axis, places[a], places[b]) for a, b in zip(starts, ends, strict=True)]
     widest = holes.pop(int(steps[ends].argmax()))
     return {"covered": covered, "gaps": holes, "forthcoming": [widest]}
-
-
-def paths(axis: Axis, source: np.ndarray, others: np.ndarray) -> Iterator[tuple[np.ndarray, float]]:
-    """Rows of `others`, in the order that a frontier would meet them, and where each way begins."""
-    homes = np.unique(source % axis.period if axis.period else source)
-    nearest = homes[axis.nearest(others, homes)]
-    ways = axis.offset(others, nearest)
-    if axis.period:
-        ways = _short_of_the_hole(ways, axis.period)
-    backwards = ways < 0
-    if min(backwards.sum(), (~backwards).sum()) < _MIN_PATH:
-        backwards[:] = False
-    for rows in map(np.flatnonzero, (~backwards, backwards)):
-        if len(rows):
-            path = rows[np.argsort(np.abs(ways[rows]), kind="stable")]
-            yield path, float(nearest[path[0]])
-
-
-def _short_of_the_hole(ways: np.ndarray, period: float) -> np.ndarray:
-    """A drift that went most of the way round is followed the long way, not across its hole."""
-    ahead = np.concatenate([[0], np.unique(ways % period), [period]])
-    if np.diff(ahead).max() < 4 * _MIN_GAP * period:
-        return ways
-    last = ahead[np.diff(ahead).argmax()]
-    return np.where(ways % period <= last, ways % period, ways % period - period)

@@ -1,4 +1,4 @@
-"""Shift analysis and approach selection (Schutera 2023, chapter 2). It stores nothing."""
+"""Shift analysis (Schutera 2023, chapter 2), read from a dry run of the daemon's gate."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -6,91 +6,107 @@ from typing import Any
 
 import numpy as np
 
-from cueline.daemon.gate.bad_inputs import find_bad_inputs
+from cueline.daemon.gate.decide import Action
 from cueline.daemon.gate.limits import Limits
-from cueline.daemon.gate.reasons import Reason
-from cueline.daemon.measure import shift
+from cueline.daemon.gate.reasons import HOLD_KINDS, Reason
+from cueline.daemon.measure.lighting import differs_only_in_light
 from cueline.daemon.measure.similarity import evenly
-from cueline.daemon.ops.data.recommend import Findings, recommend
+from cueline.daemon.ops.data import recommend
+from cueline.daemon.ops.data.dry_run import Step, dry_run
 from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.reports import queries, sample_previews
 from cueline.daemon.ops.setup.infer_spec import from_source
+from cueline.daemon.ops.versions.bridge import default_method, has_labels
 from cueline.daemon.settings import Settings
 from cueline.daemon.stream import coverage, files
 from cueline.daemon.stream.axis import Axis
 from cueline.daemon.stream.bridge_plan import can_translate
+from cueline.daemon.stream.plan import window_size
 from cueline.daemon.stream.validate import BadInputError
 from cueline.store.errors import CuelineError
 from cueline.store.manifest import Spec
-from cueline.store.records import Samples, State
+from cueline.store.records import HoldKind, Samples, State
 
-_MAX_SOURCE, _MAX_SAMPLES, _MAX_VALUES = 3_000, 12_000, 2**27
+_MIN_SAMPLES, _MAX_SOURCE, _MAX_VALUES = 10, 10_000, 2**27
+_MAX_WINDOWS, _MAX_DOMAINS = 100, 50
 
 
 @dataclass(frozen=True)
 class Baseline:
     spec: Spec
-    x: np.ndarray
-    contexts: np.ndarray
-    """Those of the whole source, of which `x` may be a part."""
+    source: Samples
+    has_labels: bool = True
+    crowding: float | None = None
 
 
 def baseline_in(source: Path, settings: Settings) -> Baseline:
     problem = from_source(source, None, settings, ask=lambda: 1.0)
-    assert problem.source is not None and problem.source.context is not None
-    x = problem.source.x[_some(len(problem.source), problem.spec, _MAX_SOURCE)]
-    return Baseline(problem.spec, x, problem.source.context)
+    assert problem.source is not None
+    return Baseline(problem.spec, problem.source[_some(len(problem.source), problem.spec)])
 
 
 def baseline_of(project: Project) -> Baseline:
-    """Without a source, the probes stand in; without those, what the model has remembered."""
-    store, spec = project.store, project.spec
-    for state in (State.SOURCE, State.PROBE):
-        if len(entries := store.ledger.entries(state)) >= shift.MIN_SAMPLES:
-            own = list(store.versions.manifest(1).domains)
-            entries = entries[np.isin(project.axis.domain(entries.context), own)]
-            if len(entries) >= shift.MIN_SAMPLES:
-                x = store.ledger.load(entries.id[_some(len(entries), spec, _MAX_SOURCE)]).x
-                return Baseline(spec, x, entries.context)
-    first = store.versions.manifest(project.version(None)).sources[0]
-    if len(ids := sample_previews.remembered(store, first)) < shift.MIN_SAMPLES:
-        raise CuelineError("The store has no source to compare with. Give one with --source.")
-    known = store.ledger.load(ids)
-    assert known.context is not None
-    return Baseline(spec, known.x, known.context)
+    """Without a source it uses the probes, and without those the replay buffer."""
+    store, live = project.store, project.store.versions.manifest(project.version(None))
+    own = list(store.versions.manifest(1).domains)
+    labelled = (store.ledger.entries(state) for state in (State.SOURCE, State.PROBE))
+    options = [each.id[np.isin(project.axis.domain(each.context), own)] for each in labelled]
+    for ids in (*options, sample_previews.remembered(store, live.sources[0])):
+        if len(ids) >= _MIN_SAMPLES:
+            source = store.ledger.load(ids[_some(len(ids), project.spec)])
+            return Baseline(project.spec, source, has_labels(store), live.crowding)
+    raise CuelineError("The store has no source to compare with. Give one with --source.")
 
 
 def analyze(baseline: Baseline, file: Path, settings: Settings) -> dict[str, Any]:
-    spec, axis = baseline.spec, Axis.of(baseline.spec)
-    if len(baseline.x) < shift.MIN_SAMPLES:
-        raise BadInputError(f"The source needs at least {shift.MIN_SAMPLES} samples.")
+    spec, source, axis = baseline.spec, baseline.source, Axis.of(baseline.spec)
     samples = files.read_unlabelled(file, spec, settings.data)
+    for name, count in (("The source", len(source)), (file.name, len(samples))):
+        if count < _MIN_SAMPLES:
+            raise BadInputError(f"{name} has {count} samples; at least {_MIN_SAMPLES} are needed.")
     context = np.arange(len(samples), dtype=float) if samples.context is None else samples.context
-    some, garbage = _usable(replace(samples, context=context), baseline, file)
-    assert some.context is not None
-    survey, stretches, jumps = shift.Survey(baseline.x, some.x), [], []
-    ways, is_light = [], True
-    for path, start in coverage.paths(axis, baseline.contexts, some.context):
-        found, onsets = survey.along(path)
-        places = np.append(start, some.context[path])
-        stretches += [_stretch(axis, stretch, places[1:], start) for stretch in found]
-        jumps += [coverage.between(axis, places[row], places[row + 1]) for row in onsets]
-        ways += [abs(float(axis.offset(places[row + 1], start))) for row in onsets]
-        if onsets and can_translate(spec):
-            near, far = np.split(some.x[path], onsets[:2])[:2]
-            is_light &= shift.differs_only_in_light(np.concatenate([baseline.x, near]), far)
-    shifted = any(stretch["shifted"] for stretch in stretches)
-    kind = "discrete" if jumps else "continuous" if shifted else "none"
-    spans = coverage.coverage(axis, baseline.contexts, context)
-    spans |= {"jumps": jumps, "stretches": sorted(stretches, key=lambda stretch: stretch["low"])}
-    extent = spec.period or float(np.ptp(np.concatenate([baseline.contexts, context])))
-    is_open = spans["forthcoming"] if spec.period else kind == "continuous"
+    assert source.context is not None
+    spans = coverage.coverage(axis, source.context, context)
+    window = window_size(spec, settings.learn.window)
+    stream = replace(samples, context=context)[_some(len(samples), spec, _MAX_WINDOWS * window)]
+    # Each domain takes at least one window, so very many narrow domains would take long.
+    least = (spec.period or np.ptp(np.quantile(context, [0.01, 0.99]))) / _MAX_DOMAINS
+    coarse = replace(spec, domain_width=max(spec.domain_width, float(least)))
+    limits = Limits.of(settings.gate)
+    steps = list(dry_run(coarse, source, stream, baseline.crowding, window, limits))
+
+    holds = [step for step in steps if step.action is Action.HOLD]
+    garbage = [step for step in holds if HOLD_KINDS[step.finding.reason] is HoldKind.GARBAGE]
+    held, bad = (sum(len(s.entries) for s in part) / len(stream) for part in (holds, garbage))
+    windows = [step for step in steps if step.action is not Action.HOLD or _blocks(step)]
+    stretches = [_stretch(axis, step, source.context) for step in windows]
+    jumps = _jumps(axis, windows)
+    shifted = [stretch["from_source"] for stretch in stretches if stretch["shifted"]]
+    shift = "discrete" if jumps else "continuous" if shifted else "none"
+    causes = [*jumps.values(), *(s for s in holds if s.finding.reason is Reason.NO_MARGIN)]
+    causes += sorted(holds, key=lambda step: -len(step.entries)) if held > 0.5 else []
+    bridge = None
+    if jumps and can_translate(spec) and _is_lighting(source, stream, causes[0], steps):
+        bridge = default_method(settings, baseline.has_labels)
+    method, advice = recommend.method(shift, held, causes[0].finding if causes else None, bridge)
+
+    ways = [_stretch(axis, step, source.context)["from_source"] for step in jumps.values()]
+    extent = spec.period or float(np.ptp(np.append(source.context, context)))
+    is_open = spans["forthcoming"] if spec.period else shift == "continuous"
+    spans["jumps"] = [
+        coverage.around(axis, np.array([edge, step.entries.context[0]]))
+        for edge, step in jumps.items()
+    ]
+    spans["stretches"] = sorted(stretches, key=lambda stretch: stretch["low"])
     return {
-        "shift": kind,
+        "shift": shift,
         "progression": "forthcoming" if is_open else "self-contained",
-        **recommend(Findings(kind, spec, extent, stretches, ways, is_light)),
+        "method": method,
+        "domain_width": recommend.domain_width(spec, extent, ways or [way / 2 for way in shifted]),
+        "advice": advice,
         "samples": len(samples),
-        "garbage": garbage,
+        "held": held,
+        "garbage": bad,
         **{
             name: [span | {"times": queries.times(spec, span["low"], span["high"])} for span in own]
             for name, own in spans.items()
@@ -98,32 +114,43 @@ def analyze(baseline: Baseline, file: Path, settings: Settings) -> dict[str, Any
     }
 
 
-def _usable(samples: Samples, baseline: Baseline, file: Path) -> tuple[Samples, float]:
-    """Some of the samples, less garbage, which the daemon would hold; and the share of that."""
-    some = samples[_some(len(samples), baseline.spec, _MAX_SAMPLES)]
-    limits = Limits.of(Settings().gate)
-    found = find_bad_inputs(some.x, np.arange(len(some)), baseline.x, baseline.spec.layout, limits)
-    masks = (each.rows for each in found if each.reason is not Reason.OUTLIER)
-    bad = np.any([np.zeros(len(some), bool), *masks], 0)
-    if (~bad).sum() < shift.MIN_SAMPLES:
-        besides = ", besides blank, noisy or stuck ones" * bool(bad.any())
-        raise BadInputError(
-            f"{file.name}: at least {shift.MIN_SAMPLES} samples are needed{besides}."
-        )
-    return some[~bad], float(bad.mean())
-
-
-def _some(count: int, spec: Spec, most: int) -> np.ndarray:
+def _some(count: int, spec: Spec, most: int = _MAX_SOURCE) -> np.ndarray:
     return evenly(count, min(most, max(200, _MAX_VALUES // int(np.prod(spec.shape)))))
 
 
-def _stretch(axis: Axis, stretch: shift.Stretch, places: np.ndarray, start: float) -> dict:
-    own = places[stretch.rows]
-    middle = own[len(own) // 2]
-    offsets = axis.offset(own, middle)
-    return coverage.span(axis, middle + offsets.min(), middle + offsets.max()) | {
-        "from_source": abs(float(axis.offset(middle, start))),
-        "distance": stretch.distance,
-        "step": stretch.step,
-        "shifted": stretch.is_shifted,
+def _blocks(hold: Step) -> bool:
+    """Whether the hold concerns the drift, and not just bad inputs or a few outliers."""
+    if hold.finding.reason is Reason.OUTLIER:
+        return bool(hold.finding.rows.mean() > 0.5)
+    return hold.finding.reason in (Reason.OOD, Reason.NO_MARGIN)
+
+
+def _jumps(axis: Axis, windows: list[Step]) -> dict[float, Step]:
+    """The first window held beyond each end of a model's reach, by the context of that end."""
+    found: dict[tuple[float, bool], tuple[float, Step]] = {}
+    for step in windows:
+        if step.finding.reason is Reason.NO_MARGIN:
+            break  # The model now falls behind, so even a gradual drift ends up out of its reach.
+        if step.action is Action.HOLD:
+            start = step.start
+            way = float(axis.offset(step.entries.context[0], start.centre))
+            edge = start.centre + float(np.clip(way, start.low, start.high))
+            found.setdefault((start.centre, way > start.low), (edge, step))
+    return dict(found.values())
+
+
+def _is_lighting(source: Samples, stream: Samples, jump: Step, steps: list[Step]) -> bool:
+    before = steps[: next(index for index, step in enumerate(steps) if step is jump)]
+    near = [stream.x[step.entries.id] for step in before if step.action is not Action.HOLD]
+    return differs_only_in_light(np.concatenate([source.x, *near]), stream.x[jump.entries.id])
+
+
+def _stretch(axis: Axis, step: Step, source: np.ndarray) -> dict[str, Any]:
+    contexts = np.sort(step.entries.context)
+    return coverage.around(axis, contexts) | {
+        "from_source": float(np.abs(axis.offset(source, contexts[len(contexts) // 2])).min()),
+        "distance": step.readings.drift,
+        "step": step.readings.ood,
+        "shifted": step.action in (Action.HOLD, Action.LEARN) or step.start.model != "source",
+        "action": step.action.name.lower(),
     }

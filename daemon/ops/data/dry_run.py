@@ -1,0 +1,86 @@
+"""The daemon's planner and gate, run over a stream in memory, with a stand-in for the model."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cueline.daemon.gate.decide import Action, Readings, decide
+from cueline.daemon.gate.limits import Limits
+from cueline.daemon.gate.margin import boundary_density
+from cueline.daemon.gate.position import locate
+from cueline.daemon.gate.readings import Window, measure
+from cueline.daemon.gate.reasons import HOLD_KINDS, Finding, Reason
+from cueline.daemon.ops.data.stand_in import StandIn
+from cueline.daemon.stream import plan as planning
+from cueline.daemon.stream.axis import Axis
+from cueline.store.manifest import Cue, Domain, Manifest, Spec
+from cueline.store.records import Entries, Hold, Samples, Version
+
+
+@dataclass(frozen=True)
+class Step:
+    """One decision of the gate, on the samples `entries`, whose ids are rows of the stream."""
+
+    entries: Entries
+    start: Domain
+    readings: Readings
+    action: Action
+    finding: Finding
+
+
+def dry_run(
+    spec: Spec, source: Samples, stream: Samples, crowding: float | None, size: int, limits: Limits
+) -> Iterator[Step]:
+    """Windows have `size` samples. Without `crowding`, the stand-in's boundary density is used."""
+    assert source.context is not None and stream.context is not None
+    axis, rng, model = Axis.of(spec), np.random.default_rng(0), StandIn(source, spec.output_shape)
+    if crowding is None:
+        crowding = 0.0 if spec.is_image else boundary_density(model.observe, source.x, rng)
+    # A domain's `memory` is a key of `known`, which holds its model and replay buffer.
+    x, known, domains = np.concatenate([stream.x, source.x]), {}, {}
+    order, strata = rng.permutation(len(source)), model.observe(source.x).strata
+    for span in planning.spans(axis, source.context):
+        away = np.abs(axis.offset(axis.domain(source.context[order]), span.domain))
+        rows = order[np.argsort(-away, kind="stable")]
+        known[str(span)] = model, len(stream) + np.sort(_trimmed(rows, strata[rows], size))
+        domains[span.domain] = Domain(span.domain, "source", str(span), span.low, span.high)
+    frontier = Manifest(spec, "", {}, "", Cue("", ()), domains)
+    live = Version(id=1, parent=None, manifest="", created_at=0, method="source")
+    queued = Entries(np.arange(len(stream)), stream.context, np.zeros(len(stream), bool))
+    holds: list[Hold] = []
+    skipped, pooled = queued[:0], max(size, limits.pooled_samples)
+
+    while len(queued):
+        queue = planning.next_queue(frontier, planning.spans(axis, queued.context), live.domain)
+        own = queued[axis.domain(queued.context) == queue.domain]
+        plan = planning.plan(frontier, queue, own, size, len(own))
+        position = locate(frontier, plan, holds, live, skipped, pooled, limits)
+        model, replay = known[plan.approach.start.memory]
+        outputs = (model.observe(x[ids]) for ids in (plan.window.id, position.skipped.id, replay))
+        readings, rows = measure(Window(plan.window, *outputs), position, spec, crowding, limits)
+        decision, done = decide(readings, limits), plan.first(readings.count)
+        finding, entries = decision.finding, done.span
+        if decision.action is Action.HOLD:
+            entries = plan.window[finding.rows]
+            span = planning.span_of(axis, plan.domain, entries.context)
+            kind = HOLD_KINDS[finding.reason]
+            holds.append(Hold(0, kind, reason="", gap=None, at=0, readings={}, **vars(span)))
+        elif decision.action is Action.SKIP:
+            skipped = skipped.join(entries)
+            if finding.reason is Reason.NO_DRIFT:
+                frontier = frontier.with_domains(done.reached(frontier))
+        else:
+            ids = np.append(replay, position.skipped.join(done.window).id[rows])
+            pool, key = model.observe(x[ids]), str(len(known))
+            known[key] = model.self_trained(pool), _trimmed(ids, pool.strata, size)
+            frontier = frontier.with_domains(replace(done.reached(frontier), model=key, memory=key))
+            live, skipped = replace(live, method="coss", domain=plan.domain), skipped[:0]
+        queued = queued[~np.isin(queued.id, entries.id)]
+        yield Step(entries, plan.approach.start, readings, decision.action, finding)
+
+
+def _trimmed(ids: np.ndarray, strata: np.ndarray, window: int) -> np.ndarray:
+    """A replay buffer: the latest two windows' worth of samples, with a quota for each class."""
+    quota = max(5, 2 * window // len(present := np.unique(strata)))
+    return ids[np.sort(np.concatenate([np.flatnonzero(strata == s)[-quota:] for s in present]))]
