@@ -72,7 +72,7 @@ def analysis(report: Report) -> str:
         ("Domain width", spell(report["domain_width"])),
     ]
     stretches, rows = report["stretches"], []
-    for part in batches(stretches, -(-len(stretches) // _ROWS)):
+    for part in batches(stretches, len(stretches) // _ROWS + 1):
         highest = (f"{max(each[key] for each in part):z.2f}" for key in ("distance", "step"))
         actions = ", ".join(dict.fromkeys(each["action"] for each in part))
         rows.append((span(part[0]["low"], part[-1]["high"]), *highest, actions))

@@ -23,9 +23,9 @@ def _light(images: np.ndarray) -> np.ndarray:
 
 
 def _novelty(known: np.ndarray, others: np.ndarray) -> float:
-    """log(the others' distance to their nearest known rows / that distance among known rows)."""
-    from sklearn.neighbors import NearestNeighbors  # Slow to import.
+    """The log of the others' local outlier factor, relative to that of the known rows."""
+    from sklearn.neighbors import LocalOutlierFactor  # Slow to import.
 
-    index = NearestNeighbors(algorithm="brute").fit(known)
-    far, usual = (np.median(index.kneighbors(rows)[0]) + 1e-6 for rows in (others, None))
-    return float(np.log(far / usual))
+    lof = LocalOutlierFactor(5, novelty=True).fit(known)
+    usual = np.median(lof.negative_outlier_factor_)
+    return float(np.log(np.median(lof.score_samples(others)) / usual))

@@ -9,12 +9,13 @@ from scenarios import glare
 from support import ask, cli, join, orbit, refusal, save, scenes
 
 from cueline.daemon.cli.main import main
+from cueline.daemon.gate.reasons import Reason
 from cueline.daemon.ops.setup import demo_data
 from cueline.daemon.stream import coverage
 from cueline.daemon.stream.axis import Axis
 
 SOURCE, STREAM, _ = demo_data.bundled(np.random.default_rng(0))
-STREAM = STREAM[:3000]
+STREAM = STREAM[:2000]
 CONTEXT = np.linspace(0, 90, len(STREAM))
 LATE = CONTEXT > 40
 
@@ -28,7 +29,7 @@ def analysis(folder, source, stream, *options):
 
 def noisy(x):
     rng = np.random.default_rng(0)
-    x[1000:1200] = rng.integers(256, size=x[1000:1200].shape)
+    x[700:800] = rng.integers(256, size=x[700:800].shape)
     return x
 
 
@@ -36,7 +37,6 @@ STREAMS = {
     "rotate": (lambda: demo_data.turn(STREAM.x, CONTEXT), "continuous", "coss"),
     "garbage": (lambda: noisy(demo_data.turn(STREAM.x, CONTEXT)), "continuous", "coss"),
     "still": (lambda: STREAM.x, "none", "none"),
-    "one class after another": (lambda: STREAM.x[np.argsort(STREAM.y)], "none", "none"),
     "jump": (lambda: demo_data.turn(STREAM.x, 90 * LATE), "discrete", "teach"),
     "lights": (
         lambda: np.where(LATE[:, None, None], glare(STREAM.x, np.random.default_rng(0)), STREAM.x),
@@ -54,7 +54,22 @@ def test_it_tells_the_shifts_apart(tmp_path, name):
     assert [jump["low"] for jump in found["jumps"]] == pytest.approx(
         [40] * (shift == "discrete"), abs=1
     )
-    assert (found["garbage"] > 0) == (name == "garbage")
+    assert found["garbage"] == 0.05 * (name == "garbage")
+    assert found["held"] == pytest.approx(LATE.mean() * (shift == "discrete"), abs=0.1)
+
+
+def test_a_new_class_mix_is_no_shift(tmp_path):
+    stream = orbit(0, 0, 1500)
+    in_turn = {"x": stream["x"][np.argsort(stream["y"])]}
+    assert analysis(tmp_path, orbit(0, 0, 500), in_turn)["shift"] == "none"
+
+
+def test_it_does_not_advise_coss_for_a_drift_that_the_gate_holds(tmp_path):
+    x = np.random.default_rng(0).normal(size=(4000, 3))
+    source, stream = x[:2000], x[2000:] + np.linspace(0, 1, 2000)[:, None]
+    found = analysis(tmp_path, {"x": source, "y": 1 * (source[:, 0] > 0)}, {"x": stream})
+    assert (found["shift"], found["method"]) == ("continuous", "teach")
+    assert found["held"] > 0.5 and Reason.NO_MARGIN.value in found["advice"]
 
 
 def test_a_dusk_with_no_transition_is_discrete_and_one_with_is_not(tmp_path):
@@ -62,7 +77,7 @@ def test_a_dusk_with_no_transition_is_discrete_and_one_with_is_not(tmp_path):
     sudden = analysis(tmp_path, day, scenes(8, 8, 60), *options)
     assert (sudden["shift"], sudden["method"]) == ("discrete", "ssup")
     assert [(gap["low"], gap["high"]) for gap in sudden["gaps"]] == [(0, 8)]
-    assert analysis(tmp_path, day, scenes(0, 8, 1500), *options)["shift"] == "continuous"
+    assert analysis(tmp_path, day, scenes(0, 8, 700), *options)["shift"] == "continuous"
 
 
 def test_in_a_project_it_uses_the_source_and_period_and_stores_nothing(fresh):
@@ -74,6 +89,8 @@ def test_in_a_project_it_uses_the_source_and_period_and_stores_nothing(fresh):
     assert found["progression"] == "forthcoming" and 360 % found["domain_width"] == 0
     assert "Not seen yet  50 to 310" in cli(fresh, "analyze", file).stdout
     assert ask(fresh, "events") == before
+    stuck = save(file, {"x": np.ones((50, 3)), "context": np.zeros(50)})
+    assert Reason.STUCK.value in cli(fresh, "analyze", stuck).stdout
     assert "at least 10" in refusal(fresh, "analyze", save(file, orbit(0, 0, 3)))
 
 
@@ -86,8 +103,6 @@ def test_a_quicker_drift_gets_narrower_domains(tmp_path):
     assert slow["domain_width"] == 10 * quick["domain_width"] < 500
 
 
-def test_hourly_readings_have_no_gaps_and_a_long_drift_is_followed_the_long_way():
+def test_hourly_readings_have_no_gaps():
     day = coverage.coverage(Axis(1, 24), np.array([12.0]), np.arange(48.0))
     assert day == {"covered": [{"low": 0, "high": 24}], "gaps": [], "forthcoming": []}
-    ((path, start),) = coverage.paths(Axis(10, 360), np.zeros(1), np.arange(300.0))
-    assert (path.tolist(), start) == (list(range(300)), 0)

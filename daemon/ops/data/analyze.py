@@ -1,6 +1,9 @@
 """Shift analysis (Schutera 2023, chapter 2), read from a dry run of the daemon's gate."""
 
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -28,21 +31,26 @@ from cueline.store.manifest import Spec
 from cueline.store.records import HoldKind, Samples, State
 
 _MIN_SAMPLES, _MAX_SOURCE, _MAX_VALUES = 10, 10_000, 2**27
-_MAX_WINDOWS, _MAX_DOMAINS = 100, 50
+_MAX_WINDOWS, _DEFAULT_DOMAINS, _MAX_DOMAINS = 100, 10, 50
+_MIN_JUMP_SHARE = 0.1
 
 
 @dataclass(frozen=True)
 class Baseline:
     spec: Spec
     source: Samples
+    has_width: bool
+    """Whether `spec.domain_width` was given or derived, and so is not just a placeholder."""
     has_labels: bool = True
     crowding: float | None = None
 
 
 def baseline_in(source: Path, settings: Settings) -> Baseline:
     problem = from_source(source, None, settings, ask=lambda: 1.0)
-    assert problem.source is not None
-    return Baseline(problem.spec, problem.source[_some(len(problem.source), problem.spec)])
+    spec, samples = problem.spec, problem.source
+    assert samples is not None and samples.context is not None
+    has_width = bool(settings.stream.domain_width or spec.period or np.ptp(samples.context))
+    return Baseline(spec, samples[_some(len(samples), spec)], has_width)
 
 
 def baseline_of(project: Project) -> Baseline:
@@ -54,7 +62,7 @@ def baseline_of(project: Project) -> Baseline:
     for ids in (*options, sample_previews.remembered(store, live.sources[0])):
         if len(ids) >= _MIN_SAMPLES:
             source = store.ledger.load(ids[_some(len(ids), project.spec)])
-            return Baseline(project.spec, source, has_labels(store), live.crowding)
+            return Baseline(project.spec, source, True, has_labels(store), live.crowding)
     raise CuelineError("The store has no source to compare with. Give one with --source.")
 
 
@@ -66,12 +74,12 @@ def analyze(baseline: Baseline, file: Path, settings: Settings) -> dict[str, Any
             raise BadInputError(f"{name} has {count} samples; at least {_MIN_SAMPLES} are needed.")
     context = np.arange(len(samples), dtype=float) if samples.context is None else samples.context
     assert source.context is not None
-    spans = coverage.coverage(axis, source.context, context)
     window = window_size(spec, settings.learn.window)
     stream = replace(samples, context=context)[_some(len(samples), spec, _MAX_WINDOWS * window)]
     # Each domain takes at least one window, so very many narrow domains would take long.
-    least = (spec.period or np.ptp(np.quantile(context, [0.01, 0.99]))) / _MAX_DOMAINS
-    coarse = replace(spec, domain_width=max(spec.domain_width, float(least)))
+    length = spec.period or float(np.ptp(np.quantile(context, [0.01, 0.99])))
+    width = spec.domain_width if baseline.has_width or not length else length / _DEFAULT_DOMAINS
+    coarse = replace(spec, domain_width=max(width, length / _MAX_DOMAINS))
     limits = Limits.of(settings.gate)
     steps = list(dry_run(coarse, source, stream, baseline.crowding, window, limits))
 
@@ -80,23 +88,23 @@ def analyze(baseline: Baseline, file: Path, settings: Settings) -> dict[str, Any
     held, bad = (sum(len(s.entries) for s in part) / len(stream) for part in (holds, garbage))
     windows = [step for step in steps if step.action is not Action.HOLD or _blocks(step)]
     stretches = [_stretch(axis, step, source.context) for step in windows]
-    jumps = _jumps(axis, windows)
+    jumps = list(_jumps(Axis.of(coarse), windows, len(stream)))
     shifted = [stretch["from_source"] for stretch in stretches if stretch["shifted"]]
     shift = "discrete" if jumps else "continuous" if shifted else "none"
-    causes = [*jumps.values(), *(s for s in holds if s.finding.reason is Reason.NO_MARGIN)]
+    causes = [*jumps, *(s for s in holds if s.finding.reason is Reason.NO_MARGIN)]
     causes += sorted(holds, key=lambda step: -len(step.entries)) if held > 0.5 else []
     bridge = None
-    if jumps and can_translate(spec) and _is_lighting(source, stream, causes[0], steps):
-        bridge = default_method(settings, baseline.has_labels)
+    if jumps and can_translate(spec):
+        near = (stream.x[step.entries.id] for step in steps if step.action is not Action.HOLD)
+        if differs_only_in_light(np.concatenate([source.x, *near]), stream.x[jumps[0].entries.id]):
+            bridge = default_method(settings, baseline.has_labels)
     method, advice = recommend.method(shift, held, causes[0].finding if causes else None, bridge)
 
-    ways = [_stretch(axis, step, source.context)["from_source"] for step in jumps.values()]
+    ways = [_stretch(axis, step, source.context)["from_source"] for step in jumps]
     extent = spec.period or float(np.ptp(np.append(source.context, context)))
+    spans = coverage.coverage(axis, source.context, context)
     is_open = spans["forthcoming"] if spec.period else shift == "continuous"
-    spans["jumps"] = [
-        coverage.around(axis, np.array([edge, step.entries.context[0]]))
-        for edge, step in jumps.items()
-    ]
+    spans["jumps"] = [_sides(axis, jump) for jump in jumps]
     spans["stretches"] = sorted(stretches, key=lambda stretch: stretch["low"])
     return {
         "shift": shift,
@@ -125,24 +133,27 @@ def _blocks(hold: Step) -> bool:
     return hold.finding.reason in (Reason.OOD, Reason.NO_MARGIN)
 
 
-def _jumps(axis: Axis, windows: list[Step]) -> dict[float, Step]:
-    """The first window held beyond each end of a model's reach, by the context of that end."""
-    found: dict[tuple[float, bool], tuple[float, Step]] = {}
-    for step in windows:
-        if step.finding.reason is Reason.NO_MARGIN:
-            break  # The model now falls behind, so even a gradual drift ends up out of its reach.
+def _jumps(axis: Axis, windows: list[Step], total: int) -> Iterator[Step]:
+    """The first of each run of holds beyond a model's reach, unless it is short and then passed."""
+    runs, accepted = defaultdict(list), np.zeros(0)
+    # Without a margin nothing is learnt, so even a gradual drift ends up out of distribution.
+    for step in takewhile(lambda step: step.finding.reason is not Reason.NO_MARGIN, windows):
         if step.action is Action.HOLD:
-            start = step.start
-            way = float(axis.offset(step.entries.context[0], start.centre))
-            edge = start.centre + float(np.clip(way, start.low, start.high))
-            found.setdefault((start.centre, way > start.low), (edge, step))
-    return dict(found.values())
+            way = axis.offset(step.entries.context[0], step.start.centre)
+            runs[step.start.centre, 1 if way > step.start.low else -1].append(step)
+        else:
+            accepted = np.append(accepted, step.entries.context)
+    for (_, side), run in runs.items():
+        beyond = side * axis.offset(accepted, run[-1].entries.context[-1])
+        is_passed = ((beyond > 0) & (beyond <= axis.width)).any()
+        if not is_passed or sum(len(step.entries) for step in run) >= _MIN_JUMP_SHARE * total:
+            yield run[0]
 
 
-def _is_lighting(source: Samples, stream: Samples, jump: Step, steps: list[Step]) -> bool:
-    before = steps[: next(index for index, step in enumerate(steps) if step is jump)]
-    near = [stream.x[step.entries.id] for step in before if step.action is not Action.HOLD]
-    return differs_only_in_light(np.concatenate([source.x, *near]), stream.x[jump.entries.id])
+def _sides(axis: Axis, jump: Step) -> coverage.Span:
+    start, first = jump.start, jump.entries.context[0]
+    edge = start.centre + np.clip(axis.offset(first, start.centre), start.low, start.high)
+    return coverage.around(axis, np.array([edge, first]))
 
 
 def _stretch(axis: Axis, step: Step, source: np.ndarray) -> dict[str, Any]:

@@ -34,7 +34,8 @@ def dry_run(
 ) -> Iterator[Step]:
     """Windows have `size` samples. Without `crowding`, the stand-in's boundary density is used."""
     assert source.context is not None and stream.context is not None
-    axis, rng, model = Axis.of(spec), np.random.default_rng(0), StandIn(source, spec.output_shape)
+    axis, rng = Axis.of(spec), np.random.default_rng(0)
+    model = StandIn(source, len(spec.classes))
     if crowding is None:
         crowding = 0.0 if spec.is_image else boundary_density(model.observe, source.x, rng)
     # A domain's `memory` is a key of `known`, which holds its model and replay buffer.
@@ -57,8 +58,9 @@ def dry_run(
         plan = planning.plan(frontier, queue, own, size, len(own))
         position = locate(frontier, plan, holds, live, skipped, pooled, limits)
         model, replay = known[plan.approach.start.memory]
-        outputs = (model.observe(x[ids]) for ids in (plan.window.id, position.skipped.id, replay))
-        readings, rows = measure(Window(plan.window, *outputs), position, spec, crowding, limits)
+        seen = [model.observe(x[ids]) for ids in (plan.window.id, position.skipped.id, replay)]
+        window = Window(plan.window, seen[0], seen[1], seen[2])
+        readings, rows = measure(window, position, spec, crowding, limits)
         decision, done = decide(readings, limits), plan.first(readings.count)
         finding, entries = decision.finding, done.span
         if decision.action is Action.HOLD:

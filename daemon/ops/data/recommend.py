@@ -17,7 +17,10 @@ def method(shift: str, held: float, cause: Finding | None, bridge: str | None) -
     if cause is None and shift == "none":
         return "none", "Nothing needs adapting. The daemon would make no version from these."
     if cause is None:
-        return "coss", "COSS can follow this. Use iada-sdm only if the source may not be kept."
+        return (
+            "coss",
+            f"COSS can follow {1 - held:.0%} of this. Use iada-sdm if no source may be kept.",
+        )
     why = f"The daemon would hold {held:.0%} of these samples. {cause.message()}"
     if HOLD_KINDS[cause.reason] is HoldKind.GARBAGE or cause.reason is Reason.STRAY:
         return "none", f"{why} Mend the data, and analyze it again."
