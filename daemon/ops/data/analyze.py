@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from cueline.daemon.gate.decide import Action
 from cueline.daemon.gate.limits import Limits
@@ -81,7 +82,8 @@ def analyze(baseline: Baseline, file: Path, settings: Settings) -> dict[str, Any
     width = spec.domain_width if baseline.has_width or not length else length / _DEFAULT_DOMAINS
     coarse = replace(spec, domain_width=max(width, length / _MAX_DOMAINS))
     limits = Limits.of(settings.gate)
-    steps = list(dry_run(coarse, source, stream, baseline.crowding, window, limits))
+    with threadpool_limits(1):  # Threads slow these small matrices down, most on a busy machine.
+        steps = list(dry_run(coarse, source, stream, baseline.crowding, window, limits))
 
     holds = [step for step in steps if step.action is Action.HOLD]
     garbage = [step for step in holds if HOLD_KINDS[step.finding.reason] is HoldKind.GARBAGE]

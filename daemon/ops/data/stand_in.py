@@ -25,7 +25,8 @@ class StandIn:
         if labels is None or labels.ndim > 1:
             clusters = KMeans(min(classes, len(source)), random_state=0)
             labels = clusters.fit_predict(self._inputs(source.x))
-        self._fit(source.x, labels, _SOURCE_DRAWS)
+        # Balancing would move the boundaries whose density the gate measures for feature vectors.
+        self._fit(source.x, labels, _SOURCE_DRAWS, balanced=source.x.ndim == 4)
 
     def observe(self, x: np.ndarray) -> ModelOutputs:
         if not len(x):
@@ -43,13 +44,10 @@ class StandIn:
         student._fit(outputs.x, outputs.labels, _WINDOW_DRAWS)
         return student
 
-    def _fit(self, x: np.ndarray, labels: np.ndarray, draws: int) -> None:
-        """Classes are drawn equally often, so that a burst of one cannot displace the others."""
-        rng, inputs, odds = (
-            np.random.default_rng(0),
-            self._inputs(x),
-            1 / np.bincount(labels)[labels],
-        )
+    def _fit(self, x: np.ndarray, labels: np.ndarray, draws: int, balanced: bool = True) -> None:
+        """With balanced draws, a burst of one class cannot displace the others."""
+        rng, inputs = np.random.default_rng(0), self._inputs(x)
+        odds = 1 / np.bincount(labels)[labels] if balanced else np.ones(len(x))
         rows = rng.choice(len(x), draws, p=odds / odds.sum())
         noisy = inputs[rows] + _NOISE * rng.standard_normal((draws, inputs.shape[1]), np.float32)
         self._network.partial_fit(noisy, labels[rows], classes=self._classes)
