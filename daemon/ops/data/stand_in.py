@@ -1,0 +1,56 @@
+"""A small scikit-learn network that takes the model's place in a dry run, so Keras never loads."""
+
+from copy import copy, deepcopy
+from typing import Self
+
+import numpy as np
+
+from cueline.daemon.gate.outputs import ModelOutputs
+from cueline.daemon.measure.similarity import downsampled, thumbnails
+from cueline.store.records import Samples
+
+_SOURCE_DRAWS, _WINDOW_DRAWS, _NOISE = 60_000, 6_000, 0.1
+
+
+class StandIn:
+    """It classifies whole inputs. Where those have no labels, or have masks, it learns clusters."""
+
+    def __init__(self, source: Samples, classes: int) -> None:
+        from sklearn.cluster import KMeans  # Slow to import.
+        from sklearn.neural_network import MLPClassifier
+
+        self._source, self._classes, labels = source.x, np.arange(classes), source.y
+        self._scale = max(thumbnails(source.x).max(), 1) if source.x.ndim == 4 else 1
+        self._network = MLPClassifier((96, 96), learning_rate_init=0.003, random_state=0)
+        if labels is None or labels.ndim > 1:
+            clusters = KMeans(min(classes, len(source)), random_state=0)
+            labels = clusters.fit_predict(self._inputs(source.x))
+        # Balancing would move the boundaries whose density the gate measures for feature vectors.
+        self._fit(source.x, labels, _SOURCE_DRAWS, balanced=source.x.ndim == 4)
+
+    def observe(self, x: np.ndarray) -> ModelOutputs:
+        if not len(x):
+            return self.observe(self._source[:1])[:0]
+        features, network = self._inputs(x), self._network
+        labels = (probabilities := network.predict_proba(features)).argmax(1)
+        for weights, bias in zip(network.coefs_[:-1], network.intercepts_[:-1], strict=True):
+            features = np.maximum(features @ weights + bias, 0)
+        return ModelOutputs(x, probabilities, labels, labels, features[:, None], labels[:, None])
+
+    def self_trained(self, outputs: ModelOutputs) -> Self:
+        """A copy that has been trained on its own pseudo-labels."""
+        student = copy(self)
+        student._network = deepcopy(self._network)
+        student._fit(outputs.x, outputs.labels, _WINDOW_DRAWS)
+        return student
+
+    def _fit(self, x: np.ndarray, labels: np.ndarray, draws: int, balanced: bool = True) -> None:
+        """With balanced draws, a burst of one class cannot displace the others."""
+        rng, inputs = np.random.default_rng(0), self._inputs(x)
+        odds = 1 / np.bincount(labels)[labels] if balanced else np.ones(len(x))
+        rows = rng.choice(len(x), draws, p=odds / odds.sum())
+        noisy = inputs[rows] + _NOISE * rng.standard_normal((draws, inputs.shape[1]), np.float32)
+        self._network.partial_fit(noisy, labels[rows], classes=self._classes)
+
+    def _inputs(self, x: np.ndarray) -> np.ndarray:
+        return thumbnails(x) / self._scale if x.ndim == 4 else downsampled(x, self._source)
