@@ -5,14 +5,14 @@ import sys
 import click
 
 from cueline.daemon.cli.control import holds_argument
-from cueline.daemon.cli.shared import emit, json_option, open_project, progress_bar
+from cueline.daemon.cli.shared import command, emit, open_project, progress_bar
 from cueline.daemon.cli.views import aftermath
 from cueline.daemon.ops.formatting import place
 from cueline.daemon.ops.reports.queries import Report
 from cueline.store.records import BRIDGES
 
 
-@click.command(epilog="Example: cueline bridge --method shalfs")
+@command("bridge --method shalfs")
 @holds_argument
 @click.option(
     "--method",
@@ -20,7 +20,6 @@ from cueline.store.records import BRIDGES
     help="ssup trains the model on translated labelled images; shalfs puts the translator in front "
     "of it. [default: ssup, if the store has labelled samples]",
 )
-@json_option
 def bridge(ids: tuple[int, ...], method: str | None, as_json: bool) -> None:
     """Adapt across a jump in light or camera, to the images held behind it. It needs no labels.
 

@@ -5,7 +5,7 @@ from dataclasses import asdict
 import click
 
 from cueline.daemon.cli import views
-from cueline.daemon.cli.shared import emit, json_option, open_project, progress_bar
+from cueline.daemon.cli.shared import command, emit, open_project, progress_bar
 from cueline.daemon.ops.formatting import place, places
 from cueline.daemon.ops.reports import queries
 from cueline.daemon.ops.versions import held as holds
@@ -16,11 +16,10 @@ reason_option = click.option("--reason", default="", help="Why; recorded with wh
 holds_argument = click.argument("ids", metavar="[HOLD]...", type=int, nargs=-1)
 
 
-@click.command(epilog='Example: cueline rollback 12 --reason "lens was dirty"')
+@command('rollback 12 --reason "lens was dirty"')
 @click.argument("version", type=int, required=False)
 @click.option("--domain", metavar="D", help="Take back only this domain's model.")
 @reason_option
-@json_option
 def rollback(version: int | None, domain: str | None, reason: str, as_json: bool) -> None:
     """Go back to VERSION, or to what was live before.
 
@@ -34,11 +33,10 @@ def rollback(version: int | None, domain: str | None, reason: str, as_json: bool
     emit(as_json, asdict(move), _moved)
 
 
-@click.command(epilog="Example: cueline promote 13")
+@command("promote 13")
 @click.argument("version", type=int)
 @reason_option
 @click.option("-y", "--yes", is_flag=True, help="Do not ask, even if domains would go back.")
-@json_option
 def promote(version: int, reason: str, yes: bool, as_json: bool) -> None:
     """Make VERSION live, even if the gate refused it."""
     project = open_project()
@@ -53,18 +51,16 @@ def promote(version: int, reason: str, yes: bool, as_json: bool) -> None:
     emit(as_json, asdict(move), _moved)
 
 
-@click.command(epilog="Example: cueline pause")
+@command("pause")
 @reason_option
-@json_option
 def pause(reason: str, as_json: bool) -> None:
     """Stop adapting. Files are still taken in, and requests answered."""
     holds.set_paused(open_project(), True, reason)
     emit(as_json, {"paused": True}, lambda _: "Paused. `cueline resume` carries on.")
 
 
-@click.command(epilog="Example: cueline resume")
+@command("resume")
 @reason_option
-@json_option
 def resume(reason: str, as_json: bool) -> None:
     """Carry on adapting after a pause."""
     holds.set_paused(open_project(), False, reason)
@@ -76,25 +72,22 @@ def held() -> None:
     """Show and decide on samples that were set aside."""
 
 
-@held.command("list", epilog="Example: cueline held list")
-@json_option
+@command("held list", group=held, name="list")
 def list_held(as_json: bool) -> None:
     """List the holds and their reasons."""
     emit(as_json, queries.held(open_project()), views.held)
 
 
-@held.command(epilog="Example: cueline held release 3 4")
+@command("held release 3 4", group=held)
 @holds_argument
-@json_option
 def release(ids: tuple[int, ...], as_json: bool) -> None:
     """Return the given holds, or all, to the backlog. The gate still checks what they teach."""
     count = holds.release(open_project(), ids)
     emit(as_json, {"released": count}, lambda _: f"Released {count:,} samples.")
 
 
-@held.command(epilog="Example: cueline held discard 3")
+@command("held discard 3", group=held)
 @holds_argument
-@json_option
 def discard(ids: tuple[int, ...], as_json: bool) -> None:
     """Never learn from the given holds, or from any that are held now."""
     count = holds.discard(open_project(), ids)

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from cueline.daemon.cli import views
-from cueline.daemon.cli.shared import DATA, emit, json_option, open_project, progress_bar
+from cueline.daemon.cli.shared import DATA, command, emit, open_project, progress_bar
 from cueline.daemon.ops.formatting import places, runs
 from cueline.daemon.ops.reports.queries import Report
 from cueline.daemon.text import printable
@@ -14,7 +14,7 @@ version_option = click.option("--version", type=int, help="Use this version, not
 cue_option = click.option("--cue-only", is_flag=True, help="Ignore the file's context.")
 
 
-@click.command(epilog="Example: cueline predict frames.npz --output answers.npz")
+@command("predict frames.npz --output answers.npz")
 @click.argument("file", type=DATA)
 @click.option(
     "-o",
@@ -25,7 +25,6 @@ cue_option = click.option("--cue-only", is_flag=True, help="Ignore the file's co
 )
 @version_option
 @cue_option
-@json_option
 def predict(file: Path, output: Path, version: int | None, cue_only: bool, as_json: bool) -> None:
     """Predict for every sample in FILE. Needs no daemon."""
     from cueline.daemon.ops.data.predict import predict_file
@@ -36,11 +35,10 @@ def predict(file: Path, output: Path, version: int | None, cue_only: bool, as_js
     emit(as_json, result, done.format_map)
 
 
-@click.command(epilog="Example: cueline evaluate checked.npz")
+@command("evaluate checked.npz")
 @click.argument("file", type=DATA)
 @version_option
 @cue_option
-@json_option
 def evaluate(file: Path, version: int | None, cue_only: bool, as_json: bool) -> None:
     """Score a version on labelled samples, beside the frozen version 1."""
     from cueline.daemon.ops.data.evaluate import evaluate
@@ -50,9 +48,8 @@ def evaluate(file: Path, version: int | None, cue_only: bool, as_json: bool) -> 
     emit(as_json, report, views.evaluation)
 
 
-@click.command(epilog="Example: cueline teach checked.csv")
+@command("teach checked.csv")
 @click.argument("file", type=DATA)
-@json_option
 def teach(file: Path, as_json: bool) -> None:
     """Train the domains that the labelled samples in FILE cover, and make that version live.
 
@@ -65,9 +62,8 @@ def teach(file: Path, as_json: bool) -> None:
     emit(as_json, report, _taught)
 
 
-@click.command(epilog="Example: cueline probe checked.csv")
+@command("probe checked.csv")
 @click.argument("file", type=DATA)
-@json_option
 def probe(file: Path, as_json: bool) -> None:
     """Add the labelled samples in FILE as probes, and score all versions on them."""
     from cueline.daemon.ops.setup.probe import add_probes
@@ -77,11 +73,10 @@ def probe(file: Path, as_json: bool) -> None:
     emit(as_json, report, _probed)
 
 
-@click.command(epilog="Example: cueline export 12 model.keras")
+@command("export 12 model.keras")
 @click.argument("version", type=int)
 @click.argument("output", metavar="OUT", type=click.Path(dir_okay=False, path_type=Path))
 @click.option("--by-context", is_flag=True, help="Route by a second input, not by the cue head.")
-@json_option
 def export(version: int, output: Path, by_context: bool, as_json: bool) -> None:
     """Write VERSION, routing included, as a .keras, .onnx or .tflite file that needs no cueline."""
     from cueline.daemon.ops.versions.export import export
@@ -91,9 +86,8 @@ def export(version: int, output: Path, by_context: bool, as_json: bool) -> None:
     emit(as_json, report, _exported)
 
 
-@click.command(epilog="Example: cueline ingest monday.csv frames/")
+@command("ingest monday.csv frames/")
 @click.argument("files", metavar="FILE...", type=DATA, nargs=-1, required=True)
-@json_option
 def ingest(files: tuple[Path, ...], as_json: bool) -> None:
     """Store the samples in files or folders, for the daemon to learn from. The files stay."""
     from cueline.daemon.ops.data.ingest import ingest_files

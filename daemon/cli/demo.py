@@ -9,25 +9,21 @@ from pathlib import Path
 
 import click
 
-from cueline.daemon.cli.shared import FILE, emit, json_option, port_option, progress_bar
+from cueline.daemon.cli.shared import FILE, FOLDER, command, emit, port_option, progress_bar
 from cueline.daemon.ops.formatting import percent, place, table
 from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.reports.queries import Report
 
 
-@click.command(epilog="Example: cueline demo --exit")
+@command("demo --exit")
 @click.option("--data", type=FILE, help="Use this mnist.npz instead of the bundled digits.")
 @click.option(
-    "--dir",
-    "folder",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="A new folder for the project. [default: cueline-demo]",
+    "--dir", "folder", type=FOLDER, help="A new folder for the project. [default: cueline-demo]"
 )
 @click.option(
     "--exit", "then_exit", is_flag=True, help="Stop after the results instead of serving."
 )
 @port_option
-@json_option
 def demo(
     data: Path | None, folder: Path | None, then_exit: bool, port: int | None, as_json: bool
 ) -> None:
@@ -52,9 +48,8 @@ def demo(
             for routing in ("context", "cue")
         }
         emit(as_json, {"folder": str(folder), "url": server.url} | results, _results)
-        click.echo(
-            _suggestions(folder, None if then_exit else (server.address, server.url)), err=as_json
-        )
+        urls = None if then_exit else (server.address, server.url)
+        click.echo(_suggestions(folder, urls), err=as_json)
         if not then_exit:
             logging.getLogger("cueline.daemon.ops").setLevel(logging.INFO)
             server.serve()
@@ -63,8 +58,8 @@ def demo(
 def _init(folder: Path) -> None:
     """Run `init` in a subprocess, so that this process, which serves, never imports TensorFlow."""
     files = ["--source", folder / "source.npz", "--probes", folder / "probes.npz"]
-    command = [sys.executable, "-m", "cueline.daemon.cli", "init", *files, "--", folder]
-    if code := subprocess.run(list(map(str, command)), stdout=subprocess.DEVNULL).returncode:
+    arguments = [sys.executable, "-m", "cueline.daemon.cli", "init", *files, "--", folder]
+    if code := subprocess.run(list(map(str, arguments)), stdout=subprocess.DEVNULL).returncode:
         sys.exit(code)
 
 

@@ -1,6 +1,7 @@
 """`cueline init`."""
 
 import shlex
+import sys
 from collections.abc import Callable
 from functools import reduce
 from pathlib import Path
@@ -8,14 +9,7 @@ from typing import Any, get_args
 
 import click
 
-from cueline.daemon.cli.shared import (
-    DATA,
-    emit,
-    interactive,
-    json_option,
-    progress_bar,
-    show_contexts_of,
-)
+from cueline.daemon.cli.shared import DATA, FOLDER, command, emit, progress_bar, show_contexts_of
 from cueline.daemon.ops.formatting import percent, places
 from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.reports import queries
@@ -55,13 +49,13 @@ _READING = (
 )
 
 
-def reading_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Those that say how a source is read."""
-    return reduce(lambda result, option: option(result), reversed(_READING), command)
+def reading_options(function: Callable[..., None]) -> Callable[..., None]:
+    """Add the options that say how a source is read."""
+    return reduce(lambda result, option: option(result), reversed(_READING), function)
 
 
-@click.command(epilog="Example: cueline init plant --source day.npz --period 24 --domain-width 2")
-@click.argument("folder", metavar="DIR", type=click.Path(file_okay=False, path_type=Path))
+@command("init plant --source day.npz --period 24 --domain-width 2")
+@click.argument("folder", metavar="DIR", type=FOLDER)
 @click.option(
     "--source", type=DATA, help="Labelled samples: arrays, a table or a folder of images."
 )
@@ -79,7 +73,6 @@ def reading_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option(
     "--seed", type=click.IntRange(0, 2**32 - 1), help="Seeds all randomness. [default: 0]"
 )
-@json_option
 def init(
     folder: Path,
     source: Path | None,
@@ -94,7 +87,7 @@ def init(
 
     if not source and not model:
         raise click.UsageError("Give --source to train on, --model to adopt, or both.")
-    ask = _ask_width if interactive() else None
+    ask = _ask_width if sys.stdin.isatty() else None
     with progress_bar() as progress:
         project = init(folder, source, probes, as_settings(given), ask, progress, model)
     show_contexts_of(project.axis)
@@ -140,11 +133,8 @@ def _initialised(folder: Path, project: Project, version: queries.Report) -> str
             lines.append(f"It is given pixels in the range {model.pixels} (see --pixels).")
         if columns := [feature.name for feature in project.spec.layout.features]:
             lines.append(printable(f"Its inputs are taken to be {', '.join(columns)}."))
-        lines.append(
-            printable(
-                f"Its outputs are taken to be {', '.join(map(str, version['classes']))[:500]}."
-            )
-        )
+        outputs = ", ".join(map(str, version["classes"]))[:500]
+        lines.append(printable(f"Its outputs are taken to be {outputs}."))
     if score is not None:
         lines.append(f"Its {project.spec.metric} on the source's probes is {percent(score)} %.")
     domains = places([domain["centre"] for domain in version["domains"]])

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from cueline.daemon.cli import views
-from cueline.daemon.cli.shared import emit, json_option, open_project
+from cueline.daemon.cli.shared import command, emit, open_project
 from cueline.daemon.ops import outputs
 from cueline.daemon.ops.reports import queries
 from cueline.daemon.ops.reports.csv_export import is_metrics_csv, metrics_rows, write_rows
@@ -23,36 +23,33 @@ routing_option = click.option(
 )
 
 
-@click.command(epilog="Example: cueline status")
-@json_option
+@command("status")
 def status(as_json: bool) -> None:
     """Show the live version, domains, backlog, next run and anything held."""
     emit(as_json, queries.status(open_project()), views.status)
 
 
-@click.command(epilog='Example: cueline history --at "2024-01-31 18:30"')
+@command('history --at "2024-01-31 18:30"')
 @click.option("--domain", metavar="D", help="Only versions that trained this domain.")
 @click.option("--verdict", type=click.Choice(VERDICTS), help="Only versions with this verdict.")
 @click.option("--since", metavar="TIME", help="Only versions made then or later.")
 @click.option("--until", metavar="TIME", help="Only versions made then or earlier.")
 @click.option("--at", metavar="TIME", help="Only the version that was live then.")
 @routing_option
-@json_option
 def history(routing: str, as_json: bool, **filters: Any) -> None:
     """List versions with their verdicts and measures. Times without a zone are local."""
     versions = queries.history(open_project(), Selection(**filters))
     emit(as_json, versions, lambda rows: views.history(rows, routing))
 
 
-@click.command(epilog="Example: cueline show 12")
+@command("show 12")
 @click.argument("version", type=int)
-@json_option
 def show(version: int, as_json: bool) -> None:
     """Explain one version: samples, settings, gate readings and domains."""
     emit(as_json, queries.show(open_project(), version), views.show)
 
 
-@click.command(epilog="Example: cueline metrics --routing newest")
+@command("metrics --routing newest")
 @routing_option
 @click.option("--all", "every_version", is_flag=True, help="Show a row for every version.")
 @click.option(
@@ -63,7 +60,6 @@ def show(version: int, as_json: bool) -> None:
     type=click.Path(dir_okay=False, allow_dash=True),
     help="Write a row for every version as CSV, to FILE or else to stdout.",
 )
-@json_option
 def metrics(routing: str, every_version: bool, csv: str | None, as_json: bool) -> None:
     """Show accuracy by version and domain, with DA, CF and the other measures."""
     if csv == "-" and as_json:
@@ -83,9 +79,8 @@ def metrics(routing: str, every_version: bool, csv: str | None, as_json: bool) -
         emit(as_json, report, lambda report: views.metrics(report, routing, every_version))
 
 
-@click.command(epilog="Example: cueline events --last 20")
+@command("events --last 20")
 @click.option("--last", type=click.IntRange(1, 10**9), metavar="N", help="Only the latest N.")
-@json_option
 def events(last: int | None, as_json: bool) -> None:
     """List what happened, oldest first."""
     emit(as_json, queries.events(open_project(), last), views.events)

@@ -3,14 +3,13 @@
 import click
 
 from cueline.daemon.cli import views
-from cueline.daemon.cli.shared import emit, json_option, open_project, port_option, progress_bar
+from cueline.daemon.cli.shared import command, emit, open_project, port_option, progress_bar
 from cueline.daemon.ops.reports import queries
 
 
-@click.command(epilog="Example: cueline run --port 8080")
+@command("run --port 8080")
 @port_option
 @click.option("--once", is_flag=True, help="Take in the inbox, run all increments, and exit.")
-@json_option
 def run(port: int | None, once: bool, as_json: bool) -> None:
     """Watch the inbox, adapt on schedule, and serve, until stopped.
 
@@ -30,9 +29,8 @@ def run(port: int | None, once: bool, as_json: bool) -> None:
         server.serve()
 
 
-@click.command(epilog="Example: cueline serve --port 8081")
+@command("serve --port 8081")
 @port_option
-@json_option
 def serve(port: int | None, as_json: bool) -> None:
     """Serve the live version and follow it. Never trains."""
     from cueline.daemon.ops.service.run import server

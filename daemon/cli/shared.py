@@ -1,6 +1,5 @@
 """What the commands have in common."""
 
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -21,10 +20,19 @@ T = TypeVar("T")
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 DATA = click.Path(exists=True, path_type=Path)
+FOLDER = click.Path(file_okay=False, path_type=Path)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
 port_option = click.option(
     "--port", type=click.IntRange(0, 65535), help="Listen here instead of on serve.port."
 )
+
+
+def command(
+    example: str, group: click.Group | None = None, name: str | None = None
+) -> Callable[[Callable[..., None]], click.Command]:
+    """Declare a command that takes --json, and whose help ends with this example."""
+    declare = (group or click).command(name, epilog=f"Example: cueline {example}")
+    return lambda function: json_option(declare(function))
 
 
 def config_file() -> Path:
@@ -49,10 +57,6 @@ def emit(as_json: bool, result: T, for_people: Callable[[T], str]) -> None:
         click.echo(printable_json(text).encode())
     else:
         click.echo(printable_lines(for_people(result)))
-
-
-def interactive() -> bool:
-    return sys.stdin.isatty()
 
 
 @contextmanager

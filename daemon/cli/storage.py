@@ -5,19 +5,17 @@ from pathlib import Path
 
 import click
 
-from cueline.daemon.cli.shared import config_file, emit, json_option, open_project, progress_bar
+from cueline.daemon.cli.shared import FOLDER, command, config_file, emit, open_project, progress_bar
 from cueline.daemon.ops.formatting import places
 from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.reports.queries import Report
 from cueline.daemon.text import amount, printable
 from cueline.store.roots import mismatch
 
-_FOLDER = click.Path(file_okay=False, path_type=Path)
 damage_option = click.option("--despite-damage", is_flag=True, help="Go on without lost blobs.")
 
 
-@click.command(epilog="Example: cueline verify")
-@json_option
+@command("verify")
 def verify(as_json: bool) -> None:
     """Check every row against its blobs. The exit code is 0 only if the store is sound."""
     from cueline.daemon.ops.storage.verify import verify
@@ -30,13 +28,12 @@ def verify(as_json: bool) -> None:
         sys.exit(1)
 
 
-@click.command(epilog="Example: cueline gc --keep-versions 100 --dry-run")
+@command("gc --keep-versions 100 --dry-run")
 @click.option(
     "--keep-versions", type=click.IntRange(0), metavar="N", help="Thin all but the last N."
 )
 @click.option("--keep-days", type=click.FloatRange(0), help="Thin versions that are older.")
 @click.option("--dry-run", is_flag=True, help="Only say what would go.")
-@json_option
 def gc(dry_run: bool, as_json: bool, **rules: float | None) -> None:
     """Free space as the retention settings say. Rows and metrics always stay.
 
@@ -51,10 +48,9 @@ def gc(dry_run: bool, as_json: bool, **rules: float | None) -> None:
     emit(as_json, collect(project, policy, dry_run), _collected)
 
 
-@click.command(epilog="Example: cueline pin 12")
+@command("pin 12")
 @click.argument("version", type=int)
 @click.option("--remove", is_flag=True, help="Take the pin away.")
-@json_option
 def pin(version: int, remove: bool, as_json: bool) -> None:
     """Keep VERSION's weights from gc."""
     from cueline.daemon.ops.storage.gc import set_pinned
@@ -64,10 +60,9 @@ def pin(version: int, remove: bool, as_json: bool) -> None:
     emit(as_json, {"version": version, "pinned": not remove}, lambda _: done)
 
 
-@click.command(epilog="Example: cueline backup /mnt/backups/plant")
-@click.argument("folder", metavar="DIR", type=_FOLDER)
+@command("backup /mnt/backups/plant")
+@click.argument("folder", metavar="DIR", type=FOLDER)
 @damage_option
-@json_option
 def backup(folder: Path, despite_damage: bool, as_json: bool) -> None:
     """Copy the store to DIR, or bring the backup there up to date. The daemon may keep running."""
     from cueline.daemon.ops.storage.backup import backup
@@ -77,14 +72,13 @@ def backup(folder: Path, despite_damage: bool, as_json: bool) -> None:
     emit(as_json, report, "Backed up {versions:,} versions to {folder}.".format_map)
 
 
-@click.command(epilog="Example: cueline restore /mnt/backups/plant plant")
-@click.argument("folder", metavar="BACKUP", type=_FOLDER)
-@click.argument("target", metavar="[DIR]", type=_FOLDER, required=False)
+@command("restore /mnt/backups/plant plant")
+@click.argument("folder", metavar="BACKUP", type=FOLDER)
+@click.argument("target", metavar="[DIR]", type=FOLDER, required=False)
 @click.option("--replace", is_flag=True, help="Set an existing SQLite database aside.")
 @click.option("--blobs-only", is_flag=True, help="Only mend missing and damaged blobs.")
 @click.option("--claim", is_flag=True, help="Take over the blobs and inbox of a lost database.")
 @damage_option
-@json_option
 def restore(
     folder: Path,
     target: Path | None,
@@ -113,8 +107,7 @@ def db() -> None:
     """Look after the database."""
 
 
-@db.command(epilog="Example: cueline db upgrade")
-@json_option
+@command("db upgrade", group=db)
 def upgrade(as_json: bool) -> None:
     """Bring the store to this release's format. Stop the daemon first."""
     from cueline.daemon.ops.storage.upgrade import upgrade
@@ -125,9 +118,8 @@ def upgrade(as_json: bool) -> None:
     emit(as_json, report, done.format_map)
 
 
-@db.command(epilog="Example: cueline db claim")
+@command("db claim", group=db)
 @click.option("-y", "--yes", is_flag=True, help="Do not ask, even if the parts differ in age.")
-@json_option
 def claim(yes: bool, as_json: bool) -> None:
     """Make this project the one that owns its database, blobs and inbox.
 

@@ -1,7 +1,5 @@
 """Reports as tables for people."""
 
-from collections import Counter
-
 from cueline.daemon.ops.formatting import (
     MEASURES,
     METRICS,
@@ -47,8 +45,8 @@ def status(report: Report) -> str:
             + f", {samples['expired']:,} expired"
             * bool(samples["expired"]),
         ),
+        ("Store", _storage(report["storage"])),
     ]
-    rows.append(("Store", _storage(report["storage"])))
     if outcome := report["last_outcome"]:
         rows.append(("Latest", f"{local(outcome['at'])} {outcome['message']}"))
     if report["rejected"]:
@@ -114,17 +112,13 @@ def history(versions: list[Report], routing: str) -> str:
 
 def show(version: Report) -> str:
     low, high = version["context_low"], version["context_high"]
+    origin = version["restored_from"]
     facts = [
         ("Version", _number(version)),
         ("Parent", version["parent"] or "-"),
         ("Method", version["method"]),
         ("Domain", place(version["domain"])),
-        (
-            "Started from",
-            f"version {version['restored_from']}"
-            if version["restored_from"]
-            else place(version["started_from"]),
-        ),
+        ("Started from", f"version {origin}" if origin else place(version["started_from"])),
         ("Samples", f"{version['samples']:,} ({version['passed_over']:,} passed over)"),
         ("Context", "-" if low is None else extent(low, high)),
         ("Verdict", " ".join([f"{version['verdict']}.", *version["reasons"]])),
@@ -295,12 +289,10 @@ def _next_run(report: Report) -> str:
 
 
 def _held_summary(holds: list[Report]) -> list[tuple[str, str]]:
-    counts: Counter[str] = Counter()
-    for hold in holds:
-        counts[hold["reason"]] += hold["samples"]
     rows = []
-    for reason, count in counts.items():
+    for reason in dict.fromkeys(hold["reason"] for hold in holds):
         alike = [hold for hold in holds if hold["reason"] == reason]
+        count = sum(hold["samples"] for hold in alike)
         where = around((h["context_low"], h["context_high"]) for h in alike)
         retried = " They are tried again as the gap fills." * any(h["retried"] for h in alike)
         rows.append(("Held", f"{count:,} samples at context {where}. {reason}{retried}"))
