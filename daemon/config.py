@@ -152,14 +152,9 @@ def _explain(problem: Mapping[str, Any], path: Path) -> str:
         fix = problem["msg"].removeprefix("Value error, ").replace("Input", "It", 1) + "."
     # A URL may hold a password, and an unknown key may be one.
     given = repr(problem["input"])
-    shown = (
-        "not valid"
-        if keys[0] == "store"
-        or keys[-1] == "url"
-        or "://" in given
-        or (problem["type"] == "extra_forbidden" and not given.isdecimal())
-        else given
-    )
+    may_be_url = keys[0] == "store" or keys[-1] == "url" or "://" in given
+    may_be_password = problem["type"] == "extra_forbidden" and not given.isdecimal()
+    shown = "not valid" if may_be_url or may_be_password else given
     return f"{origin}: {'.'.join(keys)} is {shown}. {fix}"
 
 

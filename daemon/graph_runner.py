@@ -37,17 +37,16 @@ class Graph:
         self._run, shape = _tensorflow(graph, weights) if saved else _onnx(graph, weights, threads)
         self._batch = max(1, _MAX_VALUES // math.prod(shape))
         self.platform = "tensorflow_savedmodel" if saved else "onnx_onnxv1"
-        self._shape, sample = shape, np.zeros((1, *shape), np.float32)
+        self._sample = np.zeros((1, *shape), np.float32)
         for _ in range(2):  # The first run is slow; no request should pay.
             began = time.thread_time()
-            self(sample)
+            self(self._sample)
         self.seconds = math.inf if saved else time.thread_time() - began
         """The CPU time for one sample. It is unknown for TensorFlow, which uses other threads."""
 
     def best_seconds(self) -> float:
         """The best wall-clock time for one sample in ten runs."""
-        sample = np.zeros((1, *self._shape), np.float32)
-        return min(timeit.repeat(lambda: self(sample), number=1, repeat=10))
+        return min(timeit.repeat(lambda: self(self._sample), number=1, repeat=10))
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         if len(x) <= self._batch:

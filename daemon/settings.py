@@ -57,10 +57,8 @@ class Section(BaseModel):
     @classmethod
     def _no_yes_for_numbers(cls, value: Any, info: ValidationInfo) -> Any:
         """YAML reads yes and off as booleans, which would pass for 1 and 0."""
-        if (
-            isinstance(value, bool)
-            and cls.model_fields[str(info.field_name)].annotation is not bool
-        ):
+        field = cls.model_fields[str(info.field_name)]
+        if isinstance(value, bool) and field.annotation is not bool:
             raise ValueError("Give a number, or text in quotes, not yes or no")
         return value
 
@@ -86,20 +84,12 @@ class StoreSettings(Section):
         from sqlalchemy import make_url
         from sqlalchemy.exc import ArgumentError
 
-        try:
+        with suppress(ArgumentError, ValueError):
             parsed = make_url(url)
-        except (ArgumentError, ValueError):
-            parsed = None
-        known = parsed is not None and parsed.get_backend_name() in (
-            "sqlite",
-            "postgresql",
-            "postgres",
-        )
-        if parsed is None or not known or parsed.database in (None, "", ":memory:"):
-            raise ValueError(
-                "Give a database URL such as sqlite:///state/cueline.db, or PostgreSQL's"
-            )
-        return url
+            known = parsed.get_backend_name() in ("sqlite", "postgresql", "postgres")
+            if known and parsed.database not in (None, "", ":memory:"):
+                return url
+        raise ValueError("Give a database URL such as sqlite:///state/cueline.db, or PostgreSQL's")
 
 
 class RetentionSettings(Section):

@@ -15,13 +15,13 @@ from typing import Self
 from sqlalchemy import make_url
 
 from cueline.daemon import config
-from cueline.daemon.ops.columns import keep_order
+from cueline.daemon.config import ConfigError
 from cueline.daemon.settings import Settings
 from cueline.daemon.stream.axis import Axis
 from cueline.daemon.stream.inbox.ownership import StreamFolders
 from cueline.store.blob_backends import LocalBackend, S3Backend
 from cueline.store.disk import is_within, make_private_folder
-from cueline.store.errors import DamagedError
+from cueline.store.errors import DamagedError, ForeignError
 from cueline.store.manifest import Manifest, Spec
 from cueline.store.store import Store
 
@@ -45,7 +45,7 @@ class Project:
         if check_settings:
             project._check_axis(config_file)
             project._check_layout(config_file)
-            keep_order(project.store, project.spec, project.settings.data.columns)
+            project._record_columns()
         return project
 
     @cached_property
@@ -62,7 +62,7 @@ class Project:
             backend = S3Backend(blobs) if remote else LocalBackend(self.path(Path(blobs)))
             return Store(url, backend, self.folder, settings.lease_seconds)
         except ModuleNotFoundError as error:
-            raise config.ConfigError(
+            raise ConfigError(
                 f"This store needs {error.name}. Install cueline with its extras: "
                 "pip install '.[postgres,s3]'."
             ) from None
@@ -111,7 +111,7 @@ class Project:
                 print(secrets.token_urlsafe(), file=draft, flush=True)
                 os.link(draft.name, path)  # Unlike a rename, it keeps another process's token.
         if len(token := path.read_text(encoding="utf-8").strip()) < _MIN_TOKEN_CHARS:
-            raise config.ConfigError(
+            raise ConfigError(
                 f"{path} must hold at least {_MIN_TOKEN_CHARS} characters. Delete it for a new one."
             )
         return token
@@ -124,7 +124,7 @@ class Project:
             others = (stream.rejected, token, *(emptied[k] for k in emptied if k != key))
             for other in (self.folder, *map(self.path, others), *self.store.local_paths):
                 if is_within(other, self.path(folder)):
-                    raise config.ConfigError(
+                    raise ConfigError(
                         f"stream.{key} is '{folder}', which holds {other}. "
                         "Give it a folder of its own."
                     )
@@ -144,7 +144,7 @@ class Project:
         for key in ("period", "domain_width"):
             given, fixed = getattr(self.settings.stream, key), getattr(self.spec, key)
             if given not in (None, fixed):
-                raise config.ConfigError(
+                raise ConfigError(
                     f"{config_file}: stream.{key} is {given:g}, but the store was made with "
                     f"{fixed or 'null'}. Set it back, or start a new project with `cueline init`."
                 )
@@ -154,10 +154,28 @@ class Project:
         keys = {key: getattr(layout, key) for key in ("time_zone", "time_unit", "bit_depth")}
         for key, fixed in (keys | {"columns": tuple(f.name for f in layout.features)}).items():
             if fixed and (given := getattr(self.settings.data, key)) not in (None, fixed):
-                raise config.ConfigError(
+                raise ConfigError(
                     f"{config_file}: data.{key} is {given}, but the store was made with {fixed}. "
                     "Set it back, or start a new project with `cueline init`."
                 )
+
+    def _record_columns(self) -> None:
+        """If the source had no names, a column may be renamed, but not moved to another input."""
+        store, spec, columns = self.store, self.spec, self.settings.data.columns
+        if spec.layout.features or not columns or spec.shape != (len(columns),):
+            return
+        names, recorded = [name.casefold() for name in columns], store.control.columns()
+        for place, name in enumerate(names):
+            if name in recorded and recorded[place] != name:
+                raise ConfigError(
+                    f"data.columns lists {columns[place]!r} as input {place + 1}, but it was input "
+                    f"{recorded.index(name) + 1}. Set it back to {', '.join(recorded)}. If that "
+                    "order was wrong, run `cueline status` with placeholder names, then set the "
+                    "right ones."
+                )
+        if names != recorded:
+            with suppress(ForeignError):  # A copy of the project may still read.
+                store.control.set_columns(names)
 
 
 def operator() -> str:

@@ -41,32 +41,21 @@ class Reply:
     """Set if binary tensors follow the JSON."""
 
 
-def parse(
-    body: bytes, json_length: int | None, spec: Spec, data: DataSettings
-) -> tuple[Samples, ReplyOptions]:
-    return _with_contexts(*unpack(body, json_length, spec), spec, data)
-
-
-def parse_message(message: Any, spec: Spec, data: DataSettings) -> tuple[Samples, ReplyOptions]:
-    return _with_contexts(*_unpack_message(message, spec), spec, data)
-
-
 def unpack(body: bytes, json_length: int | None, spec: Spec) -> Unpacked:
     """Parse a request but for its contexts, since `contexts` is slow for times given as text."""
     if json_length is None:
-        return _unpack_message(decode(body), spec)
+        return unpack_message(decode(body), spec)
     if json_length > len(body):
         raise BadInputError("Inference-Header-Content-Length is longer than the body.")
-    return _unpack_message(decode(body[:json_length]), spec, memoryview(body)[json_length:])
+    return unpack_message(decode(body[:json_length]), spec, memoryview(body)[json_length:])
 
 
-def _with_contexts(
-    x: np.ndarray, context: np.ndarray | None, options: ReplyOptions, spec: Spec, data: DataSettings
-) -> tuple[Samples, ReplyOptions]:
-    return Samples(x, None if context is None else contexts(context, len(x), spec, data)), options
+def samples_of(request: Unpacked, spec: Spec, data: DataSettings) -> Samples:
+    x, context, _ = request
+    return Samples(x, None if context is None else contexts(context, len(x), spec, data))
 
 
-def _unpack_message(message: Any, spec: Spec, binary: memoryview | None = None) -> Unpacked:
+def unpack_message(message: Any, spec: Spec, binary: memoryview | None = None) -> Unpacked:
     if not isinstance(message, dict):
         raise BadInputError("The request must be a JSON object with a list of 'inputs'.")
     inputs = _inputs(_by_name(message, "inputs", _INPUTS), binary or memoryview(b""))

@@ -80,9 +80,8 @@ class Routes:
 
     async def ingest(self, request: Request) -> Response[schemas.IngestAnswer]:
         """Add samples to the stream. The answer comes once they are on disk."""
-        upload = replace(
-            self._upload(request, _query(request, schemas.IngestQuery)), predicting=False
-        )
+        upload = self._upload(request, _query(request, schemas.IngestQuery))
+        upload = replace(upload, predicting=False)
         samples, _ = await self.inference.read(upload, self._hot_swap.live.spec)
         new = await self.inference.executors.writing.run(self._ingester.store, samples)
         return json({"samples": len(samples), "new": new})

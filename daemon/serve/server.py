@@ -59,9 +59,6 @@ class Server:
         with self._socket, in_background(*[self._supervise] * self._extra_workers):
             self._worker.serve(self._socket, f"{self.url}; the dashboard is at {self.address}/")
 
-    def stop(self) -> None:
-        self._worker.listener.stop()
-
     def is_answering(self) -> bool:
         return time.monotonic() - self._worker.metrics.last_answer < _IDLE_SECONDS
 
@@ -89,11 +86,11 @@ class _Worker:
         self._pages = Pages(site, access)
         routes = self._routes.all() + self._pages.all()
         app = App(routes, access, Bodies(settings.serve.max_body_bytes), metrics)
-        self.listener = Listener(app.answer)
+        self._listener = Listener(app.answer)
 
     def serve(self, listening: socket.socket, where: str | None = None) -> None:
         for stop_signal in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(stop_signal, lambda *_: self.listener.stop())
+            signal.signal(stop_signal, lambda *_: self._listener.stop())
         sys.setswitchinterval(_SWITCH_SECONDS)
         gc.freeze()  # Otherwise each full collection walks every module, for tens of ms.
         self._hot_swap.catch_up()
@@ -101,7 +98,7 @@ class _Worker:
             if where:
                 log.info("Serving version %d at %s", self._hot_swap.live.version, where)
             try:
-                uvloop.run(self.listener.serve(listening))
+                uvloop.run(self._listener.serve(listening))
             finally:
                 self._routes.inference.executors.close()
                 self._pages.executor.close()

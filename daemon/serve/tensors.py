@@ -2,6 +2,7 @@
 
 import math
 import struct
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -84,10 +85,8 @@ def from_list(name: str, data: Any) -> np.ndarray:
 
 def _numbers(name: str, data: Any, dtype: str) -> np.ndarray:
     if dtype == "UINT8" and isinstance(data, list):
-        try:
+        with suppress(TypeError, ValueError):  # The slow path accepts more, or says what is wrong.
             return np.frombuffer(bytes(data), np.uint8)
-        except (TypeError, ValueError):
-            pass  # The slower path below accepts more, and says what is wrong.
     values = from_list(name, data)
     if dtype not in _INTEGERS:
         return values

@@ -52,21 +52,19 @@ class Upload:
     def read(self, spec: Spec, data: DataSettings) -> tuple[Samples, bool]:
         """The samples, and whether the body is one sample rather than a collection."""
         try:
-            return self._read_with_context(spec, data)
+            if self.context is None:
+                return self._read(spec, data)
+            context = files.decode_contexts([self.context], spec, data)
+            samples, single = self._read(spec, data.model_copy(update={"context": "none"}))
         except IncompleteError as error:  # curl's -d drops a file's line ends.
             raise BadInputError(f"{error} {_WITH_CURL}") from None
-
-    def _read_with_context(self, spec: Spec, data: DataSettings) -> tuple[Samples, bool]:
-        if self.context is None:
-            return self._read(spec, data)
-        context = files.decode_contexts([self.context], spec, data)
-        samples, single = self._read(spec, data.model_copy(update={"context": "none"}))
         return replace(samples, context=validate.contexts(context, len(samples))), single
 
     def _read(self, spec: Spec, data: DataSettings) -> tuple[Samples, bool]:
         body, suffix = self.body, Path(self.name).suffix.lower()
         if self.json_length is not None:
-            return protocol.parse(body, self.json_length, spec, data)[0], False
+            request = protocol.unpack(body, self.json_length, spec)
+            return protocol.samples_of(request, spec, data), False
         if self.is_image:
             return files.decode_image(body, spec, data, self.name), True
         if self.is_json:
@@ -95,7 +93,7 @@ def _from_json(
             raise BadInputError('Send rows by column name, or bare values as {"x": [...]}.')
         return files.decode_rows(message, spec, data, predicting), False
     if isinstance(message.get("inputs"), list):
-        return protocol.parse_message(message, spec, data)[0], False
+        return protocol.samples_of(protocol.unpack_message(message, spec), spec, data), False
     if not isinstance(message.get("x"), list):
         if not spec.layout.features and not data.columns:
             raise BadInputError('This model has no column names. Send {"x": [...], "context": 1}.')

@@ -1,7 +1,6 @@
 """The other figures: the frontier, the lineage, the radar plot and t-SNE maps."""
 
 import math
-from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -17,12 +16,6 @@ _MIN_LENGTH = 0.8
 _MAIN, _BRANCHES, _REFUSED = 40, (58, 72), 90
 """The heights of the lineage's rows."""
 _MAX_LINKED, _MAX_ROLLBACKS = 120, 60
-
-
-@dataclass(frozen=True)
-class Scatter:
-    groups: list[Report]
-    """As `tsne.mapped` gives them, each with a colour, its dots and its centre."""
 
 
 def frontier(project: Project) -> Report:
@@ -99,9 +92,10 @@ def radar(efficiencies: list[Report]) -> Report | None:
     }
 
 
-def scatter(groups: list[Report]) -> Scatter | None:
+def scatter(groups: list[Report]) -> list[Report]:
+    """The groups of `tsne.mapped`, each with a colour, its dots and its centre."""
     if not groups:
-        return None
+        return []
     every = np.concatenate([group["points"] for group in groups])
     middle, reach = (every.min(0) + every.max(0)) / 2, 0.54 * np.ptp(every, axis=0).max()
     scale, drawn = Scale(-reach, reach), []
@@ -109,7 +103,7 @@ def scatter(groups: list[Report]) -> Scatter | None:
         points = scale(np.array(group["points"]) - middle)
         marks = {"dots": dots(*points.T), "centre": dots(*points.mean(0, keepdims=True).T)}
         drawn.append(group | marks | {"colour": colour(index, len(groups))})
-    return Scatter(drawn)
+    return drawn
 
 
 def _on_circle(turns: float, radius: float) -> tuple[float, float]:

@@ -35,13 +35,9 @@ _TEMPLATES.filters |= {
     for name in ("percent", "signed", "place", "places", "local", "runs", "figure", "pairs")
 } | {"thousands": "{:,}".format, "code": _with_code}
 _TEMPLATES.globals |= {
-    "span": formatting.span,
-    "extent": formatting.extent,
-    "ROUTINGS": ROUTINGS,
-    "ROUTED": formatting.ROUTED,
-    "METRICS": formatting.METRICS,
-    "MEASURES": formatting.MEASURES,
-}
+    name: getattr(formatting, name)
+    for name in ("span", "extent", "beside_limits", "ROUTED", "METRICS", "MEASURES")
+} | {"ROUTINGS": ROUTINGS}
 
 
 def render(project: Project, template: str, static: bool = False, **values: Any) -> str:

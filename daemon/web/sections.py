@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from cueline.daemon.ops.formatting import beside_limits
 from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.reports import health, queries, sample_previews, tsne
 from cueline.daemon.ops.reports.queries import Report
@@ -22,14 +21,7 @@ def now(project: Project, metrics: Report) -> dict[str, Any]:
         "status": status,
         "findings": health.findings(status, metrics),
         "frontier": figures.frontier(project),
-        "holds": [
-            hold
-            | {
-                "pictures": _pictures(project, hold["id"]),
-                "checks": beside_limits(hold["readings"]),
-            }
-            for hold in holds
-        ],
+        "holds": [hold | {"pictures": _pictures(project, hold["id"])} for hold in holds],
         "events": _news(project),
     }
 
@@ -49,7 +41,7 @@ def history(project: Project, metrics: Report, routings: Sequence[str]) -> dict[
     }
 
 
-def domain_map(project: Project, version: int) -> figures.Scatter | None:
+def domain_map(project: Project, version: int) -> list[Report]:
     return figures.scatter(tsne.domain_map(project, version)["groups"])
 
 

@@ -10,7 +10,7 @@ from support import accuracy, adapt, ask, cli, drain, drop, orbit, refusal, save
 
 from cueline.daemon.measure import continual, efficiency, maps
 from cueline.daemon.ops.setup.init import init
-from cueline.daemon.ops.versions.drafts import Drafter
+from cueline.daemon.ops.versions.commit import Drafter
 from cueline.store.errors import ConflictError
 from cueline.store.records import Provenance
 

@@ -182,7 +182,8 @@ def test_a_damaged_binary_request_is_read_right_or_refused(data):
     length = len(header) + data.draw(st.sampled_from([0, 0, 0, 0, -1, 1, 99]))
     spec = Spec((3,), (0, 1), 1, None, 9)
     try:
-        samples, _ = protocol.parse(header + x.tobytes() + tail, length, spec, DataSettings())
+        unpacked = protocol.unpack(header + x.tobytes() + tail, length, spec)
+        samples = protocol.samples_of(unpacked, spec, DataSettings())
     except BadInputError:
         assert (header, length, tail) != (whole, len(whole), text)
     else:

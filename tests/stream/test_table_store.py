@@ -82,7 +82,8 @@ def test_arrays_need_a_context_if_there_is_a_period(fresh, tmp_path):
 
 def test_tensors_are_in_raw_units_and_an_export_that_cannot_be_is_refused(pump, tmp_path):
     body = json.dumps(request(np.array([[1e7, 0], [1e7 + 0.1, 0]]), datatype="FP64")).encode()
-    samples, _ = protocol.parse(body, None, pump.spec, pump.settings.data)
+    unpacked = protocol.unpack(body, None, pump.spec)
+    samples = protocol.samples_of(unpacked, pump.spec, pump.settings.data)
     assert np.diff(samples.x[:, 0]) == pytest.approx(0.1) and np.abs(samples.x).max() < 1
     assert "column 'hz'" in refusal(pump, "export", 1, tmp_path / "model.onnx")
 

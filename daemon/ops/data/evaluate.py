@@ -37,7 +37,8 @@ def evaluate(
         unknown = labels.unknown_classes(samples.y, spec)
         spec = replace(spec, classes=(*spec.classes, *unknown))
         labels.require_class_count(spec.classes, spec.task_type)
-        counts = [{"class": name, "samples": _samples_with(name, samples.y)} for name in unknown]
+        rows = samples.y.reshape(len(samples), -1)
+        counts = [{"class": name, "samples": int((rows == name).any(1).sum())} for name in unknown]
         samples = labels.encode(samples, spec)
     scorer, frozen, routed = new_scorer(spec, detailed=True), new_scorer(spec), []
     for some, prediction in predictions(project, samples, version, cue_only, progress):
@@ -60,10 +61,6 @@ def evaluate(
         errors = np.abs(project.axis.offset(np.concatenate(routed), samples.context))
         report["cue_error"] = float(errors.mean())
     return report | _by_class(spec, scorer.by_class())
-
-
-def _samples_with(label: int | str, y: np.ndarray) -> int:
-    return int((y == label).reshape(len(y), -1).any(1).sum())
 
 
 def _scoring_spec(project: Project, version: int) -> Spec:

@@ -9,7 +9,7 @@ import numpy as np
 from cueline.daemon.ops.data import prediction_files
 from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.reports.probe_scores import batch_slices
-from cueline.daemon.progress import Progress, silent
+from cueline.daemon.progress import Progress
 from cueline.daemon.serve.router import Prediction, Router
 from cueline.daemon.serve.runtime import Runtime
 from cueline.daemon.stream import files
@@ -20,9 +20,9 @@ def predict_file(
     project: Project,
     file: Path,
     output: Path,
-    version: int | None = None,
-    cue_only: bool = False,
-    progress: Progress = silent,
+    version: int | None,
+    cue_only: bool,
+    progress: Progress,
 ) -> dict[str, Any]:
     prediction_files.check_output(output, file)
     reading = files.read_named(file, project.spec, project.settings.data, cue_only)

@@ -11,6 +11,7 @@ from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.reports.efficiencies import efficiencies
 from cueline.daemon.ops.reports.filters import Selection
 from cueline.daemon.ops.reports.metrics import ROUTINGS, Measures
+from cueline.daemon.ops.versions.confirmation import MOVES
 from cueline.daemon.stream.axis import Axis
 from cueline.daemon.stream.bridge_plan import is_bridgeable
 from cueline.daemon.stream.inbox.arrivals import waiting_files
@@ -23,19 +24,7 @@ from cueline.store.records import BRIDGES, Event, Live, State, Version
 Report = dict[str, Any]
 _DAY = 86_400
 _WEEK = 7 * _DAY
-_PROGRESS = (
-    "increment",
-    "refused",
-    "steady",
-    "held",
-    "failed",
-    "rollback",
-    "promote",
-    "damaged",
-    "taught",
-    "bridging",
-    "bridged",
-)
+_PROGRESS = ("increment", "refused", "steady", "held", "failed", "damaged", "bridging", *MOVES)
 
 
 def status(project: Project) -> Report:
@@ -43,6 +32,7 @@ def status(project: Project) -> Report:
     live, counts = store.versions.live(), store.ledger.counts()
     domains = [domain.centre for domain in _domains(project, live.version)]
     trainer, outcome = store.control.trainer(), store.events.last_of(_PROGRESS)
+    next_run = trainer.next_run if trainer and trainer.address else None
     return {
         "live": live.version,
         "live_since": _move(live),
@@ -60,9 +50,7 @@ def status(project: Project) -> Report:
         "paused": store.control.get().paused,
         "daemon": trainer
         and {"pid": trainer.pid, "host": trainer.host, "address": trainer.address},
-        "next_run": _time(trainer.next_run)
-        if trainer and trainer.address and trainer.next_run
-        else None,
+        "next_run": _time(next_run) if next_run else None,
         "last_outcome": outcome and event_report(outcome),
     }
 
@@ -227,10 +215,8 @@ def _summaries(
 
 
 def _keeping(project: Project) -> dict[int, str]:
-    retention = project.store.retention
-    return dict.fromkeys(retention.pinned(), "pinned") | dict.fromkeys(
-        retention.thinned(), "thinned"
-    )
+    pinned, thinned = project.store.retention.pinned(), project.store.retention.thinned()
+    return dict.fromkeys(pinned, "pinned") | dict.fromkeys(thinned, "thinned")
 
 
 def _summary(version: Version, live: int, measures: Report, kept: dict[int, str]) -> Report:

@@ -11,8 +11,7 @@ from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.service.record import record
 from cueline.daemon.ops.service.retention_job import RetentionJob
 from cueline.daemon.ops.versions import bridge
-from cueline.daemon.ops.versions.commit import Commit
-from cueline.daemon.ops.versions.drafts import Drafter
+from cueline.daemon.ops.versions.commit import Commit, Drafter
 from cueline.daemon.stream import plan as planning
 from cueline.daemon.stream.inbox.reader import Inbox
 from cueline.daemon.stream.ingest import lacks_room, refuses_samples
@@ -51,7 +50,10 @@ class IncrementLoop:
         """Deal with one window if one is due. Returns False if none was."""
         store = self._store
         self._retention_job.apply_policy()
-        if store.control.get().paused or not self._has_room():
+        if store.control.get().paused:
+            return False
+        if lacks_room(store, self._project.settings.retention):
+            store.events.add_once("low_disk", _LOW_DISK)
             return False
         commit = Commit(self._project, self._lease, self._drafter)
         self._retry_holds(commit.frontier)
@@ -61,9 +63,8 @@ class IncrementLoop:
                 return self._project.settings.bridge.auto and self._bridge(commit, max_wait)
             self._increment(commit, queues)
         except ConflictError as error:
-            store.events.add(
-                "dropped", f"Dropped an increment. {error}".removesuffix(" Try again.")
-            )
+            cause = str(error).removesuffix(" Try again.")
+            store.events.add("dropped", f"Dropped an increment. {cause}")
         return True
 
     def _increment(self, commit: Commit, queues: list[Queue]) -> None:
@@ -90,11 +91,6 @@ class IncrementLoop:
         if holds := bridge.due(self._project, commit.frontier, max_wait):
             bridge.cross(self._project, commit, holds, None, "daemon")
         return bool(holds)
-
-    def _has_room(self) -> bool:
-        if lacking := lacks_room(self._store, self._project.settings.retention):
-            self._store.events.add_once("low_disk", _LOW_DISK)
-        return not lacking
 
     def _hold_damaged(self, error: DamagedError, domain: float) -> None:
         """Waiting samples that cannot be read must not hold up the others."""

@@ -15,7 +15,7 @@ from sqlalchemy.exc import DBAPIError
 from cueline.daemon.cron import next_time
 from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.service.worker import Serving, Worker, WorkerError
-from cueline.daemon.ops.webhook.delivery import Webhook
+from cueline.daemon.ops.webhook import Webhook
 from cueline.daemon.progress import Progress, silent
 from cueline.daemon.serve.background import in_background
 from cueline.daemon.settings import ScheduleSettings

@@ -36,7 +36,7 @@ class WorkerError(CuelineError):
 
 
 class Worker:
-    """Calls `Increments` methods in a long-lived child, which is replaced if it dies or hangs."""
+    """Calls `IncrementLoop` in a long-lived child, which is replaced if it dies or hangs."""
 
     def __init__(self, project: Project, token: str, serving: Serving | None) -> None:
         niceness = _NICENESS if serving else 0

@@ -36,7 +36,9 @@ def prepare(folder: Path | None, mnist: Path | None) -> Path:
     drifting = _turned(Samples(stream.x), np.linspace(0, 90, len(stream)))
     for number, rows in enumerate(np.array_split(np.arange(len(stream)), 9), start=1):
         _save(folder / "inbox" / f"part-{number}.npz", drifting[rows])
-    _save_request(folder / "request.json", _turned(test[:1], 90).x)
+    x = _turned(test[:1], 90).x
+    tensor = {"name": "x", "datatype": "UINT8", "shape": x.shape, "data": x.ravel().tolist()}
+    (folder / "request.json").write_text(json.dumps({"inputs": [tensor]}))
     return folder
 
 
@@ -77,8 +79,3 @@ def _at_every_angle(samples: Samples) -> Samples:
 
 def _save(path: Path, samples: Samples) -> None:
     np.savez(path, **{name: array for name, array in vars(samples).items() if array is not None})
-
-
-def _save_request(path: Path, x: np.ndarray) -> None:
-    tensor = {"name": "x", "datatype": "UINT8", "shape": x.shape, "data": x.ravel().tolist()}
-    path.write_text(json.dumps({"inputs": [tensor]}))

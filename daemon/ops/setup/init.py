@@ -11,7 +11,7 @@ from cueline.daemon import config
 from cueline.daemon.ops.project import Project, operator
 from cueline.daemon.ops.setup import infer_spec
 from cueline.daemon.ops.setup.infer_spec import AskWidth, Problem
-from cueline.daemon.ops.versions.drafts import Drafter
+from cueline.daemon.ops.versions.commit import Drafter
 from cueline.daemon.progress import Progress, silent
 from cueline.daemon.settings import Settings
 from cueline.daemon.stream.axis import Axis
@@ -45,7 +45,12 @@ def init(
     project.check_folders()
     _refuse_existing(project)
     model = _original(model_file, project.settings, progress)
-    problem = _problem(source_file, model, project.settings, ask_width)
+    if source_file:
+        problem = infer_spec.from_source(source_file, model, project.settings, ask_width)
+    elif model:
+        problem = infer_spec.from_model(model, project.settings, ask_width)
+    else:
+        raise CuelineError("Give --source to train on, --model to adopt, or both.")
     if probes_file:
         problem = problem.with_probes(probes_file, project.settings)
     adopted, found = _adopted(model, problem, project.settings, progress)
@@ -89,16 +94,6 @@ def _original(path: Path | None, settings: Settings, progress: Progress) -> "Use
     return UserModel(path)
 
 
-def _problem(
-    source: Path | None, model: "UserModel | None", settings: Settings, ask: AskWidth
-) -> Problem:
-    if source:
-        return infer_spec.from_source(source, model, settings, ask)
-    if model:
-        return infer_spec.from_model(model, settings, ask)
-    raise CuelineError("Give --source to train on, --model to adopt, or both.")
-
-
 def _adopted(
     model: "UserModel | None", problem: Problem, settings: Settings, progress: Progress
 ) -> tuple["Networks | None", config.Tree]:
@@ -130,9 +125,8 @@ def _record_first_version(
     manifest = first_version(spec, source, ids, adopted, store.blobs, learn, progress)
     if len(manifest.domains) > 1:
         rng = np.random.default_rng(learn.seed)
-        manifest = replace(
-            manifest, cue=Workspace(store, manifest, project.settings).refit_cue(manifest, rng)
-        )
+        cue = Workspace(store, manifest, project.settings).refit_cue(manifest, rng)
+        manifest = replace(manifest, cue=cue)
     provenance = Provenance(method="adopted" if adopted else "source")
     if source and source.context is not None:
         provenance = replace(
@@ -144,9 +138,5 @@ def _record_first_version(
         )
     version = store.versions.add(Drafter(project).draft(manifest, provenance, began), parent=None)
     store.versions.move_live(version, None, "init", operator())
-    how = (
-        "Adopted a model as version 1"
-        if adopted
-        else f"Trained version 1 on {provenance.samples:,} samples"
-    )
-    store.events.add("init", f"{how}.", version)
+    trained = f"Trained version 1 on {provenance.samples:,} samples."
+    store.events.add("init", "Adopted a model as version 1." if adopted else trained, version)

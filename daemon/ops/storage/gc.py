@@ -128,9 +128,8 @@ def _protected(store: Store) -> set[int]:
 
 
 def _thinnable(store: Store) -> list[int]:
-    return sorted(
-        store.versions.manifest_keys().keys() - _protected(store) - store.retention.thinned()
-    )
+    excluded = _protected(store) | store.retention.thinned()
+    return sorted(store.versions.manifest_keys().keys() - excluded)
 
 
 def _outdated(store: Store, policy: RetentionSettings, thinnable: list[int]) -> list[int]:

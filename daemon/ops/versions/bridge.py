@@ -11,7 +11,7 @@ from cueline.daemon.ops.project import Project, operator
 from cueline.daemon.ops.reports.metrics import probe_changes
 from cueline.daemon.ops.versions.commit import Commit
 from cueline.daemon.ops.versions.held import chosen, retry
-from cueline.daemon.ops.webhook.delivery import announced
+from cueline.daemon.ops.webhook import announced
 from cueline.daemon.progress import Progress, silent
 from cueline.daemon.settings import Settings
 from cueline.daemon.stream import bridge_plan as crossings
@@ -28,10 +28,7 @@ _PAUSE_SECONDS = 86_400
 
 
 def bridge(
-    project: Project,
-    ids: Collection[int] = (),
-    method: str | None = None,
-    progress: Progress = silent,
+    project: Project, ids: Collection[int], method: str | None, progress: Progress
 ) -> dict[str, Any]:
     """To the given holds, or to the largest run of neighbouring ones."""
     with announced(project):
@@ -149,15 +146,10 @@ def _crossing(project: Project, frontier: Manifest, holds: list[Hold]) -> Bridge
 def _go_live(project: Project, crossing: BridgePlan, version: int, live: Live, by: str) -> int:
     """Returns how many held samples get another look, from the far side."""
     store, ids = project.store, crossing.samples.id
-    _require_not_discarded(store, crossing)
+    for hold in crossing.holds:
+        if np.isin(ids, store.ledger.entries(State.DISCARDED, hold.domain).id).any():
+            raise ConflictError("The held samples were discarded in the meantime.")
     own = project.axis.domain(crossing.samples.context) == crossing.place.centre
     store.ledger.mark(ids[own], State.LEARNT, version=version, hold=None)
     store.versions.move_live(version, live.id, "bridge", by)
     return retry(store, HoldKind.UNLIKE)
-
-
-def _require_not_discarded(store: Store, crossing: BridgePlan) -> None:
-    for hold in crossing.holds:
-        gone = store.ledger.entries(State.DISCARDED, hold.domain)
-        if np.isin(crossing.samples.id, gone.id).any():
-            raise ConflictError("The held samples were discarded in the meantime.")

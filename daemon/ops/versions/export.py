@@ -9,7 +9,7 @@ from typing import Any
 from cueline.daemon.graph_runner import needs_tensorflow
 from cueline.daemon.ops import outputs
 from cueline.daemon.ops.project import Project
-from cueline.daemon.progress import Progress, silent
+from cueline.daemon.progress import Progress
 from cueline.daemon.stream.offsets import refuse_export
 from cueline.store.errors import CuelineError
 
@@ -17,11 +17,7 @@ _ENDINGS = (".keras", ".onnx", ".tflite")
 
 
 def export(
-    project: Project,
-    version: int,
-    output: Path,
-    by_context: bool = False,
-    progress: Progress = silent,
+    project: Project, version: int, output: Path, by_context: bool, progress: Progress
 ) -> dict[str, Any]:
     blobs, manifest = project.store.blobs, project.store.versions.whole_manifest(version)
     if output.suffix.lower() not in _ENDINGS:

@@ -10,7 +10,7 @@ from cueline.daemon.ops.formatting import with_reason
 from cueline.daemon.ops.project import Project, operator
 from cueline.daemon.ops.versions.confirmation import Confirmation
 from cueline.daemon.ops.versions.held import retry
-from cueline.daemon.ops.webhook.delivery import announced
+from cueline.daemon.ops.webhook import announced
 from cueline.daemon.progress import Progress, silent
 from cueline.daemon.stream.axis import Axis
 from cueline.store.errors import CuelineError, NotFoundError
@@ -149,10 +149,8 @@ def _move(
     domain: float | None = None,
 ) -> Move:
     versions = store.versions.all()
-    before, after = (
-        effective_ancestors(versions, live.version),
-        effective_ancestors(versions, target),
-    )
+    before = effective_ancestors(versions, live.version)
+    after = effective_ancestors(versions, target)
     held = store.holds.add_backlog(_BACKLOG) if order.action == "rollback" else 0
     held += store.holds.add_behind(before - after, _BEHIND)
     store.holds.lift_behind(after - before)
@@ -214,10 +212,8 @@ def _before(target: int, live: Live, moves: Mapping[int, Live]) -> int | None:
 
 
 def _before_last_change(store: Store, domain: float) -> int:
-    versions = store.versions.all()
-    for number in sorted(
-        effective_ancestors(versions, store.versions.live().version), reverse=True
-    ):
+    versions, live = store.versions.all(), store.versions.live().version
+    for number in sorted(effective_ancestors(versions, live), reverse=True):
         if domain in trained_by(store, versions[number]):
             return versions[number].parent or 1
     raise NotFoundError(f"The live version holds no increment on domain {_name(store, domain)}.")

@@ -33,12 +33,9 @@ def teach(project: Project, file: Path, progress: Progress = silent) -> dict[str
 
     tuner = FineTuner(store, frontier, spec, project.settings)
     domains = tuner.teach(samples, stored_ids(store, samples, State.TAUGHT), progress)
-    provenance = Provenance(
-        method="teach",
-        domain=domains[0] if len(domains) == 1 else None,
-        samples=len(samples),
-        context_low=float(samples.context.min()),
-        context_high=float(samples.context.max()),
+    domain = domains[0] if len(domains) == 1 else None
+    provenance = Provenance.of(
+        samples.context, {}, method="teach", domain=domain, samples=len(samples)
     )
     with work.recording(tuner.applied_to, provenance) as (version, now):
         who = operator()

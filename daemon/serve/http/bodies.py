@@ -52,9 +52,8 @@ class Bodies:
                     self._reserve(request, len(body) + len(chunk))
                     body += chunk
                     deadline += len(chunk) / _MIN_BYTES_PER_SECOND
-                    timeout.reschedule(
-                        deadline := min(deadline, loop.time() + CLIENT_TIMEOUT_SECONDS)
-                    )
+                    deadline = min(deadline, loop.time() + CLIENT_TIMEOUT_SECONDS)
+                    timeout.reschedule(deadline)
         except TimeoutError:
             raise RefusalError(
                 408,
@@ -67,10 +66,8 @@ class Bodies:
         return bytes(body)
 
     def _reserve(self, request: Request, size: int) -> None:
-        self._reserved, request.reserved_bytes = (
-            self._reserved + size - request.reserved_bytes,
-            size,
-        )
+        self._reserved += size - request.reserved_bytes
+        request.reserved_bytes = size
         self._check_size(size)
         if size > _ALWAYS_ACCEPTED_BYTES and self._reserved > _BODIES_AT_ONCE * self.max_bytes:
             raise BusyError

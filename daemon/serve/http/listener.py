@@ -80,9 +80,8 @@ class Listener:
         now = time.monotonic()
         transports = _transports(server)
         self._idle_since = {c: self._idle_since.get(c, now) for c in transports}
-        if len(transports) >= min(
-            os.sysconf("SC_OPEN_MAX") * _SHARE_OF_FILE_LIMIT, _MAX_CONNECTIONS
-        ):
+        limit = min(os.sysconf("SC_OPEN_MAX") * _SHARE_OF_FILE_LIMIT, _MAX_CONNECTIONS)
+        if len(transports) >= limit:
             transports[min(transports, key=self._idle_since.__getitem__)].abort()
         return server()
 

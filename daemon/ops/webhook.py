@@ -1,5 +1,7 @@
 """At-least-once delivery of holds, refusals, failures and rollbacks to a webhook."""
 
+import html
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -7,9 +9,8 @@ from contextlib import contextmanager, suppress
 import orjson
 
 from cueline.daemon.ops.project import Project
-from cueline.daemon.ops.reports.queries import event_report
-from cueline.daemon.ops.webhook.body import body_for
-from cueline.store.records import Event
+from cueline.daemon.ops.reports.queries import Report, event_report
+from cueline.daemon.text import printable
 
 _TOPICS = {
     "held": "hold",
@@ -21,11 +22,15 @@ _CURSOR = "notified"
 """Names the id of the last event sent. It is kept with the blobs, which all machines share."""
 _STALE_SECONDS = 86_400
 _MAX_BACKOFF_SECONDS = 300
+_TIMEOUT_SECONDS = 5
+_GOOGLE_CHAT = re.compile(r"https?://[^?]+/v1/spaces/[^/?]+/messages(\?.*)?")
+_MAX_UNITS = 2_000
+"""Discord's limit, the lowest of the three. It is applied to UTF-16 units, the stricter count."""
 
 
 class Webhook:
     def __init__(self, project: Project) -> None:
-        self._project = project
+        self._name = project.settings.name
         self._settings = project.settings.webhook
         self._events, self._backend = project.store.events, project.store.blobs.backend
         self._failures, self._not_before, self._sent = 0, 0.0, 0
@@ -43,18 +48,12 @@ class Webhook:
         for event in self._events.latest(after=self._sent):
             topic = _TOPICS.get(event.kind)
             if topic in self._settings.topics and event.at > time.time() - _STALE_SECONDS:
-                if failure := self._post(url, event, topic):
+                report = event_report(event) | {"model": self._name, "topic": topic}
+                if failure := _post(url, _body(url, report)):
                     self._back_off(failure)
                     return
                 self._save_cursor(event.id)
             self._sent, self._failures = event.id, 0
-
-    def _post(self, url: str, event: Event, topic: str) -> str | None:
-        from cueline.daemon.ops.webhook.post import post  # Else every command would import urllib.
-
-        name = self._project.settings.name
-        report = event_report(event) | {"model": name, "topic": topic}
-        return post(url, orjson.dumps(body_for(url, report, f"cueline {name}: {event.message}")))
 
     def _back_off(self, failure: str) -> None:
         self._not_before = time.monotonic() + min(2**self._failures, _MAX_BACKOFF_SECONDS)
@@ -77,3 +76,47 @@ def announced(project: Project) -> Iterator[None]:
     finally:
         if webhook:
             webhook.deliver()
+
+
+def _body(url: str, report: Report) -> Report:
+    """A body that Slack, Discord and Google Chat accept, and that triggers no mention."""
+    text = _shortened(printable(f"cueline {report['model']}: {report['message']}"))
+    if _GOOGLE_CHAT.fullmatch(url):
+        # Google Chat refuses unknown fields, and cannot escape a mention such as <users/all>.
+        return {"text": text.replace("<", "‹").replace(">", "›")}
+    slack = {"text": html.escape(text, quote=False)}  # Else <!everyone> would be a mention.
+    discord = {"content": text, "allowed_mentions": {"parse": []}}
+    return report | slack | discord  # Slack and Discord ignore unknown fields.
+
+
+def _shortened(text: str) -> str:
+    encoded = text.encode("utf-16-le")
+    if len(encoded) <= 2 * _MAX_UNITS:
+        return text
+    return encoded[: 2 * (_MAX_UNITS - 1)].decode("utf-16-le", errors="ignore") + "…"
+
+
+def _post(url: str, body: Report) -> str | None:
+    """Return None, or the cause of failure without any part of the URL, which may be a secret."""
+    import urllib.error  # Imported here, so that commands start without them.
+    import urllib.request
+    from http.client import HTTPException
+    from importlib.metadata import version
+
+    class NoRedirects(urllib.request.HTTPRedirectHandler):
+        """urllib would follow a redirect with a GET, and the event would count as delivered."""
+
+        def redirect_request(self, *_: object) -> None:
+            return None
+
+    # Discord answers 403 to urllib's own user agent.
+    headers = {"Content-Type": "application/json", "User-Agent": f"cueline/{version('cueline')}"}
+    request = urllib.request.Request(url, orjson.dumps(body), headers)
+    try:
+        urllib.request.build_opener(NoRedirects).open(request, None, _TIMEOUT_SECONDS).close()
+    except urllib.error.HTTPError as error:
+        return f"it answered {error.code}"
+    except (OSError, HTTPException, ValueError) as error:
+        cause = getattr(error, "reason", error)
+        return getattr(cause, "strerror", None) or type(cause).__name__
+    return None
