@@ -10,18 +10,17 @@ from cueline.daemon.cli.data import version_option
 from cueline.daemon.cli.init import as_settings, reading_options
 from cueline.daemon.cli.shared import (
     DATA,
+    command,
     config_file,
     emit,
-    json_option,
     open_project,
     show_contexts_of,
 )
 from cueline.daemon.stream.axis import Axis
 
 
-@click.command(epilog="Example: cueline report week.html")
+@command("report week.html")
 @click.argument("output", metavar="OUT.html", type=click.Path(dir_okay=False, path_type=Path))
-@json_option
 def report(output: Path, as_json: bool) -> None:
     """Write the dashboard's charts as one HTML file that needs nothing else."""
     from cueline.daemon.web.report import write_report
@@ -30,10 +29,9 @@ def report(output: Path, as_json: bool) -> None:
     emit(as_json, written, "Wrote {output}, with version {live} live.".format_map)
 
 
-@click.command(epilog="Example: cueline diff 12 15")
+@command("diff 12 15")
 @click.argument("a", type=int)
 @click.argument("b", type=int)
-@json_option
 def diff(a: int, b: int, as_json: bool) -> None:
     """Show which domains differ from version A to B, and what that does to their answers."""
     from cueline.daemon.ops.reports.diff import diff
@@ -41,9 +39,8 @@ def diff(a: int, b: int, as_json: bool) -> None:
     emit(as_json, diff(open_project(), a, b), views.diff)
 
 
-@click.command("map", epilog="Example: cueline map --version 12")
+@command("map --version 12", name="map")
 @version_option
-@json_option
 def domain_map(version: int | None, as_json: bool) -> None:
     """Show how far apart the domains, and any held samples, lie on a t-SNE map."""
     from cueline.daemon.ops.reports.tsne import domain_map
@@ -51,12 +48,11 @@ def domain_map(version: int | None, as_json: bool) -> None:
     emit(as_json, domain_map(open_project(), version), views.distances)
 
 
-@click.command(epilog="Example: cueline analyze evening.npz")
+@command("analyze evening.npz")
 @click.argument("file", type=DATA)
 @click.option("--source", type=DATA, help="Compare with this source, and need no project.")
 @reading_options
 @click.option("--domain-width", type=click.FloatRange(0, min_open=True), help="As for `init`.")
-@json_option
 def analyze(file: Path, source: Path | None, as_json: bool, **given: Any) -> None:
     """Tell how the unlabelled samples in FILE have shifted from the source, and what to use.
 

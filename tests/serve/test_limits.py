@@ -200,7 +200,7 @@ def test_health_checks_are_answered_while_a_short_body_is_slow_to_parse(server, 
         while not is_readable(connection, 0):
             assert server.client.get("v2/health/live").is_success
             checks += 1
-    assert checks > 5
+    assert checks > 2  # A blocked server would answer one before the parse, and one after it.
 
 
 def test_a_text_too_long_to_be_a_time_is_refused_unparsed(server):

@@ -262,6 +262,9 @@ def test_a_bad_row_does_not_stop_a_logger_that_has_its_table_open(fresh):
         assert take(box, fresh) == ([1, 3], ["log.csv"])
         log.write("4,4,4,4\n")
         assert take(box, fresh) == ([1, 3, 4], ["log.csv"])
+        events = ask(fresh, "events")
+        box.take_all()
+        assert ask(fresh, "events") == events
     assert sum("row 3, column 'a'" in event["message"] for event in ask(fresh, "events")) == 1
     assert take(box, fresh) == ([1, 3, 4], []) and "ERR" in reason(fresh, "log.csv")
     assert (fresh.folder / "rejected").stat().st_mode & 0o077 == 0

@@ -1,19 +1,14 @@
-"""A domain's class-balanced replay buffer: the ids of the latest samples of each class.
-
-A quota for each class keeps a rare or absent class from being pushed out by the others.
-"""
+"""A domain's class-balanced replay buffer: the ids of the latest samples of each class."""
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
+from cueline.daemon.stream.replay import kept_rows
 from cueline.store.blobs import Blobs
 from cueline.store.columns import Columns
 from cueline.store.store import Store
-
-_WINDOWS_KEPT = 2
-_MIN_PER_CLASS = 5
 
 
 @dataclass(frozen=True)
@@ -53,6 +48,4 @@ class ReplayBuffer(Columns):
         )
 
     def trimmed(self, window: int, classes: int) -> Self:
-        quota = max(_MIN_PER_CLASS, _WINDOWS_KEPT * window // classes)
-        latest = [np.flatnonzero(self.label == label)[-quota:] for label in range(classes)]
-        return self[np.sort(np.concatenate(latest))]
+        return self[kept_rows(self.label, window, classes)]

@@ -14,6 +14,7 @@ from cueline.daemon.gate.reasons import HOLD_KINDS, Finding, Reason
 from cueline.daemon.ops.data.stand_in import StandIn
 from cueline.daemon.stream import plan as planning
 from cueline.daemon.stream.axis import Axis
+from cueline.daemon.stream.replay import kept_rows
 from cueline.store.manifest import Cue, Domain, Manifest, Spec
 from cueline.store.records import Entries, Hold, Samples, Version
 
@@ -35,7 +36,7 @@ def dry_run(
     """Windows have `size` samples. Without `crowding`, the stand-in's boundary density is used."""
     assert source.context is not None and stream.context is not None
     axis, rng = Axis.of(spec), np.random.default_rng(0)
-    model = StandIn(source, len(spec.classes))
+    model = StandIn(source, classes := len(spec.classes))
     if crowding is None:
         crowding = 0.0 if spec.is_image else boundary_density(model.observe, source.x, rng)
     # A domain's `memory` is a key of `known`, which holds its model and replay buffer.
@@ -44,7 +45,8 @@ def dry_run(
     for span in planning.spans(axis, source.context):
         away = np.abs(axis.offset(axis.domain(source.context[order]), span.domain))
         rows = order[np.argsort(-away, kind="stable")]
-        known[str(span)] = model, len(stream) + np.sort(_trimmed(rows, strata[rows], size))
+        kept = rows[kept_rows(strata[rows], size, classes)]
+        known[str(span)] = model, len(stream) + np.sort(kept)
         domains[span.domain] = Domain(span.domain, "source", str(span), span.low, span.high)
     frontier = Manifest(spec, "", {}, "", Cue("", ()), domains)
     live = Version(id=1, parent=None, manifest="", created_at=0, method="source")
@@ -75,14 +77,8 @@ def dry_run(
         else:
             ids = np.append(replay, position.skipped.join(done.window).id[rows])
             pool, key = model.observe(x[ids]), str(len(known))
-            known[key] = model.self_trained(pool), _trimmed(ids, pool.strata, size)
+            known[key] = model.self_trained(pool), ids[kept_rows(pool.strata, size, classes)]
             frontier = frontier.with_domains(replace(done.reached(frontier), model=key, memory=key))
             live, skipped = replace(live, method="coss", domain=plan.domain), skipped[:0]
         queued = queued[~np.isin(queued.id, entries.id)]
         yield Step(entries, plan.approach.start, readings, decision.action, finding)
-
-
-def _trimmed(ids: np.ndarray, strata: np.ndarray, window: int) -> np.ndarray:
-    """A replay buffer: the latest two windows' worth of samples, with a quota for each class."""
-    quota = max(5, 2 * window // len(present := np.unique(strata)))
-    return ids[np.sort(np.concatenate([np.flatnonzero(strata == s)[-quota:] for s in present]))]
