@@ -8,7 +8,7 @@ from cueline.store.database import batches
 _SHIFTS = {
     "none": "none: these samples look like the source",
     "continuous": "continuous: these samples drift away from the source, with no jump",
-    "discrete": "discrete: a jump parts some of these samples from all that comes before",
+    "discrete": "discrete: there is a sudden jump",
 }
 _ROWS = 15
 
@@ -69,7 +69,7 @@ def analysis(report: Report) -> str:
         ("Not seen yet", _spans(report["forthcoming"])),
         ("Held", f"{percent(report['held'])} % ({percent(report['garbage'])} % as bad inputs)"),
         ("Method", f"{report['method']}. {report['advice']}"),
-        ("Domain width", spell(report["domain_width"])),
+        ("Suggested domain width", spell(report["domain_width"])),
     ]
     stretches, rows = report["stretches"], []
     for part in batches(stretches, len(stretches) // _ROWS + 1):

@@ -56,6 +56,9 @@ def noise(x: np.ndarray, known: np.ndarray, min_share: float) -> Finding:
 
 def stuck(x: np.ndarray, known: np.ndarray, min_copies: int) -> Finding:
     """Exact copies of one sample, if they are three times as common as copies of a known one."""
+    # The last known samples may be the start of this very fault, so they cannot make it usual.
+    differs = (known != known[-1:]).any(axis=tuple(range(1, known.ndim)))
+    known = known[: np.flatnonzero(differs)[-1] + 2] if differs.any() else known
     copies, usual = _copies(x), _copies(known).max() / len(known) if len(known) else 0
     rows = (copies >= min_copies) & (copies / len(x) > 3 * usual)
     return _finding(Reason.STUCK, "copies", copies, max(min_copies, 3 * usual * len(x)), rows)

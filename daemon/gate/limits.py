@@ -1,4 +1,4 @@
-"""Every threshold of the gate. They were set by hand on the benchmark scenarios."""
+"""The thresholds that the gate compares its readings with, set by hand on the benchmarks."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -8,19 +8,19 @@ from cueline.daemon.settings import GateSettings
 
 @dataclass(frozen=True)
 class Limits:
+    # The operator's settings, under `gate`.
     enabled: bool
     max_ood: float
     max_boundary_density: float
     min_agreement: float
-    """These four are the operator's settings, under `gate`."""
 
     # Bad inputs.
     min_pixel_spread: float = 0.5
     min_smoothness: float = 0.2
     """As a share of the smoothness of known images."""
     stuck_copies: tuple[int, int] = (12, 30)
+    """The limit is the window's size, clipped to this range. The same holds for `dead_run`."""
     dead_run: tuple[int, int] = (3, 20)
-    """The limit for these two is the window's size, clipped to the range."""
     max_radius: float = 4
     """As a multiple of the radius that holds 99 % of the known feature vectors."""
     stray_widths: float = 10

@@ -100,6 +100,14 @@ def test_a_stuck_sensor_is_flagged_from_the_given_number_of_copies(min_copies, e
     assert flagged(bad_inputs.stuck(x, at(0, seed=0).x, min_copies)) == expected
 
 
+def test_copies_are_usual_only_if_they_came_before_the_current_run():
+    known = at(0, seed=0).x[:76].copy()
+    x = np.repeat(known[-1:], 38, axis=0)
+    known[-28:] = x[0]
+    assert len(flagged(bad_inputs.stuck(x, known, 30))) == 38
+    assert flagged(bad_inputs.stuck(x, known[::-1], 30)) == []
+
+
 @pytest.mark.parametrize(("max_radius", "expected"), [(4, [9]), (400, [])])
 def test_an_outlier_is_flagged_beyond_the_given_radius(max_radius, expected):
     x = at(0).x.copy()

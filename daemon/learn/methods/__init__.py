@@ -1,4 +1,4 @@
-"""The registry of adaptation methods. Each file here but `base.py` is one.
+"""The registry of adaptation methods. Each file here is one, but for `base.py` and `_*.py`.
 
 A file's name, with - for _, is its value of `learn.method`, and it sets `METHOD` to its class.
 """

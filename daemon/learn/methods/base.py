@@ -59,8 +59,8 @@ class AdaptResult:
     """What a method leaves besides the new weights, which stay in `Method.model`."""
 
     strata: np.ndarray | None = None
-    """What to file the replay buffer's samples and then the window's under: to classify, their
-    labels. By default the old ones stay, and the window gets the adapted model's predictions."""
+    """The stratum (in classification, the label) of each row of the replay buffer and then of the
+    window. By default the old ones stay, and the window gets the adapted model's predictions."""
     state: State = field(default_factory=dict)
 
 
