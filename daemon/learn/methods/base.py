@@ -68,7 +68,7 @@ class Method(ABC):
     """One instance serves many increments. `model` holds the starting weights at each call."""
 
     trains: ClassVar[tuple[str, ...]] = ("encoder", "head")
-    """The parts of `Networks` whose weights it may change."""
+    """The parts of `Networks` whose weights it changes."""
     keeps_source: ClassVar[bool] = True
     """Whether `init` stores the source's samples."""
 
