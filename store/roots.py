@@ -45,8 +45,7 @@ class Roots:
 
 
 def mismatch(store: Store) -> tuple[int, int]:
-    """How many blobs in use are missing, and how many unknown ones are newer than all in use."""
-    known = store.inventory.sizes().keys()
-    written = {key_of(item.name): item.at for item in store.blobs.items()}
-    latest = max((written[key] for key in known & written.keys()), default=0)
-    return len(known - written.keys()), sum(written[key] > latest for key in written.keys() - known)
+    """How many blobs in use are missing, and how many are there that the database does not know."""
+    known = set(store.inventory.sizes())
+    written = {key_of(item.name) for item in store.blobs.items()}
+    return len(known - written), len(written - known)

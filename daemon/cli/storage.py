@@ -119,7 +119,9 @@ def upgrade(as_json: bool) -> None:
 
 
 @command("db claim", group=db)
-@click.option("-y", "--yes", is_flag=True, help="Do not ask, even if the parts differ in age.")
+@click.option(
+    "-y", "--yes", is_flag=True, help="Do not ask, even if the database and the blobs differ."
+)
 def claim(yes: bool, as_json: bool) -> None:
     """Make this project the one that owns its database, blobs and inbox.
 
@@ -130,7 +132,7 @@ def claim(yes: bool, as_json: bool) -> None:
     if any(counts := mismatch(project.store)) and not yes:
         question = (
             "This may be an outdated copy: {:,} blobs that the database needs are missing, and it "
-            "does not know {:,} newer ones, which gc would delete. Claim all the same?"
+            "does not know {:,} others, which gc would delete. Claim all the same?"
         )
         click.confirm(question.format(*counts), abort=True, err=True)
     project.claim()
