@@ -69,7 +69,9 @@ def answer(connection):
 
 
 def is_readable(connection, seconds):
-    return bool(select.select([connection], [], [], seconds)[0])
+    poll = select.poll()  # `select` takes no descriptor over 1023.
+    poll.register(connection, select.POLLIN)
+    return bool(poll.poll(1000 * seconds))
 
 
 def invited(server, length):
@@ -200,7 +202,7 @@ def test_health_checks_are_answered_while_a_short_body_is_slow_to_parse(server, 
         while not is_readable(connection, 0):
             assert server.client.get("v2/health/live").is_success
             checks += 1
-    assert checks > 2  # A blocked server would answer one before the parse, and one after it.
+    assert checks > 5
 
 
 def test_a_text_too_long_to_be_a_time_is_refused_unparsed(server):

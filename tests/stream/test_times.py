@@ -135,7 +135,8 @@ def test_another_number_among_unix_times_is_the_one_refused(tmp_path, form, peri
 @pytest.mark.parametrize("context", [-1, 20240605, 4e9, 1e15 / 7])
 def test_a_period_does_not_make_a_time_of_any_number(tmp_path, form, context):
     _, spec = berlin(tmp_path, 24, "2024-06-05 12:00")
-    assert "source's were times" in complaint(sent, form, context, spec)
+    cause = "without separators" if context == 20240605 else "source's were times"
+    assert cause in complaint(sent, form, context, spec)
 
 
 def test_a_time_among_numbers_is_named(tmp_path):
