@@ -87,7 +87,7 @@ def test_in_a_project_it_uses_the_source_and_period_and_stores_nothing(fresh):
     spans = {key: [(s["low"], s["high"]) for s in found[key]] for key in ("gaps", "forthcoming")}
     assert spans == {"gaps": [(20, 40)], "forthcoming": [(50, 310)]}
     assert found["progression"] == "forthcoming" and 360 % found["domain_width"] == 0
-    assert "Not seen yet  50 to 310" in cli(fresh, "analyze", file).stdout
+    assert "Not seen yet 50 to 310" in " ".join(cli(fresh, "analyze", file).stdout.split())
     assert ask(fresh, "events") == before
     stuck = save(file, {"x": np.ones((50, 3)), "context": np.zeros(50)})
     assert Reason.STUCK.value in cli(fresh, "analyze", stuck).stdout

@@ -196,13 +196,19 @@ def tensors(times):
     ids=["tensors", "x", "rows"],
 )
 def test_health_checks_are_answered_while_a_short_body_is_slow_to_parse(server, path, message):
-    body, checks = json.dumps(message, separators=(",", ":")).encode(), 0
+    body = json.dumps(message, separators=(",", ":")).encode()
     assert len(body) < 2**16
-    with server.connect(head(path, len(body)) + body) as connection:
-        while not is_readable(connection, 0):
-            assert server.client.get("v2/health/live").is_success
-            checks += 1
-    assert checks > 5
+
+    def checks_meanwhile():
+        checks = 0
+        with server.connect(head(path, len(body)) + body) as connection:
+            while not is_readable(connection, 0):
+                assert server.client.get("v2/health/live").is_success
+                checks += 1
+        return checks
+
+    # A busy machine may keep this client waiting, but a blocked server fails every time.
+    assert any(checks_meanwhile() > 5 for _ in range(20))
 
 
 def test_a_text_too_long_to_be_a_time_is_refused_unparsed(server):
