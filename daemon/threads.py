@@ -12,7 +12,7 @@ def usable_cores() -> int:
     return cpu_count()
 
 
-def limit_tensorflow(cores: int, per_operation: int | None = None) -> None:
+def limit_tensorflow(cores: int) -> None:
     """TensorFlow reads these once, at start. Values that are already set are left alone."""
-    os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(per_operation or cores))
+    os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(cores))
     os.environ.setdefault("TF_NUM_INTEROP_THREADS", str(cores))

@@ -87,7 +87,7 @@ def training(data: Path, folder: Path, _peers: Path) -> None:
 
 def overhead(project: Project) -> None:
     """An increment, less training and labelling, against saving and loading the same network."""
-    plan_threads(project, usable_cores())  # As in the worker.
+    plan_threads(usable_cores())  # As in the worker.
     import keras
 
     from cueline.daemon.learn.methods import coss

@@ -7,11 +7,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from cueline.daemon.ops.project import Project
 from cueline.daemon.threads import limit_tensorflow
-
-_SMALL_WEIGHTS = 2**22
-"""In bytes."""
 
 
 def leave_a_core(pid: int, leave: bool) -> None:
@@ -28,15 +24,8 @@ def leave_a_core(pid: int, leave: bool) -> None:
             os.sched_setaffinity(int(thread.name), cores[leave:] or cores)
 
 
-def plan_threads(project: Project, cores: int) -> None:
+def plan_threads(cores: int) -> None:
     """Call it before TensorFlow is imported. `cores` is the daemon's count, as the worker may be
     confined to fewer just now."""
     threadpool_limits(1)  # NumPy's idle threads spin, on cores that TensorFlow needs.
-    # Two cores do more with a small operation each than with half of the same one.
-    limit_tensorflow(cores, 1 if cores == 2 and _is_small(project) else cores)
-
-
-def _is_small(project: Project) -> bool:
-    manifest = project.manifest_at_start
-    sizes = project.store.inventory.sizes([manifest.trunk, manifest.sources[0].model])
-    return manifest.spec.is_small and sum(sizes.values()) <= _SMALL_WEIGHTS
+    limit_tensorflow(cores)

@@ -106,7 +106,7 @@ def _work(
     from cueline.daemon.ops.service.increment_loop import IncrementLoop
 
     project = Project(folder, settings)
-    plan_threads(project, cores)
+    plan_threads(cores)
     increments = IncrementLoop(project, token)
     with suppress(EOFError, ConnectionError):
         while True:
