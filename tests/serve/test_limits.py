@@ -13,8 +13,9 @@ from contextlib import ExitStack, contextmanager, suppress
 import httpx
 import psutil
 import pytest
-from support import copy, running, wait_for
+from support import copy, orbit, running, save, wait_for
 
+from cueline.daemon.ops.setup.init import init
 from cueline.daemon.serve.http.bodies import CLIENT_TIMEOUT_SECONDS
 
 pytestmark = pytest.mark.skipif(not hasattr(psutil, "RLIMIT_DATA"), reason="needs prlimit")
@@ -180,6 +181,15 @@ def test_100_mib_of_headers_are_refused_at_their_start(server, start, piece):
 TIMES = [f"{i // 3600 + 1}:{i // 60 % 60:02}:{i % 60:02}pm" for i in range(3000)]
 
 
+@pytest.fixture(scope="module")
+def daily(tmp_path_factory):
+    """A server that takes times of day, which are slow to parse."""
+    folder = tmp_path_factory.mktemp("daily")
+    source = save(folder / "source.npz", orbit(0, 0, 100))
+    with served(init(folder / "project", source, options={"stream": {"period": 24}})) as server:
+        yield server
+
+
 def tensors(times):
     x = {"name": "x", "datatype": "FP32", "shape": [len(times), 3], "data": [0, 0, 0] * len(times)}
     context = {"name": "context", "datatype": "BYTES", "shape": [len(times)], "data": times}
@@ -195,20 +205,15 @@ def tensors(times):
     ],
     ids=["tensors", "x", "rows"],
 )
-def test_health_checks_are_answered_while_a_short_body_is_slow_to_parse(server, path, message):
-    body = json.dumps(message, separators=(",", ":")).encode()
+def test_health_checks_are_answered_while_a_short_body_is_slow_to_parse(daily, path, message):
+    body, checks = json.dumps(message, separators=(",", ":")).encode(), 0
     assert len(body) < 2**16
-
-    def checks_meanwhile():
-        checks = 0
-        with server.connect(head(path, len(body)) + body) as connection:
-            while not is_readable(connection, 0):
-                assert server.client.get("v2/health/live").is_success
-                checks += 1
-        return checks
-
-    # A busy machine may keep this client waiting, but a blocked server fails every time.
-    assert any(checks_meanwhile() > 5 for _ in range(20))
+    with daily.connect(head(path, len(body)) + body) as connection:
+        while not is_readable(connection, 0):
+            assert daily.client.get("v2/health/live").is_success
+            checks += 1
+        assert answer(connection)[0] == 200
+    assert checks > 5
 
 
 def test_a_text_too_long_to_be_a_time_is_refused_unparsed(server):
