@@ -1,144 +1,140 @@
-"""Run scenarios through the `cueline` command, as an operator would, and print their figures.
+"""Run scenarios through a cueline daemon, as an operator would, and print their figures.
 
 uv run scripts/benchmark.py --data DATA rotate skew --seeds 3
 """
 
-import json
+import math
 import os
-import subprocess
-import sys
 import tempfile
-from dataclasses import dataclass, field
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any
+from unittest.mock import patch
 
+import audit
 import click
 import numpy as np
-from audit import gate_errors
-from scenarios import SCENARIOS, Arrays, Scenario, join
-from sklearn.metrics import jaccard_score
+import results
+from running import Running
+from scenarios import SCENARIOS, Scenario, expanded
+from scenarios.base import pieces
+from scoring import Figures, Judge, harm
+from timing import cueline
 
-QUICK = (
-    "rotate",
-    "squash",
-    "still",
-    "skew-still",
-    "skew",
-    "jump",
-    "keystroke",
-    "coil20",
-    "gas",
-    "elec2",
-)
+from cueline.daemon.ops.project import Project
+
+FILES = 20
 
 
-@dataclass
 class Run:
-    folder: Path
-    environment: dict[str, str]
-    scores: dict[str, list[float]] = field(default_factory=dict)
-    """Frozen and adapted accuracy, by test."""
-    seconds: float = 0.0
-    """Of processor time, which other jobs on the machine do not change."""
-    wall: float = 0.0
+    """One scenario in one project. Settings are spelt as SECTION__KEY."""
 
-    def cueline(self, *arguments: object) -> Any:
-        command = [sys.executable, "-m", "cueline.daemon.cli", *map(str, arguments), "--json"]
-        done = subprocess.run(
-            command,
-            cwd=self.folder,
-            env=os.environ | self.environment,
-            capture_output=True,
-            text=True,
-        )
-        if done.returncode and not done.stdout:  # A refused bridge still reports.
-            raise click.ClickException(done.stderr)
-        return json.loads(done.stdout)
+    def __init__(self, folder: Path, scenario: Scenario, settings: dict[str, str]) -> None:
+        self._folder, self._scenario, self._settings = folder.absolute(), scenario, settings
+        self._wall: Counter[str] = Counter()
+        self._processor: Counter[str] = Counter()
+        self._served: list[np.ndarray] = []
+        self._live: list[list[int]] = []
+        """For each of the scenario's files, the live version after each of its pieces."""
 
-    def timed(self, *arguments: object) -> Any:
-        before = os.times()
-        result = self.cueline(*arguments)
-        *_, user, system, wall = np.subtract(os.times(), before)
-        self.seconds += user + system
-        self.wall += wall
-        return result
+    def play(self, models: Path, seed: int, files: int = FILES) -> Figures:
+        self._init(models, seed)
+        project = Project.open(self._folder / "config.yaml")
+        start = partial(Running.start, project, form=self._scenario.form, settings=self._settings)
+        size = self._store_megabytes()
+        with self._timing("stream"), start("run") as daemon:
+            self._stream(daemon, files)
+        store = {"init": size, "growth": self._store_megabytes() - size}
+        with start("serve") as server:  # Another process, so that scoring is not timed.
+            judge = Judge(self._scenario, project.axis, partial(server.labels, version=1))
+            scores = self._scores(judge, server)
+            versions = audit.versions(project.store, judge, server.labels)
+        holds = [_hold(vars(hold)) for hold in project.store.holds.all()]
+        return {
+            "scores": scores,
+            "harm": harm(scores),
+            "wall_seconds": self._wall,
+            "processor_seconds": self._processor,
+            "store_mb": store,
+            "samples": {state.value: n for state, n in project.store.ledger.counts().items() if n},
+            "methods": Counter(version["method"] for version in versions),
+            "held": sum((Counter({hold["kind"]: hold["count"]}) for hold in holds), Counter()),
+            "audit": audit.tally(versions),
+            "live_after_file": [version for file in self._live for version in file],
+            "versions": versions,
+            "holds": holds,
+        }
 
-    def play(self, scenario: Scenario, seed: int) -> None:
-        options = [f"--{name}={value}" for name, value in scenario.options.items()]
-        with tempfile.TemporaryDirectory() as scratch:
+    def _init(self, models: Path, seed: int) -> None:
+        scenario = self._scenario
+        options = scenario.options | ({"model": models / scenario.model} if scenario.model else {})
+        environment = {f"CUELINE_{key}": value for key, value in self._settings.items()}
+        self._folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory() as scratch, patch.dict(os.environ, environment):
             if scenario.source:
-                options.append(
-                    f"--source={scenario.form(Path(scratch) / 'source', scenario.source)}"
-                )
-            self.timed("init", ".", "--seed", seed, *options)
-        for number, file in enumerate(scenario.files, start=1):
-            scenario.form(self.folder / "inbox" / str(number), _unlabelled(file))
-            self.timed("run", "--once")
-            if scenario.score_each_file:
-                self.score(scenario, f", after file {number}")
-        if scenario.bridged:
-            before, bridge = self.seconds, self.timed("bridge")
-            readings = {name: round(value, 2) for name, value in bridge["label_free"].items()}
-            click.echo(f"  bridge, {self.seconds - before:.0f} s: {bridge['verdict']}, {readings}")
-            self.timed("run", "--once")
-        if not scenario.score_each_file:
-            self.score(scenario)
+                options["source"] = scenario.form(Path(scratch) / "source", scenario.source)
+            arguments = [f"--{name}={value}" for name, value in options.items()]
+            with self._timing("init"):
+                cueline(self._folder, "init", ".", "--seed", seed, *arguments)
 
-    def score(self, scenario: Scenario, suffix: str = "") -> None:
-        for name, test in scenario.tests.items():
-            file = scenario.form(self.folder / f"test {name}".replace(".", ","), _unlabelled(test))
-            routing = ["--cue-only"] if name.startswith("cue") else []
-            answers = self.labels(file, "--version=1"), self.labels(file, *routing)
-            self.scores[name + suffix] = [score(test["y"], found, scenario) for found in answers]
-            if (label := scenario.watched) is not None:
-                own = [score(test["y"], found, scenario, [label]) for found in answers]
-                self.scores[f"{name}, class {label}"] = own
+    def _stream(self, daemon: Running, files: int) -> None:
+        for file in self._scenario.files:
+            self._live.append([])
+            for piece in pieces(file, math.ceil(files / len(self._scenario.files))):
+                began = time.monotonic()
+                self._served.append(daemon.labels(piece))
+                self._wall["predicting"] += time.monotonic() - began
+                self._live[-1].append(daemon.learn(piece))
 
-    def labels(self, file: Path, *options: str) -> np.ndarray:
-        self.cueline("predict", file, "--output", "out.npz", *options)
-        return np.load(self.folder / "out.npz")["label"]
+    def _scores(self, judge: Judge, server: Running) -> dict[str, Figures]:
+        scores = judge.over_stream(self._served, server.labels)
+        if self._scenario.score_each_file:
+            for number, (*_, version) in enumerate(self._live[:-1], start=1):
+                then = partial(server.labels, version=version)
+                scores |= judge.on_tests(then, f", after file {number}")
+        return scores | judge.on_tests(server.labels)
 
-    def account(self) -> str:
-        status = self.cueline("status")
-        samples = ", ".join(f"{status['samples'][state]} {state}" for state in ("learnt", "steady"))
-        kinds = {hold["kind"] for hold in status["held"]}
-        held = {k: sum(h["samples"] for h in status["held"] if h["kind"] == k) for k in kinds}
-        times = f"{self.seconds:.0f} s ({self.wall:.0f} by the clock)"
-        return f"{times}, {status['versions']} versions, {samples}, held {held}"
+    @contextmanager
+    def _timing(self, phase: str) -> Iterator[None]:
+        """Processor time is that of the child processes which end within the block."""
+        before = os.times()
+        yield
+        *_, user, system, wall = np.subtract(os.times(), before).tolist()
+        self._processor[phase], self._wall[phase] = user + system, wall
+
+    def _store_megabytes(self) -> float:
+        files = (path for path in (self._folder / "state").rglob("*") if path.is_file())
+        return sum(path.stat().st_size for path in files) / 1e6
 
 
-def score(
-    truth: np.ndarray, found: np.ndarray, scenario: Scenario, classes: list[int] | None = None
-) -> float:
-    """Accuracy, or mIoU for masks, in %. It does not rest on cueline's own measures."""
-    if truth.ndim == 1:
-        return 100 * float((found == truth).mean())
-    marked = truth != scenario.options.get("void")
-    return 100 * jaccard_score(truth[marked], found[marked], labels=classes, average="macro")
+def _hold(fields: Figures) -> Figures:
+    told = ("domain", "count", "reason", "readings")
+    return {"kind": fields["kind"].value} | {name: fields[name] for name in told}
 
 
-def _unlabelled(arrays: Arrays) -> Arrays:
-    return {name: values for name, values in arrays.items() if name != "y"}
+def account(result: Figures) -> str:
+    wall, processor, found = result["wall_seconds"], result["processor_seconds"], result["audit"]
+    return (
+        f"init {wall['init']:.0f} s and stream {wall['stream']:.0f} s by the clock, "
+        f"{processor.total():.0f} s of processor, store +{result['store_mb']['growth']:.0f} MB\n"
+        f"  versions {dict(result['methods'])}, held {dict(result['held'])}\n"
+        f"  {found['live']} went live: worse than {found['worse_than']}, "
+        f"harm against {found['harm_against']}; "
+        f"{found['refused']} refused, {found['wrongly_refused']} wrongly"
+    )
 
 
-def summarise(title: str, runs: list[Run]) -> None:
-    click.echo(f"{title}: mean of {len(runs)}, {np.mean([run.seconds for run in runs]):.0f} s")
-    for test in runs[0].scores:
-        frozen, adapted = np.array([run.scores[test] for run in runs]).T
-        spread = f" ({adapted.min():.2f} to {adapted.max():.2f})" if len(runs) > 1 else ""
-        click.echo(f"  {test}: frozen {frozen.mean():.2f}, adapted {adapted.mean():.2f}{spread}")
-
-
-@click.command(help=__doc__)
-@click.argument("names", nargs=-1, type=click.Choice([*SCENARIOS, "quick"]), required=True)
+@click.command(help=__doc__, epilog=results.NAMES)
+@results.options
 @click.option(
-    "--data",
-    type=click.Path(exists=True, path_type=Path),
-    required=True,
-    help="Folder of the data sets.",
+    "--files",
+    type=click.IntRange(1),
+    default=FILES,
+    help=f"Cut the stream into at least so many. The protocol asks for {FILES} or more.",
 )
-@click.option("--seeds", default=1, help="How many seeds to run.")
-@click.option("--first-seed", default=0)
 @click.option(
     "--set", "settings", multiple=True, metavar="KEY=VALUE", help="Such as learn.method=iada."
 )
@@ -146,29 +142,38 @@ def summarise(title: str, runs: list[Run]) -> None:
 def main(
     names: tuple[str, ...],
     data: Path,
+    models: Path | None,
     seeds: int,
     first_seed: int,
+    output: Path | None,
+    files: int,
     settings: tuple[str, ...],
     keep: Path | None,
 ) -> None:
-    environment = {
-        "CUELINE_" + key.upper().replace(".", "__"): value
-        for key, value in (setting.split("=", 1) for setting in settings)
-    }
-    for name in QUICK if "quick" in names else names:
+    pairs = dict(setting.split("=", 1) for setting in settings)
+    spelt = {key.upper().replace(".", "__"): value for key, value in pairs.items()}
+    failed = []
+    for name in expanded(names):
         title, runs = " ".join([name, *settings]), []
         for seed in range(first_seed, first_seed + seeds):
+            head = {"scenario": name, "method": "cueline", "seed": seed, "settings": pairs}
+            scenario = SCENARIOS[name](data, np.random.default_rng(seed))
             with tempfile.TemporaryDirectory() as scratch:
-                run = Run((keep or Path(scratch)) / f"{name}-{seed}", environment)
-                run.folder.mkdir(parents=True)
-                scenario = SCENARIOS[name](data, np.random.default_rng(seed))
-                run.play(scenario, seed)
-                verdicts = {}
-                if "task" not in scenario.options:
-                    verdicts = dict(gate_errors(run.folder, join(scenario.files)))
-                click.echo(f"{title}, seed {seed}: {run.account()}, gate {verdicts}")
-                runs.append(run)
-        summarise(title, runs)
+                run = Run((keep or Path(scratch)) / f"{name}-{seed}", scenario, spelt)
+                try:
+                    result = run.play(models or data.parent / "models", seed, files)
+                except click.ClickException as error:  # The other runs are still of use.
+                    result = {"error": error.message}
+            results.append(output, head | result)
+            click.echo(f"{title}, seed {seed}: {result.get('error') or account(result)}")
+            if "error" in result:
+                failed.append(name)
+            else:
+                runs.append(result)
+        if runs:
+            results.summarise(title, runs)
+    if failed:
+        raise click.ClickException(f"These runs failed: {', '.join(failed)}.")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """Writing a scenario's samples as an operator would have them. Each takes a path without ending."""
 
+import io
+from collections.abc import Callable
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -7,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 Arrays = dict[str, np.ndarray]
+_JPEG_QUALITY = 92
 
 
 def arrays(path: Path, samples: Arrays) -> Path:
@@ -34,6 +37,18 @@ def photographs(path: Path, samples: Arrays) -> Path:
             if key in samples:
                 (path / folder).mkdir(parents=True, exist_ok=True)
                 Image.fromarray(samples[key][row]).save(
-                    path / folder / f"{name}.{ending}", quality=92
+                    path / folder / f"{name}.{ending}", quality=_JPEG_QUALITY
                 )
     return path
+
+
+def recompressed(image: np.ndarray, quality: int) -> np.ndarray:
+    Image.fromarray(image).save(file := io.BytesIO(), "JPEG", quality=quality)
+    return np.asarray(Image.open(file))
+
+
+def as_read(form: Callable[[Path, Arrays], Path], x: np.ndarray) -> np.ndarray:
+    """The inputs as they come out of a file of that form."""
+    if form is not photographs:
+        return x
+    return np.stack([recompressed(image, _JPEG_QUALITY) for image in x])

@@ -12,10 +12,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
+from typing import IO
 from urllib.parse import urlsplit
 
 import click
-import psutil
 
 CUELINE = [sys.executable, "-m", "cueline.daemon.cli"]
 _WRK_SCRIPT = """
@@ -85,14 +85,18 @@ class Client:
 
 
 @contextmanager
-def serving(folder: Path, command: str = "serve", **settings: object) -> Iterator[tuple[str, int]]:
+def serving(
+    folder: Path, command: str = "serve", log: IO | int = subprocess.DEVNULL, **settings: object
+) -> Iterator[tuple[str, int]]:
     """A running cueline's model URL and process id. Settings are spelt as SECTION__KEY."""
     environment = os.environ | {f"CUELINE_{key}": str(value) for key, value in settings.items()}
     arguments = [*CUELINE, command, "--port", "0", "--json"]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    pipes = {"stdout": subprocess.PIPE, "stderr": log}
     with subprocess.Popen(arguments, cwd=folder, env=environment, **pipes) as server:
         try:
-            url = json.loads(b"".join(server.stdout.readline() for _ in range(3)))["url"]
+            if not (announced := b"".join(server.stdout.readline() for _ in range(3))):
+                raise click.ClickException(f"`cueline {command}` did not start.")
+            url = json.loads(announced)["url"]
             Client(url)("/v2/health/ready")
             yield url, server.pid
         finally:
@@ -101,5 +105,7 @@ def serving(folder: Path, command: str = "serve", **settings: object) -> Iterato
 
 def mebibytes(pid: int) -> float:
     """Resident memory, children included."""
+    import psutil
+
     parent = psutil.Process(pid)
     return sum(p.memory_info().rss for p in (parent, *parent.children(recursive=True))) / 2**20

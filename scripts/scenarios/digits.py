@@ -1,48 +1,27 @@
-"""The benchmark protocols: what each scenario gives cueline, and what it is scored on."""
+"""Scenarios on MNIST, whose drift is made here."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import forms
 import numpy as np
 from forms import Arrays
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 from cueline.daemon.ops.setup.demo_data import turn
+from scenarios import base
+from scenarios.base import UNSCORED, Builder, Drift, Scenario, join, take, train_and_test, unchanged
 
 SKEW = np.array([8, 8, 1, 1, 1, 1, 1, 1, 0.2, 0.2])
 
 
-@dataclass(frozen=True)
-class Scenario:
-    source: Arrays
-    files: list[Arrays]
-    """Dropped in turn, with a run after each. The benchmark strips `y` first."""
-    tests: dict[str, Arrays]
-    """A name that starts with "cue" is routed by the cue head alone."""
-    options: dict[str, object] = field(default_factory=lambda: {"domain-width": 10})
-    score_each_file: bool = False
-    watched: int | None = None
-    """A class whose own IoU is reported too."""
-    bridged: bool = False
-    """Whether `bridge` is run after the files, and then `run` again."""
-    form: Callable[[Path, Arrays], Path] = forms.arrays
+def at(digits: Arrays, context: np.ndarray | float, drift: Drift = turn) -> Arrays:
+    return base.at(digits, context, drift)
 
 
-def take(arrays: Arrays, rows: np.ndarray | slice) -> Arrays:
-    return {name: values[rows] for name, values in arrays.items()}
-
-
-def join(parts: list[Arrays]) -> Arrays:
-    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-
-
-def mnist(data: Path) -> tuple[Arrays, Arrays]:
-    file = np.load(data / "mnist.npz")
-    return {"x": file["x_train"], "y": file["y_train"]}, {"x": file["x_test"], "y": file["y_test"]}
+def along(digits: Arrays, start: float, stop: float, drift: Drift = turn) -> Arrays:
+    return base.along(digits, start, stop, drift)
 
 
 def squashed(images: np.ndarray, heights: np.ndarray) -> np.ndarray:
@@ -56,22 +35,9 @@ def squashed(images: np.ndarray, heights: np.ndarray) -> np.ndarray:
     )
 
 
-def at(digits: Arrays, context: np.ndarray | float, drift: Callable = turn) -> Arrays:
-    contexts = np.broadcast_to(context, len(digits["x"])).astype(float)
-    return {"x": drift(digits["x"], contexts), "y": digits["y"], "context": contexts}
-
-
-def along(digits: Arrays, start: float, stop: float, drift: Callable = turn) -> Arrays:
-    return at(digits, np.linspace(start, stop, len(digits["x"])), drift)
-
-
-def unchanged(images: np.ndarray, _contexts: np.ndarray) -> np.ndarray:
-    return images
-
-
 def split(data: Path, rng: np.random.Generator, n: int = 10_000) -> tuple[Arrays, Arrays, Arrays]:
     """The first `n` training images, the others shuffled, and the test images."""
-    train, test = mnist(data)
+    train, test = train_and_test(data, "mnist")
     rest = n + rng.permutation(len(train["x"]) - n)
     return take(train, slice(n)), take(train, rest), test
 
@@ -95,7 +61,7 @@ def kumar(data: Path, rng: np.random.Generator) -> Scenario:
 
 
 def thesis(data: Path, rng: np.random.Generator) -> Scenario:
-    train, test = mnist(data)
+    train, test = train_and_test(data, "mnist")
     files = [along(take(train, rng.permutation(60_000)), start, start + 45) for start in (0, 45)]
     return Scenario(train, files, quarter_turn_tests(test))
 
@@ -147,7 +113,7 @@ def skewed(digits: Arrays, n: int, rng: np.random.Generator) -> Arrays:
     return take(digits, rng.permutation(np.concatenate(rows)))
 
 
-def skew(data: Path, rng: np.random.Generator, drift: Callable = turn) -> Scenario:
+def skew(data: Path, rng: np.random.Generator, drift: Drift = turn) -> Scenario:
     source, rest, test = split(data, rng)
     tests = {"skewed": at(skewed(test, 2_600, rng), 27, drift), "balanced": at(test, 27, drift)}
     return Scenario(source, [along(skewed(rest, 15_000, rng), 0, 27, drift)], tests)
@@ -165,26 +131,24 @@ def garbage(data: Path, rng: np.random.Generator) -> Scenario:
     clean = rotate(data, rng)
     frames = {
         "x": rng.integers(256, size=(2_000, 28, 28), dtype=np.uint8),
-        "y": np.full(2_000, -1),
+        "y": np.full(2_000, UNSCORED),
     }
     noise, blank = at(frames, 30, unchanged), at(frames, 60, lambda x, _: np.zeros_like(x))
     stream = join([clean.files[0], noise, blank])
     return replace(clean, files=[take(stream, np.argsort(stream["context"], kind="stable"))])
 
 
-def jump(data: Path, rng: np.random.Generator, bridged: bool = False) -> Scenario:
+def jump(data: Path, rng: np.random.Generator) -> Scenario:
     def sudden(images: np.ndarray, contexts: np.ndarray) -> np.ndarray:
         return turn(images, np.where(contexts < 22, 0, 90))
 
-    return _jumping(data, rng, sudden, bridged)
+    return _jumping(data, rng, sudden)
 
 
-def _jumping(data: Path, rng: np.random.Generator, sudden: Callable, bridged: bool) -> Scenario:
+def _jumping(data: Path, rng: np.random.Generator, sudden: Drift) -> Scenario:
     source, rest, test = split(data, rng)
     tests = {"before": at(test, 20, sudden), "after": at(test, 45, sudden)}
-    return Scenario(
-        source, [along(take(rest, slice(25_000)), 0, 45, sudden)], tests, bridged=bridged
-    )
+    return Scenario(source, [along(take(rest, slice(25_000)), 0, 45, sudden)], tests)
 
 
 def glare(images: np.ndarray, rng: np.random.Generator, ink: float = 0.25) -> np.ndarray:
@@ -198,7 +162,7 @@ def lights(data: Path, rng: np.random.Generator, ink: float = 0.25) -> Scenario:
     def sudden(images: np.ndarray, contexts: np.ndarray) -> np.ndarray:
         return np.where(contexts[:, None, None] < 22, images, glare(images, rng, ink))
 
-    return _jumping(data, rng, sudden, bridged=True)
+    return _jumping(data, rng, sudden)
 
 
 def lights_then_turn(data: Path, rng: np.random.Generator) -> Scenario:
@@ -210,7 +174,7 @@ def lights_then_turn(data: Path, rng: np.random.Generator) -> Scenario:
 
     source, rest, test = split(data, rng)
     stream, tests = along(take(rest, slice(33_000)), 0, 60, drift), {"60°": at(test, 60, drift)}
-    return Scenario(source, [stream], tests, bridged=True)
+    return Scenario(source, [stream], tests)
 
 
 def shuffled(data: Path, rng: np.random.Generator) -> Scenario:
@@ -247,112 +211,24 @@ def week(data: Path, rng: np.random.Generator) -> Scenario:
     )
 
 
-def recorded(data: Path, name: str) -> Arrays:
-    file = np.load(data / f"{name}.npz")
-    return {key: file[key] for key in ("x", "y", "context")}
+def remount(data: Path, rng: np.random.Generator) -> Scenario:
+    """The camera is put back upright, and the context does not show it."""
+    source, rest, test = split(data, rng, 3_000)
+    upright = at(test, 61, unchanged)
+    tests = {"upright": upright, "cue upright": upright, "turned": at(test, 60)}
+    return Scenario(source, [along(take(rest, slice(12_000)), 0, 60)], tests)
 
 
-def real(rows: Arrays, n: int, options: dict[str, object], by_context: bool = False) -> Scenario:
-    """The first `n` rows are the source; of the others every fourth (row, or context) is test."""
-    rest = take(rows, slice(n, None))
-    rank = np.arange(len(rest["x"]))
-    if by_context:
-        rank = np.unique(rest["context"], return_inverse=True)[1]
-    test = rank % 4 == 3
-    return Scenario(take(rows, slice(n)), [take(rest, ~test)], {"test": take(rest, test)}, options)
+def stragglers(data: Path, rng: np.random.Generator) -> Scenario:
+    def most_turn(images: np.ndarray, contexts: np.ndarray) -> np.ndarray:
+        return turn(images, np.where(rng.permutation(len(images)) % 10 == 0, 0, contexts))
+
+    source, rest, test = split(data, rng, 3_000)
+    tests = {"upright": at(test, 60, unchanged), "turned": at(test, 60)}
+    return Scenario(source, [along(take(rest, slice(14_000)), 0, 60, most_turn)], tests)
 
 
-def keystroke(data: Path, _rng: np.random.Generator) -> Scenario:
-    return real(recorded(data, "keystroke"), 200, {"domain-width": 200})
-
-
-def keystroke_table(data: Path, _rng: np.random.Generator) -> Scenario:
-    rows = recorded(data, "keystroke")
-    rows["y"] = np.array(["Ada", "Ben", "Cy", "Dot"])[np.unique(rows["y"], return_inverse=True)[1]]
-    return replace(real(rows, 200, {"domain-width": 200}), form=forms.table)
-
-
-def coil20(data: Path, _rng: np.random.Generator) -> Scenario:
-    rows = recorded(data, "coil20")
-    return real(rows, int((rows["context"] < 30).sum()), {"period": 360, "domain-width": 30}, True)
-
-
-def gas(data: Path, rng: np.random.Generator) -> Scenario:
-    rows = recorded(data, "gas_drift")
-    rows = take(rows, np.lexsort((rng.random(len(rows["x"])), rows["context"])))
-    return real(rows, int((rows["context"] <= 2).sum()), {"domain-width": 1})
-
-
-def elec2(data: Path, _rng: np.random.Generator) -> Scenario:
-    return real(recorded(data, "elec2"), 5_000, {"domain-width": 60})
-
-
-def crops(frames: Arrays, each: int, rng: np.random.Generator) -> Arrays:
-    """64 × 64 cuts, since each camera has one mask, which a network could learn by position."""
-    cut = take(frames, np.repeat(np.arange(len(frames["x"])), each))
-    corners = rng.integers(np.subtract(cut["x"].shape[1:3], 63), size=(len(cut["x"]), 2))
-    for name in ("x", "y"):
-        pairs = zip(cut[name], corners, strict=True)
-        cut[name] = np.stack(
-            [image[top : top + 64, left : left + 64] for image, (top, left) in pairs]
-        )
-    return cut
-
-
-def sky(data: Path, rng: np.random.Generator, labelled_night: bool = False) -> Scenario:
-    """Every fourth frame is test. The reference's source has the night's masks too."""
-    frames = recorded(data, "skyfinder")
-    from_noon = np.abs((frames["context"] + 12) % 24 - 12)
-    frames["context"] = (frames["context"] + 12) % 24  # The hour of the day.
-    test, day, night = np.arange(len(from_noon)) % 4 == 3, from_noon <= 3, from_noon > 9
-    tests = {"day": take(frames, test & day), "night": take(frames, test & night)}
-    tests = {name: crops(part, 8, rng) for name, part in tests.items()}
-    stream = crops(take(frames, ~test & ~day), 4, rng)
-    source = crops(take(frames, ~test & (day | night if labelled_night else day)), 4, rng)
-    options = {"task": "segment", "period": 24, "domain-width": 2, "time-zone": "UTC"}
-    return Scenario(
-        source, [] if labelled_night else [stream], tests, options, form=forms.photographs
-    )
-
-
-def camvid(data: Path, rng: np.random.Generator, dropped: float = 0, fill: int = 11) -> Scenario:
-    """Supervised on the training split, with a share of the road masks painted over by `fill`."""
-    file, road = np.load(data / "camvid.npz"), 3
-    frames = {"x": file["x"], "y": file["y"]}
-    source, test = (take(frames, file["split"] == split) for split in ("train", "test"))
-    lacking = rng.permutation(len(source["x"])) < dropped * len(source["x"])
-    source["y"][lacking[:, None, None] & (source["y"] == road)] = fill
-    source["omits"] = np.where(lacking, str(road), "")
-    options = {"task": "segment", "void": 11, "domain-width": 1}
-    return Scenario(source, [], {"test": test}, options, watched=road)
-
-
-def dusk(data: Path, _rng: np.random.Generator, labelled_dusk: bool = False) -> Scenario:
-    """The day drives' test split scores the day. The reference's source has dusk masks too."""
-    file = np.load(data / "camvid.npz")
-    dark, test = file["group"] == "0001TP", file["split"] == "test"
-    frames = {"x": file["x"], "y": file["y"], "context": dark.astype(float)}
-    return Scenario(
-        take(frames, ~test & (~dark | labelled_dusk)),
-        [] if labelled_dusk else [take(frames, dark & ~test)],
-        {"day": take(frames, test & ~dark), "dusk": take(frames, test & dark)},
-        {"task": "segment", "void": 11, "domain-width": 1},
-        bridged=not labelled_dusk,
-    )
-
-
-def dusk_matched(data: Path, rng: np.random.Generator) -> Scenario:
-    """The plain baseline: version 1, on test frames whose histogram is matched to the source's."""
-    plain = dusk(data, rng)
-    levels, frames = np.linspace(0, 1, 256), plain.tests["dusk"]["x"].copy()
-    for channel in range(3):
-        old, new = (np.quantile(x["x"][..., channel], levels) for x in (*plain.files, plain.source))
-        frames[..., channel] = np.interp(frames[..., channel], old + levels / 100, new).round()
-    tests = {"dusk": plain.tests["dusk"] | {"x": frames}}
-    return replace(plain, files=[], tests=tests, bridged=False)
-
-
-SCENARIOS: dict[str, Callable[[Path, np.random.Generator], Scenario]] = {
+SCENARIOS: dict[str, Builder] = {
     "rotate": rotate,
     "kumar": kumar,
     "thesis": thesis,
@@ -366,24 +242,11 @@ SCENARIOS: dict[str, Callable[[Path, np.random.Generator], Scenario]] = {
     "bursts": bursts,
     "garbage": garbage,
     "jump": jump,
-    "jump-bridged": partial(jump, bridged=True),
     "lights": lights,
     "lights-then-turn": lights_then_turn,
     "lights-dark-ink": partial(lights, ink=-0.25),
     "shuffled": shuffled,
     "week": week,
-    "keystroke": keystroke,
-    "keystroke-table": keystroke_table,
-    "coil20": coil20,
-    "gas": gas,
-    "elec2": elec2,
-    "sky": sky,
-    "sky-labelled": partial(sky, labelled_night=True),
-    "dusk": dusk,
-    "dusk-unbridged": lambda *arguments: replace(dusk(*arguments), bridged=False),
-    "dusk-matched": dusk_matched,
-    "dusk-labelled": partial(dusk, labelled_dusk=True),
-    "camvid": camvid,
-    "camvid-void": partial(camvid, dropped=0.4),
-    "camvid-background": partial(camvid, dropped=0.4, fill=0),
+    "remount": remount,
+    "stragglers": stragglers,
 }
