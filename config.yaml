@@ -84,8 +84,8 @@ model:
   encoder_end: null
 
 learn:
-  # How increments adapt: coss, iada or iada-sdm. May be changed at any time.
-  method: "coss"
+  # auto chooses by evidence; or name coss, tracker, iada or iada-sdm. May change at any time.
+  method: "auto"
   # Seeds all randomness.
   seed: 0
   # Samples in one increment. null: a fifth of the source, from 20 to 1,000.
@@ -142,8 +142,8 @@ gate:
   enabled: true
   # How unlike the known ones samples may be: 0 is as alike as usual, 1 takes anything.
   tolerance: 0.3
-  # Nothing is learnt if the source lies this densely on its class boundaries (1: no gap).
-  max_crowding: 0.9
+  # Self-training needs the source to lie less densely on its class boundaries (1: no gap).
+  max_crowding: 0.7
   # A candidate must agree with its parent on this share of the samples.
   min_agreement: 0.7
 

@@ -220,8 +220,8 @@ class IadaSettings(Section):
 
 
 class LearnSettings(Section):
-    method: Literal[*METHODS] = "coss"  # type: ignore[valid-type]
-    """How increments adapt: coss, iada or iada-sdm. May be changed at any time."""
+    method: Literal["auto", *METHODS] = "auto"  # type: ignore[valid-type]
+    """auto chooses by evidence; or name coss, tracker, iada or iada-sdm. May change at any time."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     """Seeds all randomness."""
     window: Count | None = None
@@ -256,8 +256,8 @@ class GateSettings(Section):
     """Screen samples and check candidates. Turn it off only to reproduce the papers."""
     tolerance: Share = 0.3
     """How unlike the known ones samples may be: 0 is as alike as usual, 1 takes anything."""
-    max_crowding: Positive = 0.9
-    """Nothing is learnt if the source lies this densely on its class boundaries (1: no gap)."""
+    max_crowding: Positive = 0.7
+    """Self-training needs the source to lie less densely on its class boundaries (1: no gap)."""
     min_agreement: Share = 0.7
     """A candidate must agree with its parent on this share of the samples."""
 

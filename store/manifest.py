@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import NamedTuple, Self
 
 from cueline.store.layout import Layout
+from cueline.store.rehearsal import Rehearsal
 from cueline.store.tasks import DEFAULT_TASK, TASK_TYPES, TaskType
 
 CANDIDATES, MIN_WEIGHT, CONFIDENCE_POWER = 4, 0.01, 3
@@ -125,6 +126,8 @@ class Manifest:
     """The seconds that each graph takes for one sample, by the graph's key."""
     bridges: tuple[Domain, ...] = ()
     """The results of the latest bridges, newest first, for reuse if the same jump recurs."""
+    rehearsal: Rehearsal | None = None
+    """Which methods suit the problem; None unless `init` tried them on labelled feature vectors."""
 
     @property
     def sources(self) -> list[Domain]:
@@ -163,4 +166,6 @@ class Manifest:
             entry["front"] = entry.get("front") and Front(*entry["front"])
         fields["domains"] = {entry["centre"]: Domain(**entry) for entry in fields["domains"]}
         fields["bridges"] = tuple(Domain(**entry) for entry in fields["bridges"])
+        if fields.get("rehearsal"):
+            fields["rehearsal"] = Rehearsal.from_json(fields["rehearsal"])
         return cls(**fields)

@@ -9,6 +9,7 @@ from typing import Any, get_args
 
 import click
 
+from cueline.daemon.cli import views
 from cueline.daemon.cli.shared import DATA, FOLDER, command, emit, progress_bar, show_contexts_of
 from cueline.daemon.ops.formatting import percent, places
 from cueline.daemon.ops.project import Project
@@ -65,7 +66,9 @@ def reading_options(function: Callable[..., None]) -> Callable[..., None]:
 @click.option("--probes", type=DATA, help="Labelled samples that only measure.")
 @reading_options
 @click.option("--domain-width", type=_POSITIVE, help="How much context one model covers.")
-@click.option("--method", type=click.Choice(METHODS), help="How to adapt. [default: coss]")
+@click.option(
+    "--method", type=click.Choice(["auto", *METHODS]), help="How to adapt. [default: auto]"
+)
 @click.option("--classes", metavar="A,B,C", help="The names of --model's outputs.")
 @click.option("--pixels", type=click.Choice(get_args(PixelRange)), help="The range --model takes.")
 @click.option("--trunk-end", metavar="LAYER", help="The last layer of --model that stays frozen.")
@@ -97,7 +100,8 @@ def init(
     if model and score is not None and score < (1 + 1 / 4) / len(version["classes"]):
         click.echo(_POOR_FIT, err=True)
     manifest = project.store.versions.manifest(1)
-    if manifest.crowding > project.settings.gate.max_crowding:
+    self_trains = project.settings.learn.method not in ("auto", "tracker")
+    if self_trains and manifest.crowding > project.settings.gate.max_crowding:
         click.echo(_NO_GROUND, err=True)
     if needs_tensorflow(project.store.blobs, manifest):
         click.echo(_HEAVY, err=True)
@@ -137,6 +141,8 @@ def _initialised(folder: Path, project: Project, version: queries.Report) -> str
         lines.append(printable(f"Its outputs are taken to be {outputs}."))
     if score is not None:
         lines.append(f"Its {project.spec.metric} on the source's probes is {percent(score)} %.")
+    if version["rehearsal"]:
+        lines.append(views.rehearsal(version["rehearsal"]))
     domains = places([domain["centre"] for domain in version["domains"]])
     lines += [
         f"Domains are {spell(version['domain_width'])} wide; it covers {domains}.",

@@ -22,6 +22,10 @@ from cueline.daemon.ops.reports.queries import Report, milestones
 from cueline.daemon.text import amount
 
 _READINGS = ("agreement", "confidence", "strangeness")
+_NO_METHOD = (
+    "With learn.method: auto, version 1 goes on serving and samples that drift are held. "
+    "A few labels would then help: see `cueline teach`."
+)
 _LABEL_FREE = "* Label-free readings, in %. They are not accuracy: that needs probes in the domain."
 
 
@@ -143,7 +147,27 @@ def show(version: Report) -> str:
         _measures(version["measures"]),
         table(("domain", "reach", "grown from", "model"), domains),
     ]
+    if found := version["rehearsal"]:
+        parts += [rehearsal(found), _comparisons(found["comparisons"])]
     return "\n\n".join(parts)
+
+
+def rehearsal(found: Report) -> str:
+    lines = [f"Rehearsed on {found['samples']:,} source samples, with their labels hidden:"]
+    for method, why in found["verdicts"].items():
+        lines.append(
+            f"  {method} {'suits' if method in found['methods'] else 'does not suit'}: {why}."
+        )
+    lines += [f"  {found['doubt']}"] * bool(found["doubt"])
+    if found["methods"]:
+        return "\n".join([*lines, f"With learn.method: auto, {found['methods'][0]} adapts."])
+    return "\n".join([*lines, _NO_METHOD])
+
+
+def _comparisons(comparisons: list[Report]) -> str:
+    names, scores = ("method", "trial", "metric"), ("frozen", "adapted", "error")
+    rows = [(*map(each.get, names), *(percent(each[s]) for s in scores)) for each in comparisons]
+    return table((*names, *scores[:2], "standard error"), rows)
 
 
 def metrics(report: Report, routing: str, every_version: bool) -> str:

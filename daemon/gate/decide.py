@@ -46,6 +46,8 @@ class Readings:
     """Whether generated features stand in for the replay buffer."""
     shows_new_class: bool = False
     boundary_density: float = 0.0
+    groundless: Finding | None = None
+    """Why no method may adapt, if the rehearsal found that none suits."""
 
 
 @dataclass(frozen=True)
@@ -82,9 +84,12 @@ def decide(readings: Readings, limits: Limits) -> Decision:
         return Decision(
             Action.SKIP, Finding(Reason.NO_DRIFT if is_enough else Reason.TOO_FEW, checks)
         )
-    if limits.enabled and readings.boundary_density > limits.max_boundary_density:
+    cause = readings.groundless
+    if readings.boundary_density > limits.max_boundary_density:
         checks["crowding"] = check(readings.boundary_density, limits.max_boundary_density)
-        objections.append(Finding(Reason.NO_MARGIN, checks, rows >= 0))
+        cause = cause or Finding(Reason.NO_MARGIN)
+    if limits.enabled and cause:
+        objections.append(replace(cause, readings=checks, rows=rows >= 0))
         if hold := _hold(objections[-1:], readings.released):
             return hold
     return Decision(Action.LEARN, Finding(Reason.DRIFT, checks), objections)

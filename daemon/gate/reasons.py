@@ -6,6 +6,7 @@ from enum import Enum
 import numpy as np
 
 from cueline.store.records import Check, HoldKind
+from cueline.store.rehearsal import Rehearsal
 
 
 class Reason(Enum):
@@ -19,6 +20,10 @@ class Reason(Enum):
     OUTLIER = "They lie far outside the range of every sample learnt from nearby."
     OOD = "They are too unlike any adapted domain for the model's own labels to be trusted."
     NO_MARGIN = "They have drifted, but no gap parts the classes, so only labels could do better."
+    NO_METHOD = (
+        "They have drifted, but no method proved safe in the rehearsal on the source. {summary} "
+        "A few labels would help: see `cueline teach`."
+    )
     REFUSED = "The gate refused the version made from them; `cueline history` says why."
 
     NO_DRIFT = "No drift in domain {domain}."
@@ -43,7 +48,7 @@ HOLD_KINDS = {
     **dict.fromkeys([Reason.BLANK, Reason.NOISE, Reason.STUCK], HoldKind.GARBAGE),
     **dict.fromkeys([Reason.STRAY, Reason.OUTLIER, Reason.OOD], HoldKind.UNLIKE),
     Reason.DEAD_COLUMN: HoldKind.GARBAGE,
-    Reason.NO_MARGIN: HoldKind.GROUNDLESS,
+    **dict.fromkeys([Reason.NO_MARGIN, Reason.NO_METHOD], HoldKind.GROUNDLESS),
 }
 
 
@@ -67,3 +72,10 @@ class Finding:
         """The message about a version, where a reason to hold speaks of samples."""
         text = self.message()
         return text.replace("They", "Its samples", 1) if self.reason in HOLD_KINDS else text
+
+
+def groundless(method: str, rehearsal: Rehearsal | None) -> Finding | None:
+    """The reason to hold all drift, if the method is `auto` and the rehearsal supports none."""
+    if method != "auto" or rehearsal is None or rehearsal.methods:
+        return None
+    return Finding(Reason.NO_METHOD, details={"summary": rehearsal.summary()})

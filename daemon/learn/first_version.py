@@ -10,7 +10,7 @@ import numpy as np
 from cueline.daemon.gate.margin import boundary_density
 from cueline.daemon.learn.data.examples import Examples
 from cueline.daemon.learn.data.replay_buffer import ReplayBuffer
-from cueline.daemon.learn.methods import method_named
+from cueline.daemon.learn.methods import chosen, method_named
 from cueline.daemon.learn.networks.builtin import default_networks
 from cueline.daemon.learn.networks.parts import Networks, chain
 from cueline.daemon.learn.networks.serving_graphs import export_graphs
@@ -19,6 +19,7 @@ from cueline.daemon.learn.training.domain_model import DomainModel
 from cueline.daemon.learn.training.loop import Trainer, batch_size
 from cueline.daemon.measure.outliers import clipped
 from cueline.daemon.progress import Progress
+from cueline.daemon.rehearse.judge import rehearse
 from cueline.daemon.settings import LearnSettings
 from cueline.daemon.stream.axis import Axis
 from cueline.daemon.stream.plan import spans, window_size
@@ -38,12 +39,14 @@ def first_version(
     adopted: Networks | None,
     blobs: Blobs,
     settings: LearnSettings,
+    max_crowding: float,
     progress: Progress,
 ) -> Manifest:
     """`ids` are the source's rows in the ledger; none if it is not kept. The cue is untrained."""
     keras.utils.set_random_seed(settings.seed)
     rng, window = np.random.default_rng(settings.seed), window_size(spec, settings.window)
-    method, networks, replayable = method_named(settings.method), adopted, np.ones(len(ids), bool)
+    method = method_named(chosen(settings.method))
+    networks, replayable = adopted, np.ones(len(ids), bool)
     if source and not spec.is_image:  # One gross value would otherwise set its column's scale.
         x = clipped(source.x)
         replayable = _replayable(source, x)[: len(ids)]
@@ -51,7 +54,7 @@ def first_version(
     if networks is None:
         assert source is not None
         networks = default_networks(spec, source.x, settings.frozen_trunk)
-    method.require_trainable(networks, settings.method)
+    method.require_usable(networks, spec, settings.method)
     if source and not adopted:
         _train(networks, spec, source, settings, rng, progress)
     domain_model = DomainModel(networks, spec)
@@ -61,6 +64,12 @@ def first_version(
         centre: Domain(centre, model, buffer.save(blobs), low, high, state=state)
         for centre, low, high, buffer in _domains(spec, source, ids, replayable, window, rng)
     }
+    crowding = boundary_density(domain_model.observe, source.x, rng) if source else 0.0
+    rehearsal = None
+    if source and not spec.is_image:
+        progress("Rehearsing on the source", 0, 1)
+        answers = domain_model.observe(source.x).labels if adopted else None
+        rehearsal = rehearse(source, crowding <= max_crowding, answers)
     progress("Exporting the graphs", 0, 1)
     return Manifest(
         spec=spec,
@@ -69,7 +78,8 @@ def first_version(
         trunk=blobs.put_weights(networks.trunk.get_weights()),
         cue=Cue(blobs.put_weights(networks.cue.get_weights()), (min(domains),)),
         domains=domains,
-        crowding=boundary_density(domain_model.observe, source.x, rng) if source else 0.0,
+        crowding=crowding,
+        rehearsal=rehearsal,
         pace=None if adopted else domain_model.task.lr_scale,
     )
 

@@ -16,9 +16,9 @@ from cueline.daemon.gate.ood import ReferenceSet
 from cueline.daemon.gate.outcomes import Candidate, Held, Outcome, Skipped
 from cueline.daemon.gate.position import Position
 from cueline.daemon.gate.readings import Window, measure
-from cueline.daemon.gate.reasons import HOLD_KINDS, Finding, Reason
+from cueline.daemon.gate.reasons import HOLD_KINDS, Finding, Reason, groundless
 from cueline.daemon.learn.data.replay_buffer import ReplayBuffer
-from cueline.daemon.learn.methods import generator_in, method_named
+from cueline.daemon.learn.methods import chosen, generator_in, method_named
 from cueline.daemon.learn.methods.base import AdaptInput, FeatureGenerator, Method
 from cueline.daemon.learn.source_free import with_reference
 from cueline.daemon.learn.workspace import Workspace
@@ -37,6 +37,9 @@ class Learner:
         self._workspace = Workspace(store, manifest, settings)
         self._blobs, self._spec = store.blobs, manifest.spec
         self._settings, self._limits = settings.learn, Limits.of(settings.gate)
+        self._name = chosen(settings.learn.method, manifest.rehearsal)
+        self._kind = method_named(self._name)
+        self._groundless = groundless(settings.learn.method, manifest.rehearsal)
 
     def attempt(
         self, frontier: Manifest, plan: Plan, position: Position, rng: np.random.Generator
@@ -54,8 +57,9 @@ class Learner:
         workspace, start = self._workspace, plan.approach.start
         buffer, generator = workspace.load(start), generator_in(start.state, self._blobs)
         window = self._window(plan, position, buffer, generator, rng)
-        readings, rows = measure(window, position, self._spec, frontier.crowding, self._limits)
-        decision = decide(readings, self._limits)
+        crowding = frontier.crowding if self._kind.needs_margin else 0.0
+        readings, rows = measure(window, position, self._spec, crowding, self._limits)
+        decision = decide(replace(readings, groundless=self._groundless), self._limits)
         if decision.action is Action.HOLD:
             return Held(decision.finding)
 
@@ -73,6 +77,9 @@ class Learner:
             source=lambda: workspace.labelled_samples(start),
             state=start.state,
             rng=rng,
+            context=entries.context[rows],
+            domain=plan.domain,
+            origin=start.centre + (start.low + start.high) / 2,
             gap=plan.skipped / self._spec.domain_width,
             generator=generator,
         )
@@ -85,7 +92,7 @@ class Learner:
         checks = decision.finding.readings | candidate.checks(compared, self._limits)
         objections = [*decision.objections, *candidate.objections(compared, self._limits)]
         values = decision.finding.values() | compared
-        return Candidate(self._settings.method, plan, entries, manifest, values, checks, objections)
+        return Candidate(self._name, plan, entries, manifest, values, checks, objections)
 
     def _window(
         self,
@@ -131,6 +138,8 @@ class Learner:
         )
         replayed, smallest = len(outputs) - len(ids), self._limits.min_class_samples
         manifest = replace(frontier, pace=lr_scale, cue=cue.result()).with_domains(domain)
+        if not self._kind.trusts_parent:  # The candidate answers to the method's own labels.
+            parent = replace(parent, labels=strata)
         return manifest, candidate.compare(parent[judged], outputs, replayed, smallest)
 
     def _refit_cue(
@@ -172,5 +181,4 @@ class Learner:
 
     @cached_property
     def _method(self) -> Method:
-        method = method_named(self._settings.method)
-        return method(self._workspace.domain_model, self._spec, self._settings, self._blobs)
+        return self._kind(self._workspace.domain_model, self._spec, self._settings, self._blobs)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support import accuracy, adapt, ask, copy, orbit, reopen, save, scenes
 
-from cueline.daemon.learn.methods import method_named
+from cueline.daemon.learn.methods import chosen, method_named
 from cueline.daemon.learn.networks.parts import Networks
 from cueline.daemon.ops.setup.init import init
 from cueline.daemon.settings import METHODS
@@ -31,6 +31,8 @@ class Run:
 def run(request, tmp_path_factory):
     method, task = request.param
     template = request.getfixturevalue(TASKS[task][0])
+    if not method_named(method).claims(template.spec):
+        pytest.skip(f"{method} does not claim this task")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CUELINE_LEARN__METHOD", method)
         project = copy(template, tmp_path_factory.mktemp("method") / "project")
@@ -82,6 +84,7 @@ STARTS = {
 }
 STATES = {
     "coss": set(),
+    "tracker": {"track"},
     "iada": {"anchor", "discriminator"},
     "iada-sdm": {"generator", "discriminator"},
 }
@@ -90,7 +93,7 @@ STATES = {
 @pytest.mark.parametrize("learn", STARTS.values(), ids=STARTS)
 def test_a_project_can_start_with_it(tmp_path, learn):
     adapt(project := start(tmp_path, **learn), orbit(16, 74, 800))
-    test, method = orbit(70, 70, 300, seed=2), project.settings.learn.method
+    test, method = orbit(70, 70, 300, seed=2), chosen(project.settings.learn.method)
     assert accuracy(project, test, "--version", 1) < 0.5 and accuracy(project, test) > 0.9
     assert bool(ask(project, "status")["samples"]["source"]) == method_named(method).keeps_source
     if method in STATES:

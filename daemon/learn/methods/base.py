@@ -47,6 +47,12 @@ class AdaptInput:
     state: State
     rng: np.random.Generator
     """The source of all randomness, so that an increment can be repeated."""
+    context: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    """The context of each row of `window`."""
+    domain: float = 0.0
+    """The centre of the domain that is adapted."""
+    origin: float = 0.0
+    """The middle of the contexts that the starting model is known to fit."""
     lr_scale: float = 1.0
     """Multiply learning rates by this. It is under 1 where the usual rates would be too high."""
     gap: float = 0.0
@@ -71,11 +77,16 @@ class Method(ABC):
     """The parts of `Networks` whose weights it changes."""
     keeps_source: ClassVar[bool] = True
     """Whether `init` stores the source's samples."""
+    needs_margin: ClassVar[bool] = True
+    """Whether drift is held where no gap parts the source's classes."""
+    trusts_parent: ClassVar[bool] = True
+    """Whether it builds on the starting model's labels. If not, a candidate is checked against the
+    `strata` that the method returns, in place of its parent's labels."""
 
     def __init__(
         self, model: DomainModel, spec: Spec, settings: LearnSettings, blobs: Blobs
     ) -> None:
-        self.require_trainable(model.networks, settings.method)
+        self.require_usable(model.networks, spec, settings.method)
         self.model, self.spec, self.settings, self.blobs = model, spec, settings, blobs
 
     @abstractmethod
@@ -83,7 +94,14 @@ class Method(ABC):
         """Train `model` in place."""
 
     @classmethod
-    def require_trainable(cls, networks: Networks, name: str) -> None:
+    def claims(cls, spec: Spec) -> bool:
+        """Whether it can adapt to this kind of problem at all."""
+        return True
+
+    @classmethod
+    def require_usable(cls, networks: Networks, spec: Spec, name: str) -> None:
+        if not cls.claims(spec):
+            raise CuelineError(f"{name} cannot adapt to this kind of input. Use auto.")
         if cls.trains and not any(getattr(networks, part).trainable_weights for part in cls.trains):
             parts = " and ".join(cls.trains)
             raise CuelineError(f"{name} trains the {parts}, which a frozen trunk lacks. Use coss.")

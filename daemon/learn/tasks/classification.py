@@ -5,7 +5,6 @@ from dataclasses import replace
 import keras
 import numpy as np
 from keras import layers
-from scipy import sparse
 
 from cueline.daemon.gate.outputs import ModelOutputs
 from cueline.daemon.learn.augment.basic import Augmentation, mixup
@@ -14,15 +13,13 @@ from cueline.daemon.learn.data.examples import Examples
 from cueline.daemon.learn.data.replay_buffer import ReplayBuffer
 from cueline.daemon.learn.networks.architectures import DROPOUT, vector_encoder
 from cueline.daemon.learn.tasks.base import Layers
-from cueline.daemon.measure.similarity import downsampled, nearest, unit
+from cueline.daemon.measure.propagation import propagated
 from cueline.daemon.settings import CossSettings
 from cueline.store.tasks import Classify
 from cueline.store.tasks.base import Shape
 
 _FILTERS, _FEATURES = (32, 32, 64, 96, 128), 192
 _LABEL_SMOOTHING = 0.05
-_PROPAGATION_ROUNDS = 10
-_NEIGHBOUR_WEIGHT = 0.8
 
 
 class Classification:
@@ -65,10 +62,8 @@ class Classification:
         truth = self._one_hot[buffer.label[known]]
         scores = pool.probabilities.copy()
         scores[known] = truth
-        # More neighbours than a third of a class would reach into the next class.
-        if count := min(settings.neighbours, len(pool) // self.strata // 3):
-            scores = _propagated(scores, pool, count)
-            scores[known] = truth
+        scores = propagated(scores, pool.features[:, 0], pool.x, settings.neighbours)
+        scores[known] = truth
         return Examples.of(pool.x, scores.argmax(1), 1.0 * (scores.max(1) >= settings.confidence))
 
     def restyled(
@@ -82,22 +77,3 @@ class Classification:
 
     def embedding_labels(self, labels: np.ndarray, feature_shape: Shape) -> np.ndarray:
         return labels[:, None]
-
-
-def _propagated(scores: np.ndarray, pool: ModelOutputs, count: int) -> np.ndarray:
-    """Label propagation over nearest neighbours, found by features and inputs together.
-
-    The raw inputs count because they do not share the model's errors.
-    """
-    views = [unit(pool.features[:, 0]), unit(downsampled(pool.x, pool.x))]
-    neighbours = nearest(np.hstack(views), count)
-    starts = np.arange(0, neighbours.size + 1, count)
-    links = sparse.csr_array(
-        (np.ones(neighbours.size), neighbours.ravel(), starts), (len(pool),) * 2
-    )
-    links += links.T
-    degree = links.sum(1)[:, None]
-    spread = scores
-    for _ in range(_PROPAGATION_ROUNDS):
-        spread = _NEIGHBOUR_WEIGHT * (links @ spread) / degree + (1 - _NEIGHBOUR_WEIGHT) * scores
-    return spread

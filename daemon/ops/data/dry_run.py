@@ -11,7 +11,7 @@ from cueline.daemon.gate.margin import boundary_density
 from cueline.daemon.gate.position import locate
 from cueline.daemon.gate.readings import Window, measure
 from cueline.daemon.gate.reasons import HOLD_KINDS, Finding, Reason
-from cueline.daemon.ops.data.stand_in import StandIn
+from cueline.daemon.rehearse.stand_in import StandIn
 from cueline.daemon.stream import plan as planning
 from cueline.daemon.stream.axis import Axis
 from cueline.daemon.stream.replay import kept_rows
@@ -77,7 +77,8 @@ def dry_run(
         else:
             ids = np.append(replay, position.skipped.join(done.window).id[rows])
             pool, key = model.observe(x[ids]), str(len(known))
-            known[key] = model.self_trained(pool), ids[kept_rows(pool.strata, size, classes)]
+            kept = ids[kept_rows(pool.strata, size, classes)]
+            known[key] = model.trained(pool.x, pool.labels), kept
             frontier = frontier.with_domains(replace(done.reached(frontier), model=key, memory=key))
             live, skipped = replace(live, method="coss", domain=plan.domain), skipped[:0]
         queued = queued[~np.isin(queued.id, entries.id)]

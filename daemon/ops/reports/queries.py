@@ -164,6 +164,7 @@ def show(project: Project, number: int) -> Report:
         "classes": manifest.spec.classes,
         "scores": dict(zip(("domains", *ROUTINGS), scores, strict=True)),
         "cue": manifest.cue.weights,
+        "rehearsal": asdict(manifest.rehearsal) if manifest.rehearsal and number == 1 else None,
         "domains": [
             asdict(d) | {"front": d.front and d.front.weights} for d in manifest.domains.values()
         ],

@@ -112,17 +112,18 @@ def _record_first_version(
 ) -> None:
     progress("Loading Keras", 0, 1)
     from cueline.daemon.learn.first_version import first_version
-    from cueline.daemon.learn.methods import method_named
+    from cueline.daemon.learn.methods import chosen, method_named
     from cueline.daemon.learn.workspace import Workspace
 
     began, store, learn = time.monotonic(), project.store, project.settings.learn
     spec, source, axis = problem.spec, problem.source, Axis.of(problem.spec)
     for name, samples in problem.probes.items():
         ingest(store, samples, axis, State.PROBE, name)
-    if source and method_named(learn.method).keeps_source:
+    if source and method_named(chosen(learn.method)).keeps_source:
         ingest(store, source, axis, State.SOURCE, problem.origin)
     ids = store.ledger.entries(State.SOURCE).id
-    manifest = first_version(spec, source, ids, adopted, store.blobs, learn, progress)
+    crowded = project.settings.gate.max_crowding
+    manifest = first_version(spec, source, ids, adopted, store.blobs, learn, crowded, progress)
     if len(manifest.domains) > 1:
         rng = np.random.default_rng(learn.seed)
         cue = Workspace(store, manifest, project.settings).refit_cue(manifest, rng)

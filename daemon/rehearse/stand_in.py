@@ -1,4 +1,4 @@
-"""A small scikit-learn network that takes the model's place in a dry run, so Keras never loads."""
+"""A small scikit-learn network that takes the model's place in a rehearsal or a dry run."""
 
 from copy import copy, deepcopy
 from typing import Self
@@ -9,7 +9,8 @@ from cueline.daemon.gate.outputs import ModelOutputs
 from cueline.daemon.measure.similarity import downsampled, thumbnails
 from cueline.store.records import Samples
 
-_SOURCE_DRAWS, _WINDOW_DRAWS, _NOISE = 60_000, 6_000, 0.1
+_SOURCE_DRAWS, _WINDOW_DRAWS = 60_000, 6_000
+_IMAGE_NOISE, _FEATURE_NOISE = 0.1, 0.3
 
 
 class StandIn:
@@ -25,8 +26,7 @@ class StandIn:
         if labels is None or labels.ndim > 1:
             clusters = KMeans(min(classes, len(source)), random_state=0)
             labels = clusters.fit_predict(self._inputs(source.x))
-        # Balancing would move the boundaries whose density the gate measures for feature vectors.
-        self._fit(source.x, labels, _SOURCE_DRAWS, balanced=source.x.ndim == 4)
+        self._fit(source.x, labels, _SOURCE_DRAWS)
 
     def observe(self, x: np.ndarray) -> ModelOutputs:
         if not len(x):
@@ -37,19 +37,21 @@ class StandIn:
             features = np.maximum(features @ weights + bias, 0)
         return ModelOutputs(x, probabilities, labels, labels, features[:, None], labels[:, None])
 
-    def self_trained(self, outputs: ModelOutputs) -> Self:
-        """A copy that has been trained on its own pseudo-labels."""
+    def trained(self, x: np.ndarray, labels: np.ndarray, draws: int = _WINDOW_DRAWS) -> Self:
+        """A copy that has been trained further."""
         student = copy(self)
         student._network = deepcopy(self._network)
-        student._fit(outputs.x, outputs.labels, _WINDOW_DRAWS)
+        student._fit(x, labels, draws)
         return student
 
-    def _fit(self, x: np.ndarray, labels: np.ndarray, draws: int, balanced: bool = True) -> None:
-        """With balanced draws, a burst of one class cannot displace the others."""
+    def _fit(self, x: np.ndarray, labels: np.ndarray, draws: int) -> None:
+        """Images are drawn in balance, so that a burst of one class cannot displace the others.
+        For feature vectors that would move the boundaries between overlapping classes."""
         rng, inputs = np.random.default_rng(0), self._inputs(x)
-        odds = 1 / np.bincount(labels)[labels] if balanced else np.ones(len(x))
+        odds = 1 / np.bincount(labels)[labels] if x.ndim == 4 else np.ones(len(x))
         rows = rng.choice(len(x), draws, p=odds / odds.sum())
-        noisy = inputs[rows] + _NOISE * rng.standard_normal((draws, inputs.shape[1]), np.float32)
+        noise = _IMAGE_NOISE if x.ndim == 4 else _FEATURE_NOISE
+        noisy = inputs[rows] + noise * rng.standard_normal((draws, inputs.shape[1]), np.float32)
         self._network.partial_fit(noisy, labels[rows], classes=self._classes)
 
     def _inputs(self, x: np.ndarray) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""The rehearsal: which methods suit a problem, tried on its source without Keras."""
