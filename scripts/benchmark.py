@@ -3,7 +3,6 @@
 uv run scripts/benchmark.py --data DATA rotate skew --seeds 3
 """
 
-import math
 import os
 import tempfile
 import time
@@ -20,13 +19,11 @@ import numpy as np
 import results
 from running import Running
 from scenarios import SCENARIOS, Scenario, expanded
-from scenarios.base import pieces
+from scenarios.base import FILES
 from scoring import Figures, Judge, harm
 from timing import cueline
 
 from cueline.daemon.ops.project import Project
-
-FILES = 20
 
 
 class Run:
@@ -54,6 +51,7 @@ class Run:
             versions = audit.versions(project.store, judge, server.labels)
         holds = [_hold(vars(hold)) for hold in project.store.holds.all()]
         return {
+            "files": len(self._served),
             "scores": scores,
             "harm": harm(scores),
             "wall_seconds": self._wall,
@@ -81,9 +79,9 @@ class Run:
                 cueline(self._folder, "init", ".", "--seed", seed, *arguments)
 
     def _stream(self, daemon: Running, files: int) -> None:
-        for file in self._scenario.files:
+        for pieces in self._scenario.pieces(files):
             self._live.append([])
-            for piece in pieces(file, math.ceil(files / len(self._scenario.files))):
+            for piece in pieces:
                 began = time.monotonic()
                 self._served.append(daemon.labels(piece))
                 self._wall["predicting"] += time.monotonic() - began
@@ -129,12 +127,6 @@ def account(result: Figures) -> str:
 
 @click.command(help=__doc__, epilog=results.NAMES)
 @results.options
-@click.option(
-    "--files",
-    type=click.IntRange(1),
-    default=FILES,
-    help=f"Cut the stream into at least so many. The protocol asks for {FILES} or more.",
-)
 @click.option(
     "--set", "settings", multiple=True, metavar="KEY=VALUE", help="Such as learn.method=iada."
 )

@@ -9,6 +9,7 @@ from typing import Any
 import click
 import numpy as np
 from scenarios import GROUPS, SCENARIOS
+from scenarios.base import FILES
 from scoring import MEASURES, Figures
 
 _FOLDER = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path)
@@ -26,6 +27,12 @@ _OPTIONS = (
     click.option("--first-seed", default=0),
     click.option(
         "--output", type=click.Path(path_type=Path), help="Append a JSON line for each run."
+    ),
+    click.option(
+        "--files",
+        type=click.IntRange(1),
+        default=FILES,
+        help=f"Cut the stream into at least so many. The protocol asks for {FILES} or more.",
     ),
 )
 NAMES = f"Groups: {', '.join(GROUPS)}.\n\nScenarios: {', '.join(SCENARIOS)}."

@@ -86,9 +86,12 @@ class Judge:
         rows = thinned(len(self.frozen_stream), _REPLAYED)
         again = take(self.stream, rows)
         return {
-            "as served": self._score(self.stream, self.frozen_stream, np.concatenate(served)),
+            "as served": self.as_served(served),
             "stream at the end": self._score(again, self.frozen_stream[rows], final(again)),
         }
+
+    def as_served(self, answers: list[np.ndarray]) -> Figures:
+        return self._score(self.stream, self.frozen_stream, np.concatenate(answers))
 
     def on_tests(self, adapted: Predict, suffix: str = "") -> dict[str, Figures]:
         return {

@@ -1,5 +1,6 @@
 """What a scenario is, and the helpers that all of them use."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,6 +9,8 @@ import forms
 import numpy as np
 from forms import Arrays
 
+FILES = 20
+"""The protocol asks for a stream in at least so many files."""
 UNSCORED = -1
 """The label of a stream sample that belongs to none of the source's classes."""
 Drift = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -32,6 +35,11 @@ class Scenario:
     reference: Callable[[], Arrays] | None = None
     """Makes labelled samples under the true drift, which only the labelled reference sees."""
 
+    def pieces(self, count: int) -> list[list[Arrays]]:
+        """Each file in equal parts: `count` or more in all, if there are so many samples."""
+        each = math.ceil(count / max(1, len(self.files)))
+        return [_cut(file, each) for file in self.files]
+
 
 Builder = Callable[[Path, np.random.Generator], Scenario]
 
@@ -42,12 +50,6 @@ def take(arrays: Arrays, rows: np.ndarray | slice) -> Arrays:
 
 def join(parts: list[Arrays]) -> Arrays:
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-
-
-def pieces(file: Arrays, count: int) -> list[Arrays]:
-    """So many consecutive parts, or one for each sample if there are too few."""
-    rows = np.arange(len(file["x"]))
-    return [take(file, part) for part in np.array_split(rows, min(count, len(rows)))]
 
 
 def at(samples: Arrays, context: np.ndarray | float, drift: Drift) -> Arrays:
@@ -71,3 +73,8 @@ def train_and_test(data: Path, name: str) -> tuple[Arrays, Arrays]:
 def recorded(data: Path, name: str) -> Arrays:
     file = np.load(data / f"{name}.npz")
     return {key: file[key] for key in ("x", "y", "context")}
+
+
+def _cut(file: Arrays, count: int) -> list[Arrays]:
+    rows = np.arange(len(file["x"]))
+    return [take(file, part) for part in np.array_split(rows, min(count, len(rows)))]
