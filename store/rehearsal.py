@@ -39,5 +39,6 @@ class Rehearsal:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
-        comparisons = tuple(Comparison(**each) for each in fields["comparisons"])
-        return cls(**fields | {"comparisons": comparisons, "methods": tuple(fields["methods"])})
+        fields["comparisons"] = tuple(Comparison(**each) for each in fields["comparisons"])
+        fields["methods"] = tuple(fields["methods"])
+        return cls(**fields)
