@@ -78,7 +78,7 @@ model:
   classes: null
   # What --model takes: "0:255", "0:1" or "-1:1". null: the source shows it, else "0:255".
   pixels: null
-  # The last layer of --model that stays frozen. null: chosen by its size.
+  # The last layer of --model that stays frozen. null: the preprocessing.
   trunk_end: null
   # The last layer of --model before the head. null: the head is its last layer with weights.
   encoder_end: null

@@ -186,7 +186,7 @@ class ModelSettings(Section):
     pixels: PixelRange | None = None
     """What --model takes: "0:255", "0:1" or "-1:1". null: the source shows it, else "0:255"."""
     trunk_end: str | None = None
-    """The last layer of --model that stays frozen. null: chosen by its size."""
+    """The last layer of --model that stays frozen. null: the preprocessing."""
     encoder_end: str | None = None
     """The last layer of --model before the head. null: the head is its last layer with weights."""
 

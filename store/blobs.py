@@ -13,6 +13,7 @@ from cueline.store.errors import DamagedError
 
 _NAME = re.compile(r"[0-9a-f]{2}/([0-9a-f]{64}|\.[0-9a-f]{32})")
 """The name of a blob, or of the temporary file that becomes a blob."""
+_BASE = "base"
 _ADVICE = "Check store.blobs, or mend it with `cueline restore BACKUP --blobs-only`."
 
 
@@ -68,11 +69,25 @@ class Blobs:
         with h5py.File(io.BytesIO(self.get(key)), "r") as file:
             return {name: np.asarray(file[name]) for name in file}
 
-    def put_weights(self, weights: Sequence[np.ndarray]) -> str:
-        return self.put_arrays({weight_name(i): weight for i, weight in enumerate(weights)})
+    def put_weights(self, weights: Sequence[np.ndarray], base: str | None = None) -> str:
+        """Arrays that equal those in the blob `base` are left out, and read from there."""
+        arrays = {weight_name(i): weight for i, weight in enumerate(weights)}
+        shared = self.get_arrays(base) if base else {}
+        own = {
+            name: array
+            for name, array in arrays.items()
+            if name not in shared or not np.array_equal(array, shared[name])
+        }
+        if base and not own:
+            return base
+        if len(own) < len(arrays):
+            own[_BASE] = np.array(base, "S")
+        return self.put_arrays(own)
 
     def get_weights(self, key: str) -> list[np.ndarray]:
         arrays = self.get_arrays(key)
+        if _BASE in arrays:
+            arrays = self.get_arrays(arrays.pop(_BASE).item().decode()) | arrays
         return [arrays[weight_name(i)] for i in range(len(arrays))]
 
 

@@ -128,6 +128,8 @@ class Manifest:
     """The results of the latest bridges, newest first, for reuse if the same jump recurs."""
     rehearsal: Rehearsal | None = None
     """Which methods suit the problem; None unless `init` tried them on labelled feature vectors."""
+    base: str | None = None
+    """The key of version 1's model. A domain's model stores only the arrays that differ from it."""
 
     @property
     def sources(self) -> list[Domain]:
@@ -138,7 +140,7 @@ class Manifest:
         return replace(self, domains=dict(sorted(domains.items())))
 
     def serving_blobs(self) -> set[str]:
-        models = {domain.model for domain in self.domains.values()}
+        models = {domain.model for domain in self.domains.values()} | {self.base or self.trunk}
         fronts = {key for d in self.domains.values() if d.front for key in d.front}
         return {self.trunk, self.cue.weights, *self.graphs.values(), *models, *fronts}
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from cueline.daemon.gate.outputs import ModelOutputs
 from cueline.daemon.measure.similarity import downsampled
+from cueline.daemon.measure.spectrum import band_powers
 
 _COMPONENTS = 24
 _MAX_DIMENSIONS = 768
@@ -26,7 +27,11 @@ def drift_score(window: ModelOutputs, replay: ModelOutputs) -> float:
     # Drift may change how widely samples scatter and leave their means where they were.
     scatter = _residuals(np.log(np.square(residuals).sum(1, keepdims=True) + 1e-9), labels)
     scatter /= scatter.std() + 1e-9
-    return max(_score(values, labels, is_new) for values in (whitened, scatter))
+    views = [whitened, scatter]
+    if pool.x.ndim == 4:  # Thumbnails average away noise and blur, which upset a network.
+        powers = np.log(band_powers(pool.x).reshape(len(pool), -1) + 1)
+        views.append(_whitened(_residuals(powers, labels)))
+    return max(_score(values, labels, is_new) for values in views)
 
 
 def autocorrelation_time(window: ModelOutputs) -> int:

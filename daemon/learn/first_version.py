@@ -80,6 +80,8 @@ def first_version(
         domains=domains,
         crowding=crowding,
         rehearsal=rehearsal,
+        base=model,
+        crowding=boundary_density(domain_model.observe, source.x, rng) if source else 0.0,
         pace=None if adopted else domain_model.task.lr_scale,
     )
 

@@ -29,7 +29,7 @@ class Workspace:
     def __init__(self, store: Store, manifest: Manifest, settings: Settings) -> None:
         spec = manifest.spec
         self._store = store
-        self._blobs = store.blobs
+        self._blobs, self._base = store.blobs, manifest.base
         self._kept: tuple[Domain, ReplayBuffer] | None = None
         self.settings, self.bridging = settings.learn, settings.bridge
         self.window = window_size(spec, settings.learn.window)
@@ -50,7 +50,7 @@ class Workspace:
 
     def save(self, place: Domain, buffer: ReplayBuffer, state: dict[str, str]) -> Domain:
         """Store the loaded weights and the replay buffer, and return `place` with their keys."""
-        model = self._blobs.put_weights(self.domain_model.networks.model_weights())
+        model = self._blobs.put_weights(self.domain_model.networks.model_weights(), self._base)
         kept = self.trimmed(buffer)
         domain = replace(
             place, model=model, memory=kept.save(self._blobs), state=state, borrowed=False

@@ -10,11 +10,10 @@ from scipy.special import softmax
 
 from cueline.daemon.learn.adopt.augmentation_layers import is_augmentation
 from cueline.daemon.learn.adopt.layer_graph import Call, as_model, flatten
-from cueline.daemon.learn.adopt.split import split
+from cueline.daemon.learn.adopt.split import split, unfreeze
 from cueline.daemon.learn.adopt.user_model import UserModel, likeliest_pixels
 from cueline.daemon.learn.networks.builtin import cue_head
 from cueline.daemon.learn.networks.parts import Networks, chain, stack
-from cueline.daemon.learn.tasks.registry import task_of
 from cueline.daemon.learn.training.loop import infer
 from cueline.daemon.settings import PIXEL_RANGES, ModelSettings, Settings
 from cueline.store.errors import CuelineError
@@ -48,12 +47,9 @@ def adopt(
     start = keras.Input(spec.shape)
     calls = flatten(_with_preprocessing(original, spec, scaling), start, _prepared)
     calls, finish, is_probability = _to_logits(calls, expected[ranges[0]], original.name)
-    bounded = task_of(spec).bounds_adopted_encoder
-    trunk, head = split(calls, settings.trunk_end, settings.encoder_end, bounded)
+    trunk, head = split(calls, settings.trunk_end, settings.encoder_end)
     trunk = head if all_settings.learn.frozen_trunk else trunk
-    for call in calls[trunk:]:
-        # A window is too small and too one-sided to take batch statistics from.
-        call.operation.trainable = not isinstance(call.operation, layers.BatchNormalization)
+    unfreeze(calls[trunk:head], calls[head:])
 
     def networks(pixels: str) -> Networks:
         scaling.scale, scaling.offset = PIXEL_RANGES[pixels]

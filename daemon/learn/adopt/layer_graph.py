@@ -47,6 +47,8 @@ def flatten(model: keras.Model, x: KerasTensor, prepare: Prepare) -> list[Call]:
                 return args[0]
             if mode is not None and _has_training_mode(prepared):
                 kwargs["training"] = mode
+            if isinstance(prepared, keras.layers.BatchNormalization) and not mode:
+                kwargs.pop("training", None)  # Its mode will follow its `trainable` instead.
             calls.append(Call(prepared, (args, kwargs), prepared(*args, **kwargs), within))
             return calls[-1].outputs
 

@@ -1,4 +1,4 @@
-"""Where an adopted model's trunk ends, and where its head begins."""
+"""Where an adopted model's trunk ends and its head begins, and which of its layers adapt."""
 
 import math
 from collections.abc import Sequence
@@ -8,14 +8,11 @@ from keras import layers
 from cueline.daemon.learn.adopt.layer_graph import Call, cuts
 from cueline.store.errors import CuelineError
 
-_MAX_WEIGHTS, _MAX_PRODUCTS = 5e6, 3e7
-"""Limits on a domain's model: its weights, which every version stores, and its multiplications
-for one sample, which a CPU must train in seconds."""
+_MAX_WEIGHTS = 1.5e6
+"""The weights that adapt in an encoder. Every version stores them."""
 
 
-def split(
-    calls: Sequence[Call], trunk_end: str | None, encoder_end: str | None, bounded: bool
-) -> tuple[int, int]:
+def split(calls: Sequence[Call], trunk_end: str | None, encoder_end: str | None) -> tuple[int, int]:
     """The number of calls before the encoder, and before the head."""
     places = cuts(calls)
     weighted = [index for index, call in enumerate(calls) if _learns(call)]
@@ -24,7 +21,7 @@ def split(
     head = _after(encoder_end, calls, places) or max(p for p in places if p <= weighted[-1])
     trunk = _after(trunk_end, calls, places)
     if trunk is None:
-        trunk = _trunk(calls, [p for p in places if p <= head], weighted, bounded)
+        trunk = _trunk(calls, [p for p in places if p <= min(head, weighted[0])])
     if max(trunk, head) > weighted[-1] or trunk > head:
         raise CuelineError(
             "The trunk must end before the encoder does, and both before the last layer with "
@@ -33,18 +30,22 @@ def split(
     return trunk, head
 
 
-def _trunk(calls: Sequence[Call], places: list[int], weighted: list[int], bounded: bool) -> int:
-    """Where the trunk ends: after preprocessing, frozen layers, and what exceeds the limits."""
-    trainable = next((i for i in weighted if calls[i].operation.trainable), 0)
-    earliest = max(p for p in places if p <= trainable)
-    fitting = (p for p in places if p >= earliest and (not bounded or _is_small(calls[p:])))
-    first = next(fitting, places[-1])
-    last = max(p for p in places if p <= min(i for i in weighted if i >= first))
-    if first > weighted[0]:
-        return last  # Pooling and the like are computed once too.
-    # The cue head does better on an image than on its flattened pixels.
+def unfreeze(encoder: Sequence[Call], head: Sequence[Call]) -> None:
+    """The head adapts, and so do the encoder's first layers, which a change of the inputs upsets.
+
+    Batch normalisation is left in inference mode, since a window may be small or one-sided.
+    """
+    weights = 0
+    for index, call in enumerate((*encoder, *head)):
+        weights += sum(math.prod(weight.shape) for weight in call.weights)
+        adapts = _learns(call) and (weights <= _MAX_WEIGHTS or index >= len(encoder))
+        call.operation.trainable = adapts or not call.weights
+
+
+def _trunk(calls: Sequence[Call], places: list[int]) -> int:
+    """The trunk is the preprocessing, but the cue head needs an image, not its flattened pixels."""
     rank = len(calls[0].inputs[0].shape)
-    return max(p for p in places if p <= last and len(calls[p].inputs[0].shape) == rank)
+    return max(p for p in places if len(calls[p].inputs[0].shape) == rank)
 
 
 def _after(name: str | None, calls: Sequence[Call], places: list[int]) -> int | None:
@@ -61,12 +62,3 @@ def _after(name: str | None, calls: Sequence[Call], places: list[int]) -> int | 
 
 def _learns(call: Call) -> bool:
     return bool(call.weights) and not isinstance(call.operation, layers.BatchNormalization)
-
-
-def _is_small(calls: Sequence[Call]) -> bool:
-    weights = products = 0
-    for call in filter(_learns, calls):
-        size = sum(math.prod(weight.shape) for weight in call.weights)
-        weights += size
-        products += size * math.prod(getattr(call.outputs, "shape", ())[1:-1])
-    return weights <= _MAX_WEIGHTS and products <= _MAX_PRODUCTS

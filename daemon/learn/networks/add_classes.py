@@ -41,7 +41,7 @@ class ClassAddition:
         wider = {}
         for model in {domain.model for domain in (*manifest.domains.values(), *manifest.bridges)}:
             self._old.load_model(self._blobs.get_weights(model))
-            wider[model] = self._blobs.put_weights(self._new.model_weights())
+            wider[model] = self._blobs.put_weights(self._new.model_weights(), manifest.base)
         graphs = manifest.graphs | {"model": self._graph}
         manifest = replace(manifest, spec=self._spec, networks=self._networks, graphs=graphs)
         bridges, domains = (

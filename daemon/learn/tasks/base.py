@@ -26,8 +26,6 @@ class Task(Protocol):
     """The factor on the learning rates of an increment, for the default network."""
     min_steps: int
     """The minimum number of steps that the default network trains on the source."""
-    bounds_adopted_encoder: bool
-    """Whether an adopted model's first layers are frozen until the rest is cheap to train."""
     loss: keras.losses.Loss
     """It takes the result of `targets`, and logits."""
 

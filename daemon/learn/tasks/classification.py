@@ -8,7 +8,7 @@ from keras import layers
 
 from cueline.daemon.gate.outputs import ModelOutputs
 from cueline.daemon.learn.augment.basic import Augmentation, mixup
-from cueline.daemon.learn.augment.spectrum_match import restyled
+from cueline.daemon.learn.augment.spectrum_match import Style, with_class_mix
 from cueline.daemon.learn.data.examples import Examples
 from cueline.daemon.learn.data.replay_buffer import ReplayBuffer
 from cueline.daemon.learn.networks.architectures import DROPOUT, vector_encoder
@@ -27,7 +27,6 @@ class Classification:
     labels_outlast_drift = False
     lr_scale = 1.0
     min_steps = 500
-    bounds_adopted_encoder = True
     stratum = Classify().strata
 
     def __init__(self, classes: int) -> None:
@@ -69,7 +68,8 @@ class Classification:
     def restyled(
         self, source: Examples, window: ModelOutputs, rng: np.random.Generator
     ) -> Examples:
-        return replace(source, x=restyled(source.x, source.labels, window.x, window.labels, rng))
+        alike = source.x[with_class_mix(source.labels, window.labels, len(source) // 4 + 1, rng)]
+        return replace(source, x=Style.between(alike, window.x)(source.x, rng))
 
     def embeddings(self, features: keras.KerasTensor) -> keras.KerasTensor:
         flat = layers.Reshape((-1, features.shape[-1]))(features)

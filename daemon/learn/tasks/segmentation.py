@@ -44,7 +44,6 @@ class Segmentation:
     # A mask fits its own image however far the stream has drifted, so it never misleads.
     labels_outlast_drift = True
     min_source_weight = 2.0
-    bounds_adopted_encoder = False
     stratum = Segment().strata
 
     def __init__(self, classes: int) -> None:

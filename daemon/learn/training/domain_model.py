@@ -1,5 +1,6 @@
 """The loaded model: the shared networks with one domain's weights, for inference and training."""
 
+import math
 from dataclasses import replace
 from functools import cached_property
 
@@ -15,12 +16,14 @@ from cueline.daemon.learn.training.feature_cache import FeatureCache
 from cueline.daemon.learn.training.loop import Trainer, batch_size, infer
 from cueline.store.manifest import Spec
 
+_MAX_ACTIVATIONS, _MIN_BATCH = 2**24, 8
+
 
 class DomainModel:
     def __init__(self, networks: Networks, spec: Spec) -> None:
         self.networks = networks
         self.task = task_of(spec)
-        self.batch = self.task.batch(batch_size(spec))
+        self.batch = min(self.task.batch(batch_size(spec)), _affordable_batch(networks.encoder))
         self.trunk = FeatureCache(networks.trunk)
         encode = self.trunk.then(networks.encoder)
         x = keras.Input(encode.input_shape[1:])
@@ -60,3 +63,10 @@ class DomainModel:
     def trainer(self) -> Trainer:
         model = self.trunk.then(self.networks.encoder, self.networks.head)
         return Trainer(model, self.task, self.batch)
+
+
+def _affordable_batch(encoder: keras.Model) -> int:
+    """The largest power of two whose activations, which training keeps, fit in memory."""
+    outputs = keras.tree.flatten([layer.output for layer in encoder.layers if layer.weights])
+    values = sum(math.prod(output.shape[1:]) for output in outputs)
+    return max(_MIN_BATCH, 2 ** int(math.log2(_MAX_ACTIVATIONS / (1 + values))))

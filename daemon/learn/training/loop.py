@@ -61,12 +61,16 @@ class Trainer:
         rng: np.random.Generator,
         augment: bool = True,
         advance: Callable[[], None] = lambda: None,
+        other: Examples | None = None,
     ) -> None:
-        augmentation = Augmentation(examples.x)
+        """Every second batch comes from `other`, if that is given."""
+        augmentation, sets = Augmentation(examples.x), [examples, *filter(None, [other])]
         self._stepper.reset(rng)
-        batches = examples.drawn(steps * self.batch, rng).reshape(steps, self.batch)
-        for rows, rate in zip(batches, rates(steps, peak_lr), strict=True):
-            batch = examples[rows]
+        turns = math.ceil(steps / len(sets))
+        rows = [each.drawn(turns * self.batch, rng).reshape(turns, self.batch) for each in sets]
+        for step, rate in enumerate(rates(steps, peak_lr)):
+            turn, index = divmod(step, len(sets))
+            batch = sets[index][rows[index][turn]]
             x, y = batch.x, self._task.targets(batch)
             if augment:
                 x, y = self._task.augment(x, y, augmentation, rng)

@@ -1,0 +1,61 @@
+"""Comparing models on a window without its labels.
+
+Held-out labelled images are changed to look like the window, and each model is scored on them. That
+simulation is never exact, so the score is corrected by how much less confident the model is on the
+real samples: the difference of confidences of Guillory et al. (2021).
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from cueline.daemon.gate.outputs import ModelOutputs
+
+_SLOPE = 2
+"""Under drift, accuracy falls about twice as fast as mean confidence."""
+
+
+@dataclass(frozen=True)
+class Difference:
+    value: float
+    error: float
+    """Its standard error."""
+
+    @classmethod
+    def of(cls, *terms: np.ndarray) -> Self:
+        """The sum of the means of independent samples."""
+        variance = sum(term.var() / len(term) for term in terms)
+        return cls(float(sum(term.mean() for term in terms)), float(np.sqrt(variance)))
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """One model's results on the simulated samples, and on the window."""
+
+    truth: np.ndarray
+    correct: np.ndarray
+    simulated_confidence: np.ndarray
+    confidence: np.ndarray
+
+    @classmethod
+    def of(cls, simulated: ModelOutputs, truth: np.ndarray, window: ModelOutputs) -> Self:
+        confidences = (np.nan_to_num(each.probabilities).max(-1) for each in (simulated, window))
+        return cls(truth, 1.0 * (simulated.labels == truth), *confidences)
+
+    @property
+    def accuracy(self) -> float:
+        return float(np.clip(Difference.of(*self._terms).value, 0, 1))
+
+    def gain_over(self, other: Self) -> Difference:
+        """Both models saw the same samples, so the differences are paired."""
+        return Difference.of(*map(np.subtract, self._terms, other._terms))
+
+    def lowest_recall(self, min_class_samples: int) -> float:
+        members = np.bincount(self.truth)
+        judged = members >= min_class_samples
+        return float((np.bincount(self.truth, self.correct)[judged] / members[judged]).min(initial=1))
+
+    @property
+    def _terms(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.correct - _SLOPE * self.simulated_confidence, _SLOPE * self.confidence

@@ -1,0 +1,77 @@
+"""Simulating a window's drift on the labelled images, so that it can be measured and learnt."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.optimize import nnls
+
+from cueline.daemon.gate.evidence import Difference, Estimate
+from cueline.daemon.gate.outputs import ModelOutputs
+from cueline.daemon.learn.augment.spectrum_match import Style, with_class_mix
+from cueline.daemon.learn.augment.warp import Warp
+from cueline.daemon.learn.data.examples import Examples
+from cueline.daemon.learn.training.domain_model import DomainModel
+from cueline.daemon.measure.similarity import unit
+
+MIN_LABELLED = 60
+"""A third of the labelled images is held out, and fewer than 20 cannot rank two models."""
+
+
+@dataclass(frozen=True)
+class Change:
+    warp: Warp
+    style: Style | None
+
+    def __call__(self, examples: Examples, rng: np.random.Generator) -> Examples:
+        x = self.warp(examples.x)
+        return replace(examples, x=self.style(x, rng) if self.style else x)
+
+
+@dataclass(frozen=True)
+class Simulation:
+    change: Change
+    training: Examples
+    """The labelled images that are not held out. They are not changed yet."""
+    held_out: Examples
+    """The others, changed. They are the same images each time, and never trained on here."""
+    window: np.ndarray
+    start: Estimate
+    """That of the model for which the simulation was made."""
+    cost: Difference
+    """The accuracy that this model loses by the change."""
+
+    @classmethod
+    def of(
+        cls,
+        model: DomainModel,
+        labelled: Examples,
+        window: ModelOutputs,
+        size: int,
+        may_warp: bool,
+        rng: np.random.Generator,
+    ) -> Self:
+        """Of a few measured changes, it takes the one that the model finds most like the window."""
+        count = min(len(labelled) // 3, size // 2 + MIN_LABELLED // 3)
+        held_out, training = labelled[:count], labelled[count:]
+        alike = labelled.x[with_class_mix(labelled.labels, window.labels, size, rng)]
+        style = Style.between(alike, window.x)
+        changes = [Change(Warp(), each) for each in (None, style.halved(), style)]
+        if may_warp and (warp := Warp.between(alike, window.x)).is_visible:
+            changes += [Change(warp, each) for each in (None, Style.between(warp(alike), window.x))]
+        seen = [model.observe(change(held_out, rng).x) for change in changes]
+        best = int(np.argmin([_distance(each, held_out.labels, window) for each in seen]))
+        before, start = (Estimate.of(seen[i], held_out.labels, window) for i in (0, best))
+        cost = Difference.of(before.correct - start.correct)
+        return cls(changes[best], training, replace(held_out, x=seen[best].x), window.x, start, cost)
+
+    def estimate(self, model: DomainModel) -> Estimate:
+        simulated, window = model.observe(self.held_out.x), model.observe(self.window)
+        return Estimate.of(simulated, self.held_out.labels, window)
+
+
+def _distance(simulated: ModelOutputs, truth: np.ndarray, window: ModelOutputs) -> float:
+    """How far the window's mean embedding lies from any mix of the simulated classes' means."""
+    known, new = (unit(np.nan_to_num(each.features[:, 0])) for each in (simulated, window))
+    means = np.stack([known[truth == label].mean(0) for label in np.unique(truth)], axis=1)
+    return float(nnls(means, new.mean(0))[1])

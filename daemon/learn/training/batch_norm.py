@@ -1,0 +1,75 @@
+"""Training with batch normalisation switched on, and estimating its statistics anew.
+
+The stored networks keep those layers frozen, so this works on a copy of the loaded model.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import keras
+import numpy as np
+
+from cueline.daemon.learn.data.examples import Examples
+from cueline.daemon.learn.networks.parts import Networks
+from cueline.daemon.learn.training.domain_model import DomainModel
+from cueline.daemon.learn.training.loop import Trainer
+
+_STATISTICS_BATCHES = 4
+"""Statistics are taken from batches that are this many times as large as those of training."""
+
+
+def norm_layers(networks: Networks) -> list[keras.layers.BatchNormalization]:
+    layers = (*networks.encoder.layers, *networks.head.layers)
+    return [layer for layer in layers if isinstance(layer, keras.layers.BatchNormalization)]
+
+
+class BatchNormTrainer:
+    def __init__(self, model: DomainModel) -> None:
+        self._loaded, copy = model, model.networks.with_own_model()
+        for layer in norm_layers(copy):
+            layer.trainable = True
+        if _has_bfloat16():
+            for layer in copy.encoder.layers:
+                layer.dtype_policy = "mixed_bfloat16"
+        self._copy = copy.with_own_model()  # A layer takes a new policy only when it is built.
+        self._model = model.trunk.then(self._copy.encoder, self._copy.head)
+        self._trainer = Trainer(self._model, model.task, model.batch)
+
+    def fit(
+        self,
+        examples: Examples,
+        other: Examples | None,
+        steps: int,
+        peak_lr: float,
+        rng: np.random.Generator,
+        augment: bool,
+    ) -> None:
+        """Batches of `other` are normalised by themselves, which aligns the two sets' features."""
+        trunk = self._loaded.trunk
+        examples = replace(examples, x=trunk(examples.x))
+        other = replace(other, x=trunk(other.x)) if other else None
+        with self._working():
+            self._trainer.fit(examples, steps, peak_lr, rng, augment, other=other)
+
+    def estimate_statistics(self, x: np.ndarray) -> None:
+        """`x` must be shuffled."""
+        count = max(1, len(x) // (_STATISTICS_BATCHES * self._loaded.batch))
+        with self._working():
+            for done, batch in enumerate(np.array_split(self._loaded.trunk(x), count)):
+                for layer in norm_layers(self._copy):
+                    layer.momentum = done / (done + 1)  # This makes the moving average a mean.
+                self._model(batch.astype(np.float32), training=True)
+
+    @contextmanager
+    def _working(self) -> Iterator[None]:
+        self._copy.load_model(self._loaded.networks.model_weights())
+        yield
+        self._loaded.networks.load_model(self._copy.model_weights())
+
+
+def _has_bfloat16() -> bool:
+    """Without these instructions, a processor emulates bfloat16, which is slower than float32."""
+    cpu = Path("/proc/cpuinfo")
+    return cpu.exists() and bool({"avx512_bf16", "amx_bf16"} & set(cpu.read_text().split()))
