@@ -212,6 +212,13 @@ class CossSettings(Section):
     """Give those source images the stream's light and sharpness."""
 
 
+class RestyleSettings(Section):
+    passes: Positive = 8
+    """Training passes for each new sample. Half of them are over restyled source images."""
+    learning_rate: Positive = 0.001
+    """Adam's peak rate; it falls to zero within each increment."""
+
+
 class IadaSettings(Section):
     passes: Positive = 15
     """Training passes for each new sample."""
@@ -221,7 +228,7 @@ class IadaSettings(Section):
 
 class LearnSettings(Section):
     method: Literal["auto", *METHODS] = "auto"  # type: ignore[valid-type]
-    """auto chooses by evidence; or name coss, tracker, iada or iada-sdm. May change at any time."""
+    """auto chooses by evidence; or coss, restyle, tracker, iada or iada-sdm. May change freely."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     """Seeds all randomness."""
     window: Count | None = None
@@ -233,6 +240,7 @@ class LearnSettings(Section):
     frozen_trunk: bool = False
     """Adapt only the last layer, as the thesis's CUEB does. Read by init."""
     coss: CossSettings = CossSettings()
+    restyle: RestyleSettings = RestyleSettings()
     iada: IadaSettings = IadaSettings()
 
 

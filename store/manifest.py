@@ -127,13 +127,18 @@ class Manifest:
     bridges: tuple[Domain, ...] = ()
     """The results of the latest bridges, newest first, for reuse if the same jump recurs."""
     rehearsal: Rehearsal | None = None
-    """Which methods suit the problem; None unless `init` tried them on labelled feature vectors."""
+    """Which methods suit the problem, if `init` could try them."""
     base: str | None = None
     """The key of version 1's model. A domain's model stores only the arrays that differ from it."""
 
     @property
     def sources(self) -> list[Domain]:
         return [domain for domain in self.domains.values() if domain.grown_from is None]
+
+    @property
+    def first(self) -> Domain:
+        """A source domain with version 1's model."""
+        return replace(source := self.sources[0], model=self.base or source.model, front=None)
 
     def with_domains(self, *changed: Domain) -> Self:
         domains = self.domains | {domain.centre: domain for domain in changed}

@@ -54,7 +54,9 @@ class Estimate:
     def lowest_recall(self, min_class_samples: int) -> float:
         members = np.bincount(self.truth)
         judged = members >= min_class_samples
-        return float((np.bincount(self.truth, self.correct)[judged] / members[judged]).min(initial=1))
+        return float(
+            (np.bincount(self.truth, self.correct)[judged] / members[judged]).min(initial=1)
+        )
 
     @property
     def _terms(self) -> tuple[np.ndarray, np.ndarray]:

@@ -49,6 +49,8 @@ class Limits:
     """Two models that agree on this share of a window are interchangeable there."""
 
     # Checks after training.
+    standard_errors: float = 2
+    """A difference between two models' estimates counts from this many standard errors on."""
     min_retention: float = 0.5
     bridge_multiplier: float = 1.25
     min_near_agreement: float = 0.85

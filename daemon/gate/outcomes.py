@@ -22,7 +22,7 @@ class Skipped:
     @property
     def proven(self) -> bool:
         """Whether there were enough samples to show that the starting model fits them."""
-        return self.finding.reason is Reason.NO_DRIFT
+        return self.finding.reason is not Reason.TOO_FEW
 
 
 @dataclass(frozen=True)

@@ -24,16 +24,25 @@ class Reason(Enum):
         "They have drifted, but no method proved safe in the rehearsal on the source. {summary} "
         "A few labels would help: see `cueline teach`."
     )
+    NO_GAIN = (
+        "Their drift costs accuracy, but adapting did not do measurably better. "
+        "A few labels would help: see `cueline teach`."
+    )
+    FEW_LABELS = "They have drifted, but this domain has too few labelled images to restyle."
     REFUSED = "The gate refused the version made from them; `cueline history` says why."
 
     NO_DRIFT = "No drift in domain {domain}."
     TOO_FEW = "Too few samples in domain {domain} to rule out drift; they are tested again later."
+    NO_PROSPECT = "The drift in domain {domain} costs no accuracy that adapting could win back."
     DRIFT = "They have drifted."
     NO_REFERENCE = "They are remembered in place of a source."
 
     NOT_FINITE = "Its outputs are not all finite."
     CLASS_COLLAPSE = "A class collapsed: it keeps {retention[value]:.0%} of its samples."
     DISAGREEMENT = "It agrees with its parent on only {agreement[value]:.0%} of samples."
+    NO_BETTER = "It is not measurably better than version 1."
+    WORSE = "It is measurably worse than its parent."
+    CLASS_LOST = "A class collapsed: it gets {lowest_recall[value]:.0%} of its samples right."
     STILL_OOD = (
         "The held samples still lie near no known class (strangeness {after:.2f}, from "
         "{before:.2f}; the limit is {strangeness[limit]:.2f}). Most likely more than their light "
@@ -49,6 +58,7 @@ HOLD_KINDS = {
     **dict.fromkeys([Reason.STRAY, Reason.OUTLIER, Reason.OOD], HoldKind.UNLIKE),
     Reason.DEAD_COLUMN: HoldKind.GARBAGE,
     **dict.fromkeys([Reason.NO_MARGIN, Reason.NO_METHOD], HoldKind.GROUNDLESS),
+    **dict.fromkeys([Reason.NO_GAIN, Reason.FEW_LABELS], HoldKind.GROUNDLESS),
 }
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from cueline.daemon.gate.margin import boundary_density
 from cueline.daemon.learn.data.examples import Examples
 from cueline.daemon.learn.data.replay_buffer import ReplayBuffer
+from cueline.daemon.learn.image_rehearsal import rehearse_images
 from cueline.daemon.learn.methods import chosen, method_named
 from cueline.daemon.learn.networks.builtin import default_networks
 from cueline.daemon.learn.networks.parts import Networks, chain
@@ -65,9 +66,9 @@ def first_version(
         for centre, low, high, buffer in _domains(spec, source, ids, replayable, window, rng)
     }
     crowding = boundary_density(domain_model.observe, source.x, rng) if source else 0.0
-    rehearsal = None
+    progress("Rehearsing on the source", 0, 1)
+    rehearsal = rehearse_images(domain_model, spec, source, settings.coss)
     if source and not spec.is_image:
-        progress("Rehearsing on the source", 0, 1)
         answers = domain_model.observe(source.x).labels if adopted else None
         rehearsal = rehearse(source, crowding <= max_crowding, answers)
     progress("Exporting the graphs", 0, 1)
@@ -81,7 +82,6 @@ def first_version(
         crowding=crowding,
         rehearsal=rehearsal,
         base=model,
-        crowding=boundary_density(domain_model.observe, source.x, rng) if source else 0.0,
         pace=None if adopted else domain_model.task.lr_scale,
     )
 

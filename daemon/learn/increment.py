@@ -3,96 +3,144 @@
 It writes blobs, but never the database; the caller records the outcome.
 """
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
 from cueline.daemon.gate import candidate
-from cueline.daemon.gate.decide import Action, decide
+from cueline.daemon.gate.decide import Action, Decision, decide
 from cueline.daemon.gate.limits import Limits
 from cueline.daemon.gate.ood import ReferenceSet
 from cueline.daemon.gate.outcomes import Candidate, Held, Outcome, Skipped
 from cueline.daemon.gate.position import Position
 from cueline.daemon.gate.readings import Window, measure
 from cueline.daemon.gate.reasons import HOLD_KINDS, Finding, Reason, groundless
+from cueline.daemon.learn.by_evidence import ByEvidence
+from cueline.daemon.learn.candidates import Candidates, Increment
 from cueline.daemon.learn.data.replay_buffer import ReplayBuffer
-from cueline.daemon.learn.methods import chosen, generator_in, method_named
-from cueline.daemon.learn.methods.base import AdaptInput, FeatureGenerator, Method
+from cueline.daemon.learn.methods import generator_in, method_named, suited
+from cueline.daemon.learn.methods.base import AdaptInput, FeatureGenerator
+from cueline.daemon.learn.simulation import MIN_LABELLED
 from cueline.daemon.learn.source_free import with_reference
 from cueline.daemon.learn.workspace import Workspace
 from cueline.daemon.settings import Settings
 from cueline.daemon.stream.plan import Plan
-from cueline.store.manifest import Cue, Domain, Manifest
+from cueline.store.manifest import Domain, Manifest
 from cueline.store.records import HoldKind, check
 from cueline.store.store import Store
-
-_CUE_PASSES = 4
-"""The cue head's training passes for each new sample."""
 
 
 class Learner:
     def __init__(self, store: Store, manifest: Manifest, settings: Settings) -> None:
-        self._workspace = Workspace(store, manifest, settings)
+        self._workspace = workspace = Workspace(store, manifest, settings)
         self._blobs, self._spec = store.blobs, manifest.spec
-        self._settings, self._limits = settings.learn, Limits.of(settings.gate)
-        self._name = chosen(settings.learn.method, manifest.rehearsal)
-        self._kind = method_named(self._name)
+        self._limits = Limits.of(settings.gate)
+        self._methods = suited(settings.learn.method, manifest.rehearsal)
         self._groundless = groundless(settings.learn.method, manifest.rehearsal)
+        self._candidates = Candidates(workspace, self._spec, self._blobs, self._limits)
+        # Self-training follows a change of view without being told what it is.
+        may_warp = self._methods[0] == "restyle"
+        self._by_evidence = ByEvidence(workspace, self._candidates, self._limits, may_warp)
 
     def attempt(
         self, frontier: Manifest, plan: Plan, position: Position, rng: np.random.Generator
     ) -> Outcome:
-        outcome = self._attempt(frontier, plan, position, rng)
-        if isinstance(outcome, Held) and HOLD_KINDS[outcome.finding.reason] is HoldKind.UNLIKE:
-            count = int(np.cumprod(outcome.finding.rows).sum())
-            if count >= self._limits.min_samples and not plan.approach.crosses_a_hole(self._spec):
-                return self._try_other_models(frontier, plan.first(count), rng) or outcome
+        decision, increment = self._decide(frontier, plan, position, rng)
+        outcome = self._carry_out(decision, increment)
+        if decision.action is not Action.HOLD or not isinstance(outcome, Held):
+            return outcome or self._start_over(frontier, plan, position, rng)
+        count = int(np.cumprod(decision.finding.rows).sum())
+        if (
+            HOLD_KINDS[decision.finding.reason] is HoldKind.UNLIKE
+            and count >= self._limits.min_samples
+        ):
+            if not plan.approach.crosses_a_hole(self._spec) and (
+                known := self._try_other_models(frontier, plan.first(count), rng)
+            ):
+                return known
+            if decision.finding.reason is Reason.OOD and self._may_restyle(increment):
+                self._workspace.load(plan.approach.start)
+                crossed = self._by_evidence.attempt(increment, decision.finding)
+                if isinstance(crossed, Candidate) and not crossed.objections:
+                    return crossed
         return outcome
 
-    def _attempt(
+    def _decide(
         self, frontier: Manifest, plan: Plan, position: Position, rng: np.random.Generator
-    ) -> Outcome:
+    ) -> tuple[Decision, Increment]:
         workspace, start = self._workspace, plan.approach.start
         buffer, generator = workspace.load(start), generator_in(start.state, self._blobs)
         window = self._window(plan, position, buffer, generator, rng)
-        crowding = frontier.crowding if self._kind.needs_margin else 0.0
+        crowding = frontier.crowding if method_named(self._methods[0]).needs_margin else 0.0
         readings, rows = measure(window, position, self._spec, crowding, self._limits)
         decision = decide(replace(readings, groundless=self._groundless), self._limits)
-        if decision.action is Action.HOLD:
-            return Held(decision.finding)
-
         plan = plan.first(readings.count)
-        if decision.action is Action.SKIP:
-            workspace.keep(start, buffer)
-            return Skipped(plan, decision.finding)
-
-        entries, place = position.skipped.join(plan.window), plan.reached(frontier)
+        entries = position.skipped.join(plan.window)
+        if decision.finding.reason is Reason.OOD:  # The skipped samples lie before the jump.
+            rows, entries = rows[rows >= len(position.skipped)], plan.window
+        pooled = position.skipped.join(plan.window)[rows]
         given = AdaptInput(
-            in_source=place.grown_from is None,
+            in_source=plan.reached(frontier).grown_from is None,
             window=window.skipped.join(window.outputs)[rows],
             replay=window.replay,
             buffer=buffer,
             source=lambda: workspace.labelled_samples(start),
             state=start.state,
             rng=rng,
-            context=entries.context[rows],
+            context=pooled.context,
             domain=plan.domain,
             origin=start.centre + (start.low + start.high) / 2,
             gap=plan.skipped / self._spec.domain_width,
             generator=generator,
         )
-        if decision.action is Action.REMEMBER:
-            manifest = with_reference(workspace, frontier, place, given, entries.id[rows])
-            manifest = replace(manifest, cue=self._refit_cue(manifest, plan, given, {}))
-            return Candidate("reference", plan, entries, manifest, objections=decision.objections)
+        return decision, Increment(frontier, plan, given, entries, pooled.id)
 
-        manifest, compared = self._adapt(frontier, plan, given, entries.id[rows])
+    def _carry_out(self, decision: Decision, increment: Increment) -> Outcome | None:
+        """None means that version 1 fits the window better than the starting model does."""
+        plan, given = increment.plan, increment.given
+        if decision.action is Action.HOLD:
+            return Held(decision.finding)
+        if decision.action is Action.SKIP:
+            self._workspace.keep(plan.approach.start, given.buffer)
+            return Skipped(plan, decision.finding)
+        if decision.action is Action.REMEMBER:
+            return self._remember(decision, increment)
+        others = [name for name in self._methods if name != "restyle"]
+        if self._methods[0] == "restyle" and self._may_restyle(increment):
+            outcome = self._by_evidence.attempt(increment, decision.finding)
+            if isinstance(outcome, Candidate):
+                return replace(outcome, objections=[*decision.objections, *outcome.objections])
+            if outcome is None or not others or decision.objections:
+                return outcome
+            self._workspace.load(plan.approach.start)
+        if not others:
+            return Held(Finding(Reason.FEW_LABELS, rows=np.ones(len(plan.drawn), bool)))
+        manifest, compared = self._candidates.train(
+            others[0], self._candidates.with_lr_scale(increment)
+        )
         checks = decision.finding.readings | candidate.checks(compared, self._limits)
         objections = [*decision.objections, *candidate.objections(compared, self._limits)]
         values = decision.finding.values() | compared
-        return Candidate(self._name, plan, entries, manifest, values, checks, objections)
+        return Candidate(others[0], plan, increment.entries, manifest, values, checks, objections)
+
+    def _may_restyle(self, increment: Increment) -> bool:
+        return "restyle" in self._methods and len(increment.given.source()) >= MIN_LABELLED
+
+    def _remember(self, decision: Decision, increment: Increment) -> Candidate:
+        frontier, plan, given = increment.frontier, increment.plan, increment.given
+        place = plan.reached(frontier)
+        manifest = with_reference(self._workspace, frontier, place, given, increment.ids)
+        manifest = replace(manifest, cue=self._candidates.refit_cue(manifest, given, {}))
+        objections = decision.objections
+        return Candidate("reference", plan, increment.entries, manifest, objections=objections)
+
+    def _start_over(
+        self, frontier: Manifest, plan: Plan, position: Position, rng: np.random.Generator
+    ) -> Outcome:
+        """The drift has gone, or the parent has decayed, so the domain starts from version 1."""
+        first = replace(frontier.first, labelled=plan.approach.start.labelled)
+        plan = replace(plan, approach=replace(plan.approach, start=first))
+        return self.attempt(frontier, plan, Position(plan.span[:0]), rng)
 
     def _window(
         self,
@@ -113,41 +161,6 @@ class Learner:
             window = replace(window, raw=(workspace.inputs[ids], workspace.inputs[buffer.id]))
         return window
 
-    def _adapt(
-        self, frontier: Manifest, plan: Plan, given: AdaptInput, ids: np.ndarray
-    ) -> tuple[Manifest, dict[str, float]]:
-        """The candidate, and how its outputs compare with its parent's."""
-        workspace, parent = self._workspace, given.replay.join(given.window)
-        model, place = workspace.domain_model, replace(plan.reached(frontier), borrowed=False)
-        lr_scale = frontier.pace or workspace.search_lr_scale(parent, given.rng)
-        # The cue head needs only to know which samples are kept, so it trains meanwhile.
-        kept = {
-            plan.domain: workspace.trimmed(given.buffer.extended(ids, plan.domain, parent.strata))
-        }
-        with ThreadPoolExecutor(1) as thread:
-            cue = thread.submit(self._refit_cue, frontier.with_domains(place), plan, given, kept)
-            result = self._method.adapt(replace(given, lr_scale=lr_scale))
-        if (strata := result.strata) is None:
-            strata = np.concatenate([given.buffer.label, model.observe(given.window.x).strata])
-        buffer = given.buffer.extended(ids, plan.domain, strata)
-        domain = workspace.save(place, buffer, result.state)
-        # The window, and the part of the replay buffer that the next increment looks at anyway.
-        judged = np.isin(buffer.id, np.append(workspace.trimmed(buffer).id, ids))
-        workspace.outputs.keep(
-            domain, buffer.id[judged], outputs := model.observe(parent.x[judged])
-        )
-        replayed, smallest = len(outputs) - len(ids), self._limits.min_class_samples
-        manifest = replace(frontier, pace=lr_scale, cue=cue.result()).with_domains(domain)
-        if not self._kind.trusts_parent:  # The candidate answers to the method's own labels.
-            parent = replace(parent, labels=strata)
-        return manifest, candidate.compare(parent[judged], outputs, replayed, smallest)
-
-    def _refit_cue(
-        self, manifest: Manifest, plan: Plan, given: AdaptInput, unsaved: dict[float, ReplayBuffer]
-    ) -> Cue:
-        passes, (rng,) = _CUE_PASSES * len(given.window), given.rng.spawn(1)
-        return self._workspace.cue.refit(manifest, [plan.domain], passes, rng, unsaved)
-
     def _try_other_models(
         self, frontier: Manifest, plan: Plan, rng: np.random.Generator
     ) -> Skipped | Candidate | None:
@@ -159,7 +172,7 @@ class Learner:
         position = Position(plan.span[:0], self._limits.hole_multiplier)
         for other in others.values():
             from_other = replace(plan, approach=replace(plan.approach, start=other))
-            outcome = self._attempt(frontier, from_other, position, rng)
+            outcome = self._carry_out(*self._decide(frontier, from_other, position, rng))
             if isinstance(outcome, Candidate) or (isinstance(outcome, Skipped) and outcome.proven):
                 fitting = plan.first(len(outcome.plan.drawn))
                 # The domain's own model stays if it predicts the same, as it knows both conditions.
@@ -178,7 +191,3 @@ class Learner:
         share, limit = np.equal(*labels).mean(), self._limits.same_answers
         readings = {"same_answers": check(share, limit)}
         return Finding(Reason.NO_DRIFT, readings) if share >= limit else None
-
-    @cached_property
-    def _method(self) -> Method:
-        return self._kind(self._workspace.domain_model, self._spec, self._settings, self._blobs)

@@ -63,10 +63,14 @@ class Simulation:
         best = int(np.argmin([_distance(each, held_out.labels, window) for each in seen]))
         before, start = (Estimate.of(seen[i], held_out.labels, window) for i in (0, best))
         cost = Difference.of(before.correct - start.correct)
-        return cls(changes[best], training, replace(held_out, x=seen[best].x), window.x, start, cost)
+        return cls(
+            changes[best], training, replace(held_out, x=seen[best].x), window.x, start, cost
+        )
 
     def estimate(self, model: DomainModel) -> Estimate:
-        simulated, window = model.observe(self.held_out.x), model.observe(self.window)
+        return self.estimate_from(model.observe(self.held_out.x), model.observe(self.window))
+
+    def estimate_from(self, simulated: ModelOutputs, window: ModelOutputs) -> Estimate:
         return Estimate.of(simulated, self.held_out.labels, window)
 
 

@@ -1,5 +1,7 @@
 """A store's networks and caches. They are built once, and take one domain's weights at a time."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -47,6 +49,16 @@ class Workspace:
             return kept[1]
         self.domain_model.networks.load_model(self._blobs.get_weights(domain.model))
         return ReplayBuffer.load(self._store, domain.memory)
+
+    @contextmanager
+    def trying(self, model: str | None = None) -> Iterator[None]:
+        """Load other weights or change the loaded ones, and put these back afterwards."""
+        networks = self.domain_model.networks
+        weights = networks.model_weights()
+        if model:
+            networks.load_model(self._blobs.get_weights(model))
+        yield
+        networks.load_model(weights)
 
     def save(self, place: Domain, buffer: ReplayBuffer, state: dict[str, str]) -> Domain:
         """Store the loaded weights and the replay buffer, and return `place` with their keys."""

@@ -43,7 +43,7 @@ def rehearse(source: Samples, has_gap: bool, adopted: np.ndarray | None = None) 
 
     def compared(method: str, name: str, other: np.ndarray) -> list[Comparison]:
         truth, ours = y[streams[name].rows], answers[method, name]
-        return _compared(method, name, other == truth, ours == truth, truth, streams[name].rows)
+        return compare(method, name, other == truth, ours == truth, truth, streams[name].rows)
 
     comparisons = [each for key in answers for each in compared(*key, frozen[key[1]])]
     doubt = _doubt(x, y, has_gap)
@@ -65,17 +65,21 @@ def rehearse(source: Samples, has_gap: bool, adopted: np.ndarray | None = None) 
 
 def _verdict(own: list[Comparison], gains: bool, doubt: str | None) -> tuple[bool, str]:
     """Whether a method suits, and why. The first comparison is its accuracy as recorded."""
-    if harms := [each for each in own if -each.gain > max(_HARM, _ERRORS * each.error)]:
-        return False, _figures(min(harms, key=lambda each: each.gain))
+    if harms := [each for each in own if is_harm(each)]:
+        return False, worded(min(harms, key=lambda each: each.gain))
     if gains:
-        return True, _figures(own[0])
+        return True, worded(own[0])
     if doubt:
-        return False, f"{_figures(own[0])}, which is no clear gain"
-    return True, f"{_figures(own[0])}, and no trial showed harm"
+        return False, f"{worded(own[0])}, which is no clear gain"
+    return True, f"{worded(own[0])}, and no trial showed harm"
 
 
-def _figures(each: Comparison) -> str:
+def worded(each: Comparison) -> str:
     return f"{each.metric} {each.trial} went from {each.frozen:.1%} to {each.adapted:.1%}"
+
+
+def is_harm(each: Comparison) -> bool:
+    return -each.gain > max(_HARM, _ERRORS * each.error)
 
 
 def _is_gain(each: Comparison) -> bool:
@@ -107,7 +111,7 @@ def _serial_correlation(x: np.ndarray, labels: np.ndarray) -> float:
     return float((products[varies] / squares[varies]).mean()) if varies.any() else 0.0
 
 
-def _compared(
+def compare(
     method: str,
     trial: str,
     before: np.ndarray,

@@ -36,7 +36,9 @@ class Style:
         )
         slope = np.minimum((new_high - new_low + 1e-3) / (high - low + 1e-3), new_high / high)
         added = np.maximum(new_low + new_high - slope * (low + high), 0) / 2
-        gain, noise = (np.sqrt(v, dtype=np.float32)[bands(before.shape[1:3])] for v in (slope, added))
+        gain, noise = (
+            np.sqrt(v, dtype=np.float32)[bands(before.shape[1:3])] for v in (slope, added)
+        )
         old, new = (x.mean((1, 2), keepdims=True, dtype=np.float32) for x in (before, after))
         old_spread, new_spread = (spectra(x).std(0)[0, 0] + 0.5 for x in (old, new))
         gain[0, 0], noise[0, 0] = new_spread / old_spread, 0

@@ -43,7 +43,11 @@ class Warp:
         options = {"initial_simplex": [start, *(start + 0.2 * np.eye(4))], "xatol": _PRECISION / 4}
         bounds = [(-np.pi, np.pi), *[(-_MAX_LOG_ZOOM, _MAX_LOG_ZOOM)] * 3]
         found = optimize.minimize(
-            distance, start, method="Nelder-Mead", bounds=bounds, options=options | {"fatol": np.inf}
+            distance,
+            start,
+            method="Nelder-Mead",
+            bounds=bounds,
+            options=options | {"fatol": np.inf},
         )
         return cls(*found.x.tolist())
 
@@ -71,10 +75,14 @@ class Warp:
         places = np.array(stretch) @ np.array([[cos, sin], [-sin, cos]]) @ places + (sides - 1) / 2
         corners = np.floor(places) + np.array([[0, 0], [0, 1], [1, 0], [1, 1]])[..., None]
         weights = (1 - np.abs(corners - places)).prod(1).astype(np.float32)
-        rows, columns = np.minimum(corners % (2 * sides), (-1 - corners) % (2 * sides)).swapaxes(0, 1)
+        rows, columns = np.minimum(corners % (2 * sides), (-1 - corners) % (2 * sides)).swapaxes(
+            0, 1
+        )
         origins = (rows * width + columns).astype(int)
         starts = np.arange(0, weights.size + 1, 4)
-        return sparse.csr_array((weights.T.ravel(), origins.T.ravel(), starts), (height * width,) * 2)
+        return sparse.csr_array(
+            (weights.T.ravel(), origins.T.ravel(), starts), (height * width,) * 2
+        )
 
 
 def _small_grey(images: np.ndarray) -> np.ndarray:

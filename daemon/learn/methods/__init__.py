@@ -11,11 +11,15 @@ from cueline.store.blobs import Blobs
 from cueline.store.rehearsal import Rehearsal
 
 
-def chosen(setting: str, rehearsal: Rehearsal | None = None) -> str:
-    """The name of the method that adapts. Under `auto` it is the rehearsal's best, or else coss."""
+def suited(setting: str, rehearsal: Rehearsal | None = None) -> tuple[str, ...]:
+    """The methods that may adapt, best first. Under `auto` they are the rehearsal's, or coss."""
     if setting != "auto":
-        return setting
-    return rehearsal.methods[0] if rehearsal and rehearsal.methods else "coss"
+        return (setting,)
+    return rehearsal.methods if rehearsal and rehearsal.methods else ("coss",)
+
+
+def chosen(setting: str, rehearsal: Rehearsal | None = None) -> str:
+    return suited(setting, rehearsal)[0]
 
 
 def method_named(name: str) -> type[Method]:

@@ -11,6 +11,7 @@ from cueline.daemon.gate.outputs import ModelOutputs
 from cueline.daemon.learn.data.examples import Examples
 from cueline.daemon.learn.data.replay_buffer import ReplayBuffer
 from cueline.daemon.learn.networks.parts import Networks
+from cueline.daemon.learn.simulation import Simulation
 from cueline.daemon.learn.training.domain_model import DomainModel
 from cueline.daemon.settings import LearnSettings
 from cueline.store.blobs import Blobs
@@ -58,6 +59,8 @@ class AdaptInput:
     gap: float = 0.0
     """The context without samples before the window, in domain widths."""
     generator: FeatureGenerator | None = None
+    simulation: Simulation | None = None
+    """The window's drift, measured and applied to the labelled images. Only `restyle` gets it."""
 
 
 @dataclass(frozen=True)

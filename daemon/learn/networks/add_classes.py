@@ -38,12 +38,16 @@ class ClassAddition:
 
     def __call__(self, manifest: Manifest) -> Manifest:
         """The manifest with wider models, whose predictions are unchanged."""
-        wider = {}
-        for model in {domain.model for domain in (*manifest.domains.values(), *manifest.bridges)}:
-            self._old.load_model(self._blobs.get_weights(model))
-            wider[model] = self._blobs.put_weights(self._new.model_weights(), manifest.base)
+        wider, base = {}, None
+        for domain in (manifest.first, *manifest.domains.values(), *manifest.bridges):
+            if domain.model not in wider:
+                self._old.load_model(self._blobs.get_weights(domain.model))
+                wider[domain.model] = self._blobs.put_weights(self._new.model_weights(), base)
+                base = wider[manifest.first.model]
         graphs = manifest.graphs | {"model": self._graph}
-        manifest = replace(manifest, spec=self._spec, networks=self._networks, graphs=graphs)
+        manifest = replace(
+            manifest, spec=self._spec, networks=self._networks, graphs=graphs, base=base
+        )
         bridges, domains = (
             tuple(replace(domain, model=wider[domain.model]) for domain in part)
             for part in (manifest.bridges, manifest.domains.values())

@@ -25,7 +25,7 @@ def _hold(project: Project, commit: Commit, plan: Plan, finding: Finding) -> Non
     store, kind, reason = project.store, HOLD_KINDS[finding.reason], finding.message()
     gap = plan.approach.gap if kind is HoldKind.UNLIKE else None
     with commit.transaction():
-        ids = plan.window.id[finding.rows]
+        ids = plan.window.id[np.flatnonzero(finding.rows)]
         store.holds.add(ids, kind, plan.domain, reason, gap, readings=finding.readings)
         message = f"Held samples in domain {project.axis.name(plan.domain)}. {reason}"
         store.events.add_once("held", message, readings=finding.readings)

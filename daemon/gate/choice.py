@@ -1,0 +1,62 @@
+"""The choice between version 1, the parent and a candidate, from their estimates on a window."""
+
+from dataclasses import dataclass
+
+from cueline.daemon.gate.evidence import Difference, Estimate
+from cueline.daemon.gate.limits import Limits
+from cueline.daemon.gate.reasons import Finding, Reason
+from cueline.store.records import Check, check
+
+
+@dataclass(frozen=True)
+class Rivals:
+    """The models that a candidate is measured against. They may be one and the same."""
+
+    first: Estimate
+    parent: Estimate
+
+    @property
+    def parent_leads(self) -> bool:
+        return self.parent.gain_over(self.first).value > 0
+
+    def readings(self, candidate: Estimate | None = None) -> dict[str, float]:
+        models = {"version_1": self.first, "parent": self.parent, "candidate": candidate}
+        return {f"estimate_{name}": each.accuracy for name, each in models.items() if each}
+
+    def checks(self, candidate: Estimate, limits: Limits) -> dict[str, Check]:
+        """Version 1 stays unless it is clearly beaten. A parent that has beaten it yields to a
+        candidate that is not clearly worse, since the drift goes on."""
+        over_first, over_parent = map(candidate.gain_over, (self.first, self.parent))
+        errors, smallest = limits.standard_errors, limits.min_class_samples
+        return {
+            "gain_over_version_1": check(over_first.value, errors * over_first.error),
+            "gain_over_parent": check(over_parent.value, -errors * over_parent.error),
+            "lowest_recall": check(
+                candidate.lowest_recall(smallest),
+                limits.min_retention * self.parent.lowest_recall(smallest),
+            ),
+        }
+
+    def objections(self, candidate: Estimate, limits: Limits) -> list[Finding]:
+        reasons = (Reason.NO_BETTER, Reason.WORSE, Reason.CLASS_LOST)
+        return [
+            Finding(reason, {name: each})
+            for reason, (name, each) in zip(
+                reasons, self.checks(candidate, limits).items(), strict=True
+            )
+            if limits.enabled and (each["value"] or 0) < each["limit"]
+        ]
+
+
+def prospect(cost: Difference, renormalised: Difference | None, limits: Limits) -> dict[str, Check]:
+    """Training is worth trying if either reading is over its limit: the accuracy that the simulated
+    drift costs, of which training wins back about half, or the gain from new batch statistics."""
+    found = {"simulated_cost": check(cost.value, 2 * limits.standard_errors * cost.error)}
+    if renormalised:
+        limit = limits.standard_errors * renormalised.error
+        found["gain_from_statistics"] = check(renormalised.value, limit)
+    return found
+
+
+def is_promising(readings: dict[str, Check]) -> bool:
+    return any((each["value"] or 0) > each["limit"] for each in readings.values())

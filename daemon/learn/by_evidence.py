@@ -1,0 +1,108 @@
+"""An increment on images that is decided by measurement: simulate the drift, estimate the accuracy
+of version 1 and of the parent, and train only if that can pay."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from cueline.daemon.gate import candidate
+from cueline.daemon.gate.bridge import mean_ood
+from cueline.daemon.gate.choice import Rivals, is_promising, prospect
+from cueline.daemon.gate.limits import Limits
+from cueline.daemon.gate.outcomes import Candidate, Held, Outcome, Skipped
+from cueline.daemon.gate.reasons import Finding, Reason
+from cueline.daemon.learn.candidates import Candidates, Increment
+from cueline.daemon.learn.methods.restyle import Restyle
+from cueline.daemon.learn.simulation import Simulation
+from cueline.daemon.learn.workspace import Workspace
+from cueline.store.records import Check, check
+
+_ENOUGH = 250
+"""Recently skipped samples fill a window up to this size. Older ones would blur a sudden change."""
+
+
+class ByEvidence:
+    def __init__(
+        self, workspace: Workspace, candidates: Candidates, limits: Limits, may_warp: bool
+    ) -> None:
+        self._workspace, self._model = workspace, workspace.domain_model
+        self._candidates, self._limits, self._may_warp = candidates, limits, may_warp
+
+    def attempt(self, increment: Increment, finding: Finding) -> Outcome | None:
+        """`finding` is the gate's. Returns None if version 1 fits better than the parent does."""
+        workspace, given, plan = self._workspace, increment.given, increment.plan
+        newest = np.argsort(increment.ids)[-max(len(plan.drawn), _ENOUGH) :]
+        least = min(self._limits.pooled_samples, workspace.window // 2)
+        if len(newest) < least:
+            return Skipped(plan, Finding(Reason.TOO_FEW, {"samples": check(len(newest), least)}))
+        simulation = Simulation.of(
+            self._model,
+            given.source(),
+            given.window[newest],
+            workspace.window,
+            self._may_warp,
+            given.rng,
+        )
+        increment = replace(increment, given=replace(given, simulation=simulation))
+        rivals, is_ood = self._rivals(increment, simulation), finding.reason is Reason.OOD
+        if not rivals.parent_leads and rivals.first is not rivals.parent and not is_ood:
+            return None
+        if not self._method.normalises:  # Batch normalisation makes one rate suit any network.
+            increment = self._candidates.with_lr_scale(increment)
+        checks, failed = dict(finding.readings), {}
+        if is_ood or not rivals.parent_leads:
+            checks |= (hope := self._prospect(increment, simulation))
+            if self._limits.enabled and not is_promising(hope):
+                return Skipped(plan, Finding(Reason.NO_PROSPECT, checks))
+            failed = self._warm_up(increment, simulation, rivals, is_ood)
+            if failed and not plan.window.released.all():
+                return Held(Finding(Reason.NO_GAIN, checks | failed, ~plan.window.released))
+
+        manifest, compared = self._candidates.train("restyle", increment)
+        estimate = simulation.estimate(self._model)
+        objections = candidate.objections(compared, replace(self._limits, enabled=False))
+        objections += rivals.objections(estimate, self._limits)
+        objections += [Finding(Reason.NO_BETTER, failed)] * bool(failed and not objections)
+        checks |= rivals.checks(estimate, self._limits)
+        values = finding.values() | compared | rivals.readings(estimate)
+        return Candidate("restyle", plan, increment.entries, manifest, values, checks, objections)
+
+    @property
+    def _method(self) -> Restyle:
+        method = self._candidates.method("restyle")
+        assert isinstance(method, Restyle)
+        return method
+
+    def _rivals(self, increment: Increment, simulation: Simulation) -> Rivals:
+        first, start = increment.frontier.first, increment.plan.approach.start
+        if first.model == start.model or start.front:  # A front stage changes what it would see.
+            return Rivals(simulation.start, simulation.start)
+        with self._workspace.trying(first.model):
+            return Rivals(simulation.estimate(self._model), simulation.start)
+
+    def _prospect(self, increment: Increment, simulation: Simulation) -> dict[str, Check]:
+        found = prospect(simulation.cost, None, self._limits)
+        if is_promising(found) or not self._method.normalises:
+            return found
+        with self._workspace.trying():
+            self._method.renormalise(simulation.window, increment.given.rng)
+            gain = simulation.estimate(self._model).gain_over(simulation.start)
+        return prospect(simulation.cost, gain, self._limits)
+
+    def _warm_up(
+        self, increment: Increment, simulation: Simulation, rivals: Rivals, is_ood: bool
+    ) -> dict[str, Check]:
+        """Train on true labels, and return the readings that speak against going on.
+
+        They are taken now, since self-training raises confidence and makes any input look familiar.
+        """
+        self._method.warm_up(increment.given)
+        simulated, window = map(self._model.observe, (simulation.held_out.x, simulation.window))
+        objections = rivals.objections(simulation.estimate_from(simulated, window), self._limits)
+        failed = {name: each for found in objections for name, each in found.readings.items()}
+        if is_ood:
+            known = replace(simulated, embedding_labels=simulation.held_out.labels[:, None])
+            limit = self._limits.bridge_multiplier * self._limits.max_ood
+            if not (ood := mean_ood(window, known, self._limits)) <= limit:
+                failed["strangeness_after"] = check(ood, limit)
+        return failed

@@ -1,0 +1,117 @@
+"""Restyling: training on the labelled images, changed to look like the window.
+
+True labels cannot compound errors, so this needs neither small steps nor a strong model.
+Self-training beside it covers the part of the drift that the simulation misses.
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from cueline.daemon.learn.data.examples import Examples
+from cueline.daemon.learn.methods.base import AdaptInput, AdaptResult, Method
+from cueline.daemon.learn.training.batch_norm import BatchNormTrainer, norm_layers
+from cueline.daemon.stream.plan import window_size
+from cueline.store.manifest import Spec
+
+_WARM_UP_STEPS, _MIN_STEPS = 200, 30
+_MAX_EPOCHS = 5
+"""Over the labelled images in one stage. More would overfit a small set."""
+_UNSURE_SHARE = 0.3
+"""This share of each class, that of lowest confidence, gets no pseudo-label."""
+
+
+class Restyle(Method):
+    needs_margin = False
+
+    @classmethod
+    def claims(cls, spec: Spec) -> bool:
+        return spec.is_image and spec.task_type.one_label_per_sample
+
+    @cached_property
+    def normalises(self) -> bool:
+        return bool(norm_layers(self.model.networks))
+
+    def warm_up(self, given: AdaptInput) -> None:
+        """Train on true labels alone, for a model that has yet to learn this kind of drift."""
+        source = self._restyled(given)
+        self._fit(source, None, min(_WARM_UP_STEPS, self._most_steps(given)), given)
+        self._renormalise(source, given)
+
+    def adapt(self, given: AdaptInput) -> AdaptResult:
+        assert given.simulation
+        source = self._restyled(given)
+        own = (given.buffer.domain == given.domain) & ~given.buffer.is_source
+        x = np.concatenate([given.replay.x[own][-len(given.window) :], given.simulation.window])
+        outputs = self.model.observe(x)
+        stream = Examples.of(x, outputs.labels)[_surest(outputs.probabilities)]
+        steps = self.model.trainer.steps(
+            self.settings.restyle.passes * len(given.window), _MIN_STEPS
+        )
+        self._fit(
+            source, _topped_up(stream, source), min(steps, 2 * self._most_steps(given)), given
+        )
+        self._renormalise(source, given)
+        return AdaptResult()
+
+    def renormalise(self, x: np.ndarray, rng: np.random.Generator) -> None:
+        self._batch_norm.estimate_statistics(rng.permutation(x))
+
+    def _renormalise(self, source: Examples, given: AdaptInput) -> None:
+        if self.normalises and given.simulation:
+            x = given.simulation.window
+            mixed = _topped_up(Examples.of(x, self.model.observe(x).labels), source)
+            self.renormalise(mixed.x[mixed.drawn(max(len(x), 256), given.rng)], given.rng)
+
+    def _restyled(self, given: AdaptInput) -> Examples:
+        assert given.simulation
+        labelled, most = given.simulation.training, 4 * window_size(self.spec, self.settings.window)
+        some = labelled[np.resize(given.rng.permutation(len(labelled)), most)]
+        return given.simulation.change(some, given.rng).with_total_weight(1)
+
+    def _most_steps(self, given: AdaptInput) -> int:
+        assert given.simulation
+        return self.model.trainer.steps(_MAX_EPOCHS * len(given.simulation.training), _MIN_STEPS)
+
+    def _fit(
+        self, source: Examples, stream: Examples | None, steps: int, given: AdaptInput
+    ) -> None:
+        rate, augment = self.settings.restyle.learning_rate, self.settings.noise
+        if self.normalises:
+            self._batch_norm.fit(source, stream, steps, rate, given.rng, augment)
+        else:
+            both = source.join(stream) if stream else source
+            self.model.fit(both, steps, given.lr_scale * rate, given.rng, augment)
+
+    @cached_property
+    def _batch_norm(self) -> BatchNormTrainer:
+        return BatchNormTrainer(self.model)
+
+
+def _surest(probabilities: np.ndarray) -> np.ndarray:
+    """Each class has its own threshold, since a shared one would keep only the easy classes."""
+    labels, confidence = probabilities.argmax(1), probabilities.max(1)
+    limits = np.zeros(probabilities.shape[1])
+    for label in np.unique(labels):
+        limits[label] = np.quantile(confidence[labels == label], _UNSURE_SHARE)
+    return confidence >= limits[labels]
+
+
+def _topped_up(stream: Examples, source: Examples) -> Examples:
+    """The stream's samples with the source's class mix. Source images fill what a class lacks.
+
+    So neither a skewed window nor a model that favours one class can skew the batch statistics.
+    """
+    classes = max(stream.labels.max(), source.labels.max()) + 1
+    wanted = np.bincount(source.labels, source.weights, classes)
+    found = np.bincount(stream.labels, minlength=classes) / len(stream)
+    taken = np.minimum(found, wanted)
+    weights = [
+        (taken / found.clip(1e-9))[stream.labels] / len(stream),
+        (1 - taken / wanted.clip(1e-9))[source.labels] * source.weights,
+    ]
+    both = stream.join(source)
+    return Examples.of(both.x, both.labels, np.concatenate(weights))
+
+
+METHOD = Restyle
