@@ -216,7 +216,7 @@ class RestyleSettings(Section):
     passes: Positive = 8
     """Training passes for each new sample. Half of them are over restyled source images."""
     learning_rate: Positive = 0.001
-    """Adam's peak rate; it falls to zero within each increment."""
+    """Adam's peak rate for a network with batch normalisation. Others take that of coss."""
 
 
 class IadaSettings(Section):

@@ -28,8 +28,9 @@ class Rivals:
         candidate that is not clearly worse, since the drift goes on."""
         over_first, over_parent = map(candidate.gain_over, (self.first, self.parent))
         errors, smallest = limits.standard_errors, limits.min_class_samples
+        margin = 0 if self.parent_leads else errors * over_first.error
         return {
-            "gain_over_version_1": check(over_first.value, errors * over_first.error),
+            "gain_over_version_1": check(over_first.value, margin),
             "gain_over_parent": check(over_parent.value, -errors * over_parent.error),
             "lowest_recall": check(
                 candidate.lowest_recall(smallest),
@@ -50,8 +51,8 @@ class Rivals:
 
 def prospect(cost: Difference, renormalised: Difference | None, limits: Limits) -> dict[str, Check]:
     """Training is worth trying if either reading is over its limit: the accuracy that the simulated
-    drift costs, of which training wins back about half, or the gain from new batch statistics."""
-    found = {"simulated_cost": check(cost.value, 2 * limits.standard_errors * cost.error)}
+    drift costs, or the gain from new batch statistics."""
+    found = {"simulated_cost": check(cost.value, limits.standard_errors * cost.error)}
     if renormalised:
         limit = limits.standard_errors * renormalised.error
         found["gain_from_statistics"] = check(renormalised.value, limit)

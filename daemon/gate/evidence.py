@@ -59,5 +59,12 @@ class Estimate:
         )
 
     @property
+    def scores(self) -> np.ndarray:
+        """Their mean lies halfway between accuracy and balanced accuracy, so rare classes count."""
+        members = np.bincount(self.truth)
+        balanced = len(self.truth) / (np.count_nonzero(members) * members[self.truth])
+        return self.correct * (1 + balanced) / 2
+
+    @property
     def _terms(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.correct - _SLOPE * self.simulated_confidence, _SLOPE * self.confidence
+        return self.scores - _SLOPE * self.simulated_confidence, _SLOPE * self.confidence

@@ -24,16 +24,13 @@ class Reason(Enum):
         "They have drifted, but no method proved safe in the rehearsal on the source. {summary} "
         "A few labels would help: see `cueline teach`."
     )
-    NO_GAIN = (
-        "Their drift costs accuracy, but adapting did not do measurably better. "
-        "A few labels would help: see `cueline teach`."
-    )
     FEW_LABELS = "They have drifted, but this domain has too few labelled images to restyle."
     REFUSED = "The gate refused the version made from them; `cueline history` says why."
 
     NO_DRIFT = "No drift in domain {domain}."
     TOO_FEW = "Too few samples in domain {domain} to rule out drift; they are tested again later."
     NO_PROSPECT = "The drift in domain {domain} costs no accuracy that adapting could win back."
+    NO_GAIN = "In domain {domain}, adapting did not do measurably better than version 1."
     DRIFT = "They have drifted."
     NO_REFERENCE = "They are remembered in place of a source."
 
@@ -57,8 +54,7 @@ HOLD_KINDS = {
     **dict.fromkeys([Reason.BLANK, Reason.NOISE, Reason.STUCK], HoldKind.GARBAGE),
     **dict.fromkeys([Reason.STRAY, Reason.OUTLIER, Reason.OOD], HoldKind.UNLIKE),
     Reason.DEAD_COLUMN: HoldKind.GARBAGE,
-    **dict.fromkeys([Reason.NO_MARGIN, Reason.NO_METHOD], HoldKind.GROUNDLESS),
-    **dict.fromkeys([Reason.NO_GAIN, Reason.FEW_LABELS], HoldKind.GROUNDLESS),
+    **dict.fromkeys([Reason.NO_MARGIN, Reason.NO_METHOD, Reason.FEW_LABELS], HoldKind.GROUNDLESS),
 }
 
 

@@ -9,7 +9,7 @@ from cueline.daemon.gate import candidate
 from cueline.daemon.gate.bridge import mean_ood
 from cueline.daemon.gate.choice import Rivals, is_promising, prospect
 from cueline.daemon.gate.limits import Limits
-from cueline.daemon.gate.outcomes import Candidate, Held, Outcome, Skipped
+from cueline.daemon.gate.outcomes import Candidate, Outcome, Skipped
 from cueline.daemon.gate.reasons import Finding, Reason
 from cueline.daemon.learn.candidates import Candidates, Increment
 from cueline.daemon.learn.methods.restyle import Restyle
@@ -49,20 +49,18 @@ class ByEvidence:
             return None
         if not self._method.normalises:  # Batch normalisation makes one rate suit any network.
             increment = self._candidates.with_lr_scale(increment)
-        checks, failed = dict(finding.readings), {}
+        checks = dict(finding.readings)
         if is_ood or not rivals.parent_leads:
             checks |= (hope := self._prospect(increment, simulation))
             if self._limits.enabled and not is_promising(hope):
                 return Skipped(plan, Finding(Reason.NO_PROSPECT, checks))
-            failed = self._warm_up(increment, simulation, rivals, is_ood)
-            if failed and not plan.window.released.all():
-                return Held(Finding(Reason.NO_GAIN, checks | failed, ~plan.window.released))
+            if failed := self._warm_up(increment, simulation, rivals, is_ood):
+                return Skipped(plan, Finding(Reason.NO_GAIN, checks | failed))
 
         manifest, compared = self._candidates.train("restyle", increment)
         estimate = simulation.estimate(self._model)
         objections = candidate.objections(compared, replace(self._limits, enabled=False))
         objections += rivals.objections(estimate, self._limits)
-        objections += [Finding(Reason.NO_BETTER, failed)] * bool(failed and not objections)
         checks |= rivals.checks(estimate, self._limits)
         values = finding.values() | compared | rivals.readings(estimate)
         return Candidate("restyle", plan, increment.entries, manifest, values, checks, objections)

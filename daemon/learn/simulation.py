@@ -62,7 +62,7 @@ class Simulation:
         seen = [model.observe(change(held_out, rng).x) for change in changes]
         best = int(np.argmin([_distance(each, held_out.labels, window) for each in seen]))
         before, start = (Estimate.of(seen[i], held_out.labels, window) for i in (0, best))
-        cost = Difference.of(before.correct - start.correct)
+        cost = Difference.of(before.scores - start.scores)
         return cls(
             changes[best], training, replace(held_out, x=seen[best].x), window.x, start, cost
         )

@@ -4,6 +4,7 @@ True labels cannot compound errors, so this needs neither small steps nor a stro
 Self-training beside it covers the part of the drift that the simulation misses.
 """
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +18,7 @@ from cueline.store.manifest import Spec
 _WARM_UP_STEPS, _MIN_STEPS = 200, 30
 _MAX_EPOCHS = 5
 """Over the labelled images in one stage. More would overfit a small set."""
+_BALANCE = 0.25
 _UNSURE_SHARE = 0.3
 """This share of each class, that of lowest confidence, gets no pseudo-label."""
 
@@ -67,6 +69,8 @@ class Restyle(Method):
         assert given.simulation
         labelled, most = given.simulation.training, 4 * window_size(self.spec, self.settings.window)
         some = labelled[np.resize(given.rng.permutation(len(labelled)), most)]
+        # Rare classes are the first that a drift wipes out, so the mix moves towards an even one.
+        some = replace(some, weights=np.bincount(some.labels)[some.labels] ** -_BALANCE)
         return given.simulation.change(some, given.rng).with_total_weight(1)
 
     def _most_steps(self, given: AdaptInput) -> int:
@@ -76,12 +80,13 @@ class Restyle(Method):
     def _fit(
         self, source: Examples, stream: Examples | None, steps: int, given: AdaptInput
     ) -> None:
-        rate, augment = self.settings.restyle.learning_rate, self.settings.noise
+        rng, augment = given.rng, self.settings.noise
         if self.normalises:
-            self._batch_norm.fit(source, stream, steps, rate, given.rng, augment)
+            rate = self.settings.restyle.learning_rate
+            self._batch_norm.fit(source, stream, steps, rate, rng, augment)
         else:
-            both = source.join(stream) if stream else source
-            self.model.fit(both, steps, given.lr_scale * rate, given.rng, augment)
+            rate = given.lr_scale * self.settings.coss.learning_rate
+            self.model.fit(source.join(stream) if stream else source, steps, rate, rng, augment)
 
     @cached_property
     def _batch_norm(self) -> BatchNormTrainer:
