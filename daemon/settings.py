@@ -213,7 +213,7 @@ class CossSettings(Section):
 
 
 class RestyleSettings(Section):
-    passes: Positive = 8
+    passes: Positive = 6
     """Training passes for each new sample. Half of them are over restyled source images."""
     learning_rate: Positive = 0.001
     """Adam's peak rate for a network with batch normalisation. Others take that of coss."""

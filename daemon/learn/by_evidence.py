@@ -79,13 +79,13 @@ class ByEvidence:
             return Rivals(simulation.estimate(self._model), simulation.start)
 
     def _prospect(self, increment: Increment, simulation: Simulation) -> dict[str, Check]:
-        found = prospect(simulation.cost, None, self._limits)
+        found = prospect(cost := simulation.cost(self._model), None, self._limits)
         if is_promising(found) or not self._method.normalises:
             return found
         with self._workspace.trying():
             self._method.renormalise(simulation.window, increment.given.rng)
             gain = simulation.estimate(self._model).gain_over(simulation.start)
-        return prospect(simulation.cost, gain, self._limits)
+        return prospect(cost, gain, self._limits)
 
     def _warm_up(
         self, increment: Increment, simulation: Simulation, rivals: Rivals, is_ood: bool
@@ -95,7 +95,7 @@ class ByEvidence:
         They are taken now, since self-training raises confidence and makes any input look familiar.
         """
         self._method.warm_up(increment.given)
-        simulated, window = map(self._model.observe, (simulation.held_out.x, simulation.window))
+        simulated, window = map(self._model.observe, (simulation.simulated, simulation.window))
         objections = rivals.objections(simulation.estimate_from(simulated, window), self._limits)
         failed = {name: each for found in objections for name, each in found.readings.items()}
         if is_ood:

@@ -16,6 +16,8 @@ from cueline.daemon.measure.similarity import unit
 
 MIN_LABELLED = 60
 """A third of the labelled images is held out, and fewer than 20 cannot rank two models."""
+_SCREENED = 160
+"""The images on which the possible changes are compared."""
 
 
 @dataclass(frozen=True)
@@ -34,12 +36,12 @@ class Simulation:
     training: Examples
     """The labelled images that are not held out. They are not changed yet."""
     held_out: Examples
-    """The others, changed. They are the same images each time, and never trained on here."""
+    """The others. They are the same each time, and restyling never trains on them."""
+    simulated: np.ndarray
+    """Those, changed."""
     window: np.ndarray
     start: Estimate
     """That of the model for which the simulation was made."""
-    cost: Difference
-    """The accuracy that this model loses by the change."""
 
     @classmethod
     def of(
@@ -54,21 +56,27 @@ class Simulation:
         """Of a few measured changes, it takes the one that the model finds most like the window."""
         count = min(len(labelled) // 3, size // 2 + MIN_LABELLED // 3)
         held_out, training = labelled[:count], labelled[count:]
-        alike = labelled.x[with_class_mix(labelled.labels, window.labels, size, rng)]
+        alike = labelled.x[with_class_mix(labelled.labels, window.labels, size // 2, rng)]
         style = Style.between(alike, window.x)
         changes = [Change(Warp(), each) for each in (None, style.halved(), style)]
         if may_warp and (warp := Warp.between(alike, window.x)).is_visible:
             changes += [Change(warp, each) for each in (None, Style.between(warp(alike), window.x))]
-        seen = [model.observe(change(held_out, rng).x) for change in changes]
-        best = int(np.argmin([_distance(each, held_out.labels, window) for each in seen]))
-        before, start = (Estimate.of(seen[i], held_out.labels, window) for i in (0, best))
-        cost = Difference.of(before.scores - start.scores)
-        return cls(
-            changes[best], training, replace(held_out, x=seen[best].x), window.x, start, cost
-        )
+        some = held_out[:_SCREENED]
+        seen = [model.observe(change(some, rng).x) for change in changes]
+        best = int(np.argmin([_distance(each, some.labels, window) for each in seen]))
+        simulated = seen[best].join(model.observe(changes[best](held_out[_SCREENED:], rng).x))
+        start = Estimate.of(simulated, held_out.labels, window)
+        return cls(changes[best], training, held_out, simulated.x, window.x, start)
+
+    def cost(self, model: DomainModel) -> Difference:
+        """The accuracy that the starting model, which must be loaded, loses by the change."""
+        if np.array_equal(self.held_out.x, self.simulated):
+            return Difference(0, 0)
+        before = 1.0 * (model.observe(self.held_out.x).labels == self.held_out.labels)
+        return Difference.of(replace(self.start, correct=before).scores - self.start.scores)
 
     def estimate(self, model: DomainModel) -> Estimate:
-        return self.estimate_from(model.observe(self.held_out.x), model.observe(self.window))
+        return self.estimate_from(model.observe(self.simulated), model.observe(self.window))
 
     def estimate_from(self, simulated: ModelOutputs, window: ModelOutputs) -> Estimate:
         return Estimate.of(simulated, self.held_out.labels, window)

@@ -11,6 +11,7 @@ from cueline.daemon.learn.data.examples import Examples
 from cueline.daemon.learn.data.input_cache import InputCache
 from cueline.daemon.learn.data.labelled_set import LabelledSet
 from cueline.daemon.learn.data.replay_buffer import ReplayBuffer
+from cueline.daemon.learn.methods import suited
 from cueline.daemon.learn.networks.front_stage import FrontStages
 from cueline.daemon.learn.networks.parts import Networks
 from cueline.daemon.learn.training.cue_head import CueHead
@@ -23,6 +24,7 @@ from cueline.store.manifest import Cue, Domain, Manifest
 from cueline.store.store import Store
 
 _SOURCE_WINDOWS = 10
+_RESTYLING_WINDOW = 300
 _CUE_REFIT_PASSES = 60
 """For each sample of a window."""
 
@@ -35,6 +37,9 @@ class Workspace:
         self._kept: tuple[Domain, ReplayBuffer] | None = None
         self.settings, self.bridging = settings.learn, settings.bridge
         self.window = window_size(spec, settings.learn.window)
+        # Restyling replays the source instead, and each replayed sample costs a forward pass.
+        restyles = suited(settings.learn.method, manifest.rehearsal) == ("restyle",)
+        self._replay_window = min(self.window, _RESTYLING_WINDOW) if restyles else self.window
         self.domain_model = DomainModel(Networks.load(store.blobs, manifest), spec)
         self.inputs = InputCache(store.ledger, spec)
         self.fronts = FrontStages(store.blobs)
@@ -48,7 +53,7 @@ class Workspace:
         if kept and (kept[0].model, kept[0].memory) == (domain.model, domain.memory):
             return kept[1]
         self.domain_model.networks.load_model(self._blobs.get_weights(domain.model))
-        return ReplayBuffer.load(self._store, domain.memory)
+        return self.trimmed(ReplayBuffer.load(self._store, domain.memory))
 
     @contextmanager
     def trying(self, model: str | None = None) -> Iterator[None]:
@@ -82,7 +87,7 @@ class Workspace:
         )
 
     def trimmed(self, buffer: ReplayBuffer) -> ReplayBuffer:
-        return buffer.trimmed(self.window, self.domain_model.task.strata)
+        return buffer.trimmed(self._replay_window, self.domain_model.task.strata)
 
     def search_lr_scale(self, outputs: ModelOutputs, rng: np.random.Generator) -> float:
         return search_lr_scale(self.domain_model, outputs, self.settings.coss.learning_rate, rng)

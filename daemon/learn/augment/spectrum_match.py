@@ -49,6 +49,8 @@ class Style:
         return replace(self, gain=np.sqrt(self.gain), noise=self.noise / 2, new_mean=mean)
 
     def __call__(self, images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        if not len(images):
+            return images
         return np.concatenate([self._apply(chunk, rng) for chunk in chunks(images)])
 
     def _apply(self, images: np.ndarray, rng: np.random.Generator) -> np.ndarray:

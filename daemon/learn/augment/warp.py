@@ -52,7 +52,7 @@ class Warp:
         return cls(*found.x.tolist())
 
     def __call__(self, images: np.ndarray) -> np.ndarray:
-        if not self.is_visible:
+        if not (self.is_visible and len(images)):
             return images
         return np.concatenate([to_pixels(self.resampled(chunk)) for chunk in chunks(images)])
 
