@@ -35,15 +35,18 @@ class ByEvidence:
         least = min(self._limits.pooled_samples, workspace.window // 2)
         if len(newest) < least:
             return Skipped(plan, Finding(Reason.TOO_FEW, {"samples": check(len(newest), least)}))
+        given = replace(given, window=given.window[newest], context=given.context[newest])
         simulation = Simulation.of(
             self._model,
             given.source(),
-            given.window[newest],
+            given.window,
             workspace.window,
             self._may_warp,
             given.rng,
         )
-        increment = replace(increment, given=replace(given, simulation=simulation))
+        increment = replace(
+            increment, given=replace(given, simulation=simulation), ids=increment.ids[newest]
+        )
         rivals, is_ood = self._rivals(increment, simulation), finding.reason is Reason.OOD
         if not rivals.parent_leads and rivals.first is not rivals.parent and not is_ood:
             return None
@@ -56,9 +59,14 @@ class ByEvidence:
                 return Skipped(plan, Finding(Reason.NO_PROSPECT, checks))
             if failed := self._warm_up(increment, simulation, rivals, is_ood):
                 return Skipped(plan, Finding(Reason.NO_GAIN, checks | failed))
+            window, replay = map(self._model.observe, (given.window.x, given.replay.x))
+            increment = replace(
+                increment, given=replace(increment.given, window=window, replay=replay)
+            )
 
         manifest, compared = self._candidates.train("restyle", increment)
-        estimate = simulation.estimate(self._model)
+        (window,) = workspace.outputs(manifest.domains[plan.domain], increment.ids)
+        estimate = simulation.estimate_from(self._model.observe(simulation.simulated), window)
         objections = candidate.objections(compared, replace(self._limits, enabled=False))
         objections += rivals.objections(estimate, self._limits)
         checks |= rivals.checks(estimate, self._limits)

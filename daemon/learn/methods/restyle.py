@@ -18,6 +18,7 @@ from cueline.store.manifest import Spec
 _WARM_UP_STEPS, _MIN_STEPS = 200, 30
 _MAX_EPOCHS = 5
 """Over the labelled images in one stage. More would overfit a small set."""
+_MIN_STATISTICS = 256
 _BALANCE = 0.25
 _UNSURE_SHARE = 0.3
 """This share of each class, that of lowest confidence, gets no pseudo-label."""
@@ -36,34 +37,31 @@ class Restyle(Method):
 
     def warm_up(self, given: AdaptInput) -> None:
         """Train on true labels alone, for a model that has yet to learn this kind of drift."""
-        source = self._restyled(given)
+        assert given.simulation
+        source, x = self._restyled(given), given.simulation.window
         self._fit(source, None, min(_WARM_UP_STEPS, self._most_steps(given)), given)
-        self._renormalise(source, given)
+        if self.normalises:
+            self._follow(Examples.of(x, self.model.observe(x).labels), source, given.rng)
 
     def adapt(self, given: AdaptInput) -> AdaptResult:
         assert given.simulation
-        source = self._restyled(given)
+        source, window = self._restyled(given), given.window
         own = (given.buffer.domain == given.domain) & ~given.buffer.is_source
-        x = np.concatenate([given.replay.x[own][-len(given.window) :], given.simulation.window])
-        outputs = self.model.observe(x)
-        stream = Examples.of(x, outputs.labels)[_surest(outputs.probabilities)]
-        steps = self.model.trainer.steps(
-            self.settings.restyle.passes * len(given.window), _MIN_STEPS
-        )
-        self._fit(
-            source, _topped_up(stream, source), min(steps, 2 * self._most_steps(given)), given
-        )
-        self._renormalise(source, given)
-        return AdaptResult()
+        pool = given.replay[own][-len(window) :].join(window)
+        stream = _topped_up(Examples.of(pool.x, pool.labels)[_surest(pool.probabilities)], source)
+        steps = self.model.trainer.steps(self.settings.restyle.passes * len(window), _MIN_STEPS)
+        self._fit(source, stream, min(steps, 2 * self._most_steps(given)), given)
+        if self.normalises:
+            self._follow(Examples.of(window.x, window.labels), source, given.rng)
+        return AdaptResult(np.concatenate([given.buffer.label, window.strata]))
 
     def renormalise(self, x: np.ndarray, rng: np.random.Generator) -> None:
         self._batch_norm.estimate_statistics(rng.permutation(x))
 
-    def _renormalise(self, source: Examples, given: AdaptInput) -> None:
-        if self.normalises and given.simulation:
-            x = given.simulation.window
-            mixed = _topped_up(Examples.of(x, self.model.observe(x).labels), source)
-            self.renormalise(mixed.x[mixed.drawn(max(len(x), 256), given.rng)], given.rng)
+    def _follow(self, window: Examples, source: Examples, rng: np.random.Generator) -> None:
+        """Take the statistics from the window, since the simulation is never exact."""
+        mixed = _topped_up(window, source)
+        self.renormalise(mixed.x[mixed.drawn(max(len(window), _MIN_STATISTICS), rng)], rng)
 
     def _restyled(self, given: AdaptInput) -> Examples:
         assert given.simulation
