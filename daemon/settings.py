@@ -245,8 +245,8 @@ class LearnSettings(Section):
 
 
 class BridgeSettings(Section):
-    auto: bool = False
-    """Let `run` and `run --once` bridge by themselves, when images are held behind a jump."""
+    auto: bool = True
+    """Let `run` and `run --once` bridge by themselves, when images are held behind a new light."""
     method: Literal["ssup", "shalfs"] | None = None
     """ssup or shalfs. null: ssup, if the store has labelled samples."""
     translator_steps: Count = 800

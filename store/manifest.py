@@ -128,6 +128,8 @@ class Manifest:
     """The results of the latest bridges, newest first, for reuse if the same jump recurs."""
     rehearsal: Rehearsal | None = None
     """Which methods suit the problem, if `init` could try them."""
+    drift_limit: float = 4.0
+    """The drift test's limit, as `init` fitted it on the source, if there was one."""
     base: str | None = None
     """The key of version 1's model. A domain's model stores only the arrays that differ from it."""
 

@@ -1,6 +1,5 @@
 """The policy: one pure function from a window's readings to an action and its reason."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
@@ -37,8 +36,10 @@ class Readings:
     """The drift of the `count` rows alone. It is measured only if they are over the OOD limit."""
     drift: float = 0.0
     """The drift of the `count` rows together with recently skipped samples."""
+    drift_limit: float = 0.0
+    """The limit for a new drift."""
     drift_samples: int = 0
-    """How many independent samples those are."""
+    """How many independent samples were tested."""
     drift_under_way: bool = False
     replay_samples: int = 0
     has_source: bool = True
@@ -73,7 +74,7 @@ def decide(readings: Readings, limits: Limits) -> Decision:
         return hold
     objections = [each for each in findings if each.rows[: readings.count].mean() > 0.5]
 
-    drift_limit = _drift_limit(readings, limits)
+    drift_limit = limits.weak_drift if readings.drift_under_way else readings.drift_limit
     checks = ood | {"drift": check(readings.drift, drift_limit)}
     has_drifted = readings.drift > drift_limit
     if _needs_reference(readings, has_drifted, limits):
@@ -100,16 +101,6 @@ def _hold(findings: Sequence[Finding], released: np.ndarray) -> Decision | None:
         if (rows := finding.rows & ~released).any():
             return Decision(Action.HOLD, replace(finding, rows=rows))
     return None
-
-
-def _drift_limit(readings: Readings, limits: Limits) -> float:
-    """Slow drift hides in any one window, so a drift under way needs little evidence. For a new
-    drift the limit rises with the sample size, since large samples reveal trivial differences."""
-    if readings.drift_under_way:
-        return limits.weak_drift
-    new, known = readings.drift_samples, readings.replay_samples
-    effective = max(new * known / (new + known), 1)
-    return float(np.clip(math.log2(effective) - limits.new_drift_offset, *limits.new_drift))
 
 
 def _needs_reference(readings: Readings, has_drifted: bool, limits: Limits) -> bool:

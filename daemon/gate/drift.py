@@ -4,12 +4,16 @@ It works on the inputs, because a network's embeddings also differ between the s
 and has not been trained on.
 """
 
+from statistics import NormalDist
+
 import numpy as np
 
+from cueline.daemon.gate.limits import Limits
 from cueline.daemon.gate.outputs import ModelOutputs
-from cueline.daemon.measure.similarity import downsampled
+from cueline.daemon.measure.similarity import downsampled, evenly
 from cueline.daemon.measure.spectrum import band_powers
 
+_BLOCKS = 12
 _COMPONENTS = 24
 _MAX_DIMENSIONS = 768
 _UNTESTABLE = 99.0
@@ -17,21 +21,39 @@ _UNTESTABLE = 99.0
 
 
 def drift_score(window: ModelOutputs, replay: ModelOutputs) -> float:
-    """A z-score for the difference in class means, or in scatter if that is larger."""
+    """A z-score for the difference in class means, in the view in which that is largest."""
     if not len(replay):
         return _UNTESTABLE
     pool = replay.join(window)
-    labels, is_new = pool.strata, np.arange(len(pool)) >= len(replay)
-    residuals = _residuals(downsampled(pool.x, pool.x), labels)
-    whitened = _whitened(residuals)
+    is_new = np.arange(len(pool)) >= len(replay)
+    return max(_score(view, pool.strata, is_new) for view in _views(pool.x, pool.strata))
+
+
+def fitted_limit(x: np.ndarray, strata: np.ndarray, window: int, limits: Limits) -> float:
+    """The score that the source's own samples exceed at the rate `limits.false_alarms`.
+
+    Blocks of successive samples are tested against the rest, since a random split would put near
+    copies on both sides, and hide how much one day or one batch differs from the next.
+    """
+    rows = evenly(len(x), 3 * window)
+    views, strata, place = _views(x[rows], strata[rows]), strata[rows], np.empty(len(rows))
+    for label in np.unique(strata):  # The source may be sorted by class.
+        place[strata == label] = np.linspace(0, 1, np.count_nonzero(strata == label), False)
+    blocks = ((place + start / _BLOCKS) % 1 < 2 / _BLOCKS for start in range(_BLOCKS))
+    scores = [max(_score(view, strata, is_new) for view in views) for is_new in blocks if is_new.any()]
+    limit = np.mean(scores) + NormalDist().inv_cdf(1 - limits.false_alarms) * np.std(scores)
+    return float(np.clip(limit, limits.weak_drift, limits.certain_drift))
+
+
+def _views(x: np.ndarray, labels: np.ndarray) -> list[np.ndarray]:
+    residuals = _residuals(downsampled(x, x), labels)
     # Drift may change how widely samples scatter and leave their means where they were.
     scatter = _residuals(np.log(np.square(residuals).sum(1, keepdims=True) + 1e-9), labels)
-    scatter /= scatter.std() + 1e-9
-    views = [whitened, scatter]
-    if pool.x.ndim == 4:  # Thumbnails average away noise and blur, which upset a network.
-        powers = np.log(band_powers(pool.x).reshape(len(pool), -1) + 1)
+    views = [_whitened(residuals), scatter / (scatter.std() + 1e-9)]
+    if x.ndim == 4:  # Thumbnails average away noise and blur, which upset a network.
+        powers = np.log(band_powers(x).reshape(len(x), -1) + 1)
         views.append(_whitened(_residuals(powers, labels)))
-    return max(_score(values, labels, is_new) for values in views)
+    return views
 
 
 def autocorrelation_time(window: ModelOutputs) -> int:

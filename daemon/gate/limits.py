@@ -36,8 +36,10 @@ class Limits:
 
     # The drift test, in standard deviations.
     weak_drift: float = 1.0
-    new_drift: tuple[float, float] = (2, 6)
-    new_drift_offset: float = 3.5
+    """Slow drift hides in any one window, so a drift under way needs only this."""
+    false_alarms: float = 0.01
+    """The limit for a new drift is fitted on the source for this rate, up to `certain_drift`."""
+    certain_drift: float = 6.0
     min_samples: int = 20
     """Fewer can neither show that a model fits, nor stand in for a missing source."""
     min_class_samples: int = 5

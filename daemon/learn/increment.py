@@ -73,7 +73,8 @@ class Learner:
         window = self._window(plan, position, buffer, generator, rng)
         crowding = frontier.crowding if method_named(self._methods[0]).needs_margin else 0.0
         readings, rows = measure(window, position, self._spec, crowding, self._limits)
-        decision = decide(replace(readings, groundless=self._groundless), self._limits)
+        readings = replace(readings, drift_limit=frontier.drift_limit, groundless=self._groundless)
+        decision = decide(readings, self._limits)
         plan = plan.first(readings.count)
         entries = position.skipped.join(plan.window)
         if decision.finding.reason is Reason.OOD:  # The skipped samples lie before the jump.

@@ -20,6 +20,7 @@ DRIFTING = Readings(
     ood=0.1,
     ood_limit=0.3,
     drift=5,
+    drift_limit=3,
     drift_samples=100,
     replay_samples=200,
 )
@@ -31,11 +32,7 @@ CASES = {
     "drift": ({}, LEARN, Reason.DRIFT),
     "no drift": ({"drift": 2}, SKIP, Reason.NO_DRIFT),
     "weak drift that is under way": ({"drift": 2, "drift_under_way": True}, LEARN, Reason.DRIFT),
-    "many samples need more evidence": (
-        {"drift_samples": 2_000, "replay_samples": 2_000},
-        SKIP,
-        Reason.NO_DRIFT,
-    ),
+    "a source that varies needs more evidence": ({"drift_limit": 6}, SKIP, Reason.NO_DRIFT),
     "too few samples to tell": ({"drift": 0, "drift_samples": 19}, SKIP, Reason.TOO_FEW),
     "out of distribution": (OOD, HOLD, Reason.OOD),
     "an OOD score that is not a number": (OOD | {"ood": np.nan}, HOLD, Reason.OOD),
