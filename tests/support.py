@@ -35,6 +35,14 @@ def orbit(start, stop, count, seed=0):
     return {"x": x.astype(np.float32), "y": CLASSES[y], "context": context}
 
 
+def convoy(start, stop, count, seed=0):
+    """Two overlapping classes, one behind the other. In 200 of context they move their distance."""
+    rng = np.random.default_rng([seed, count])
+    context, y = np.linspace(start, stop, count), rng.integers(2, size=count)
+    x = rng.normal(size=(count, 2)) + np.outer(y + context / 200, [2.7, 0])
+    return {"x": x.astype(np.float32), "y": y, "context": context}
+
+
 def scenes(start, stop, count, seed=0):
     """Sky (0) over speckled ground (1), with a box (2). The context is how dark it is, up to 10."""
     rng = np.random.default_rng([seed, count, round(start * 10), round(stop * 10)])

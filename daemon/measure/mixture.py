@@ -49,12 +49,13 @@ class Mixture:
             weights = mixture._weights(distances)
         return max(found, key=lambda each: each[0])[1]
 
-    def distances(self, x: np.ndarray) -> np.ndarray:
-        """The squared Mahalanobis distance of each sample to each class."""
-        return _squared_distances(x @ self._whitening, self.means @ self._whitening)
+    def logits(self, x: np.ndarray) -> np.ndarray:
+        """Each class's log-odds, up to a constant, if the tails were Gaussian."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.mix) - self._distances(x) / 2
 
     def classify(self, x: np.ndarray) -> np.ndarray:
-        return self._joint(self.distances(x), self.mix).argmax(1)
+        return self._joint(self._distances(x), self.mix).argmax(1)
 
     def steps(self, count: int) -> list[np.ndarray]:
         """The rows of each step through `count` samples."""
@@ -91,6 +92,10 @@ class Mixture:
     def _whitening(self) -> np.ndarray:
         lower = np.linalg.cholesky(self.scale + np.diag(self.ridge))
         return solve_triangular(lower, np.eye(len(lower)), lower=True).T
+
+    def _distances(self, x: np.ndarray) -> np.ndarray:
+        """The squared Mahalanobis distance of each sample to each class."""
+        return _squared_distances(x @ self._whitening, self.means @ self._whitening)
 
     def _joint(self, distances: np.ndarray, mix: np.ndarray) -> np.ndarray:
         with np.errstate(divide="ignore"):

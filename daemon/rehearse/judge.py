@@ -9,21 +9,31 @@ from threadpoolctl import threadpool_limits
 
 from cueline.daemon.measure.similarity import downsampled
 from cueline.daemon.rehearse.players import SelfTraining, Tracking
-from cueline.daemon.rehearse.trials import MOVED, RECORDED, amounts, in_order, later_half, trials
+from cueline.daemon.rehearse.trials import RECORDED, amounts, in_order, later_half, trials
 from cueline.store.records import Samples
 from cueline.store.rehearsal import Comparison, Rehearsal
 
 _HARM, _ERRORS = 0.01, 2
 """Harm is a loss of over a point that is also beyond two standard errors."""
+_FLAWLESS = 0.999
 _MAX_TRACKED_COLUMNS = 256
-_MAX_CORRELATION = 0.5
+_MAX_DENSITY, _MAX_CORRELATION = 0.8, 0.5
 _BLOCKS = 10
+
+
+def chosen(setting: str, rehearsal: Rehearsal | None = None) -> str:
+    """The name of the method that adapts. Under `auto` it is the rehearsal's best, or else coss."""
+    if setting != "auto":
+        return setting
+    return rehearsal.methods[0] if rehearsal and rehearsal.methods else "coss"
 
 
 def rehearse(source: Samples, has_gap: bool, adopted: np.ndarray | None = None) -> Rehearsal | None:
     """`adopted` has an adopted model's labels for the source, which the tracker would replace and
-    so must match. Returns None if the source has too few samples to halve."""
+    so must match. Returns None for images, and for too few samples to halve."""
     assert source.y is not None
+    if source.x.ndim != 2:
+        return None
     rows = in_order(source)
     classes, y = np.unique(source.y[rows], return_inverse=True)
     x, later = downsampled(source.x[rows], source.x[rows]), later_half(y)
@@ -34,7 +44,9 @@ def rehearse(source: Samples, has_gap: bool, adopted: np.ndarray | None = None) 
         players: dict[str, SelfTraining | Tracking] = {"coss": SelfTraining(*start)}
         if 0 < amounts(start[0]).sum() <= _MAX_TRACKED_COLUMNS:
             players["tracker"] = Tracking(*start)
-        frozen = {name: players["coss"].frozen(trial.x) for name, trial in streams.items()}
+        frozen = {
+            name: players["coss"].logits(trial.x).argmax(1) for name, trial in streams.items()
+        }
         answers = {
             (method, name): np.concatenate(list(player.follow(trial.x)))
             for method, player in players.items()
@@ -46,19 +58,21 @@ def rehearse(source: Samples, has_gap: bool, adopted: np.ndarray | None = None) 
         return _compared(method, name, other == truth, ours == truth, truth, streams[name].rows)
 
     comparisons = [each for key in answers for each in compared(*key, frozen[key[1]])]
+    # A network keeps its own training samples off its boundaries, so others must confirm the gap.
+    logits = {method: player.logits(x[later]) for method, player in players.items()}
+    has_gap = has_gap and min(map(_density_at_boundaries, logits.values())) <= _MAX_DENSITY
     doubt = _doubt(x, y, has_gap)
     suited, verdicts = [], {}
-    for method, player in players.items():
+    for method in players:
         own = [each for each in comparisons if each.method == method]
         if method == "tracker" and adopted is not None:
             own += compared(method, RECORDED, np.searchsorted(classes, adopted[rows][later]))
         # A gain counts only if it comes from adapting, and not just from another kind of model.
-        on_itself = compared(method, RECORDED, player.frozen(x[later]))[0]
+        on_itself = compared(method, RECORDED, logits[method].argmax(1))[0]
         gains = _is_gain(own[0]) and _is_gain(on_itself) and (has_gap or method == "tracker")
         suits, verdicts[method] = _verdict(own, gains, doubt)
         suited += [method] * suits
-    # Self-training assumes less about the classes' shapes, so the tracker must beat it to lead.
-    if len(suited) > 1 and _is_gain(compared("tracker", MOVED, answers["coss", MOVED])[0]):
+    if len(suited) > 1 and not _self_training_leads(comparisons):
         suited.reverse()
     return Rehearsal(int(later.sum()), tuple(comparisons), tuple(suited), verdicts, doubt)
 
@@ -72,6 +86,16 @@ def _verdict(own: list[Comparison], gains: bool, doubt: str | None) -> tuple[boo
     if doubt:
         return False, f"{_figures(own[0])}, which is no clear gain"
     return True, f"{_figures(own[0])}, and no trial showed harm"
+
+
+def _self_training_leads(comparisons: list[Comparison]) -> bool:
+    """The tracker wins a tie, since only it can follow classes that come to overlap. Self-training
+    assumes less about their shapes, so it leads where even moved classes stay far apart."""
+    coss, tracker = (
+        np.mean([each.adapted for each in comparisons if each.method == method])
+        for method in ("coss", "tracker")
+    )
+    return bool(coss >= min(tracker + _HARM / 2, _FLAWLESS))
 
 
 def _figures(each: Comparison) -> str:
@@ -89,6 +113,12 @@ def _doubt(x: np.ndarray, labels: np.ndarray, has_gap: bool) -> str | None:
     if _serial_correlation(x, labels) > _MAX_CORRELATION:
         return "In the source successive samples are near copies, so a method must show a gain."
     return None
+
+
+def _density_at_boundaries(logits: np.ndarray) -> float:
+    """The share of margins under a third of the median, over the sixth that an even spread has."""
+    margins = np.diff(np.sort(logits)[:, -2:])
+    return 6 * float((margins <= np.median(margins) / 3).mean())
 
 
 def _serial_correlation(x: np.ndarray, labels: np.ndarray) -> float:

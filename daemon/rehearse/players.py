@@ -9,6 +9,7 @@ from cueline.daemon.measure.mixture import Mixture
 from cueline.daemon.measure.propagation import propagated
 from cueline.daemon.rehearse.stand_in import StandIn
 from cueline.daemon.rehearse.trials import WINDOWS, amounts
+from cueline.daemon.stream.replay import kept_rows
 from cueline.store.records import Samples
 
 _NEIGHBOURS, _DRAWS, _MAX_WINDOW = 10, 3_000, 400
@@ -22,22 +23,26 @@ class SelfTraining:
         self._window = min(max(2 * len(x) // 5, 20), _MAX_WINDOW)  # A fifth of the source.
         self._network = StandIn(Samples(x, y=labels), classes)
 
-    def frozen(self, x: np.ndarray) -> np.ndarray:
-        return self._network.observe(x).labels
+    def logits(self, x: np.ndarray) -> np.ndarray:
+        return self._network.logits(x)
 
     def follow(self, stream: np.ndarray) -> Iterator[np.ndarray]:
         network, size = self._network, max(len(stream) // WINDOWS, self._window)
-        known = np.random.default_rng(0).permutation(len(self._x))[: 2 * size]
-        x, truth = self._x[known], self._labels[known]
+        order = np.random.default_rng(0).permutation(len(self._x))
+        x, labels, is_source = self._x[order], self._labels[order], np.ones(len(order), bool)
+        mix = np.bincount(labels) / len(labels)
         for window in np.array_split(stream, max(len(stream) // size, 1)):
-            pool = network.observe(np.concatenate([x, window]))
+            kept = kept_rows(labels, size, len(mix))
+            known = np.flatnonzero(is_source[kept])
+            truth, pool = labels[kept][known], network.observe(np.concatenate([x[kept], window]))
             scores = pool.probabilities.copy()
-            scores[: len(truth)] = np.eye(scores.shape[1])[truth]
+            scores[known] = np.eye(len(mix))[truth]
             labels = propagated(scores, pool.features[:, 0], pool.x, _NEIGHBOURS).argmax(1)
-            labels[: len(truth)] = truth
-            network = network.trained(pool.x, labels, _DRAWS)
+            labels[known] = truth
+            x, is_source = pool.x, np.isin(np.arange(len(pool)), known)
+            odds = (mix / np.bincount(labels, minlength=len(mix)).clip(1))[labels]
+            network = network.trained(x, labels, _DRAWS, odds)
             yield network.observe(window).labels
-            x, truth = pool.x[-2 * size :], truth[max(len(pool) - 2 * size, 0) :]
 
 
 class Tracking:
@@ -47,8 +52,8 @@ class Tracking:
         self._columns = amounts(x)
         self._mixture = Mixture.fit(x[:, self._columns], labels, classes)
 
-    def frozen(self, x: np.ndarray) -> np.ndarray:
-        return self._mixture.classify(x[:, self._columns])
+    def logits(self, x: np.ndarray) -> np.ndarray:
+        return self._mixture.logits(x[:, self._columns])
 
     def follow(self, stream: np.ndarray) -> Iterator[np.ndarray]:
         mixture, x = self._mixture, stream[:, self._columns]

@@ -37,18 +37,33 @@ class StandIn:
             features = np.maximum(features @ weights + bias, 0)
         return ModelOutputs(x, probabilities, labels, labels, features[:, None], labels[:, None])
 
-    def trained(self, x: np.ndarray, labels: np.ndarray, draws: int = _WINDOW_DRAWS) -> Self:
+    def logits(self, x: np.ndarray) -> np.ndarray:
+        found = self.observe(x).features[:, 0] @ self._network.coefs_[-1]
+        found += self._network.intercepts_[-1]
+        # For two classes, scikit-learn has a single output.
+        return np.pad(found, ((0, 0), (len(self._classes) - found.shape[1], 0)))
+
+    def trained(
+        self,
+        x: np.ndarray,
+        labels: np.ndarray,
+        draws: int = _WINDOW_DRAWS,
+        odds: np.ndarray | None = None,
+    ) -> Self:
         """A copy that has been trained further."""
         student = copy(self)
         student._network = deepcopy(self._network)
-        student._fit(x, labels, draws)
+        student._fit(x, labels, draws, odds)
         return student
 
-    def _fit(self, x: np.ndarray, labels: np.ndarray, draws: int) -> None:
-        """Images are drawn in balance, so that a burst of one class cannot displace the others.
-        For feature vectors that would move the boundaries between overlapping classes."""
+    def _fit(
+        self, x: np.ndarray, labels: np.ndarray, draws: int, odds: np.ndarray | None = None
+    ) -> None:
+        """Without `odds`, images are drawn in balance, so that a burst of one class cannot displace
+        the others. For feature vectors that would move the boundaries of overlapping classes."""
         rng, inputs = np.random.default_rng(0), self._inputs(x)
-        odds = 1 / np.bincount(labels)[labels] if x.ndim == 4 else np.ones(len(x))
+        if odds is None:
+            odds = 1 / np.bincount(labels)[labels] if x.ndim == 4 else np.ones(len(x))
         rows = rng.choice(len(x), draws, p=odds / odds.sum())
         noise = _IMAGE_NOISE if x.ndim == 4 else _FEATURE_NOISE
         noisy = inputs[rows] + noise * rng.standard_normal((draws, inputs.shape[1]), np.float32)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 from scenarios import glare
-from support import ask, cli, join, orbit, refusal, save, scenes
+from support import ask, cli, convoy, join, orbit, refusal, save, scenes
 
 from cueline.daemon.cli.main import main
 from cueline.daemon.gate.reasons import Reason
@@ -69,7 +69,12 @@ def test_it_does_not_advise_coss_for_a_drift_that_the_gate_holds(tmp_path):
     source, stream = x[:2000], x[2000:] + np.linspace(0, 1, 2000)[:, None]
     found = analysis(tmp_path, {"x": source, "y": 1 * (source[:, 0] > 0)}, {"x": stream})
     assert (found["shift"], found["method"]) == ("continuous", "teach")
-    assert found["held"] > 0.5 and Reason.NO_MARGIN.value in found["advice"]
+    assert found["held"] > 0.5 and "no gap parts the classes" in found["advice"]
+
+
+def test_it_advises_the_tracker_for_overlapping_classes_that_move(tmp_path):
+    found = analysis(tmp_path, convoy(0, 120, 1200), convoy(120, 500, 3000))
+    assert (found["shift"], found["method"], found["held"]) == ("continuous", "tracker", 0)
 
 
 def test_a_dusk_with_no_transition_is_discrete_and_one_with_is_not(tmp_path):

@@ -6,16 +6,9 @@ A file's name, with - for _, is its value of `learn.method`, and it sets `METHOD
 from importlib import import_module
 
 from cueline.daemon.learn.methods.base import FeatureGenerator, Method, State
+from cueline.daemon.rehearse.judge import chosen as chosen
 from cueline.daemon.settings import METHODS
 from cueline.store.blobs import Blobs
-from cueline.store.rehearsal import Rehearsal
-
-
-def chosen(setting: str, rehearsal: Rehearsal | None = None) -> str:
-    """The name of the method that adapts. Under `auto` it is the rehearsal's best, or else coss."""
-    if setting != "auto":
-        return setting
-    return rehearsal.methods[0] if rehearsal and rehearsal.methods else "coss"
 
 
 def method_named(name: str) -> type[Method]:

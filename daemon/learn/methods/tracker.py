@@ -34,11 +34,13 @@ class Tracker(Method):
 
     def adapt(self, given: AdaptInput) -> AdaptResult:
         axis, x = Axis.of(self.spec), given.window.x
-        track = self._resumed(given).through(x, given.context, axis).within(given.domain, axis)
-        lessons = track.lessons(np.concatenate([x, given.replay.x]), given.rng)
+        track = self._resumed(given).through(x, given.context, axis).near(given.domain, axis)
+        # Where the context moves in discrete steps, no samples will come between them.
+        served = track.across(given.domain, axis, forecast=bool(np.ptp(given.context)))
+        lessons = served.lessons(np.concatenate([x, given.replay.x]), given.rng)
         rate = given.lr_scale * self.settings.coss.learning_rate
         self.model.fit(lessons, _STEPS, rate, given.rng, augment=False)
-        strata = np.concatenate([given.buffer.label, track.classify(x)])
+        strata = np.concatenate([given.buffer.label, served.classify(x)])
         return AdaptResult(strata, {"track": track.save(self.blobs)})
 
     def _resumed(self, given: AdaptInput) -> "Track":
@@ -87,11 +89,29 @@ class Track:
         visited = origin + np.array(places)[kept]
         return replace(self, mixture=mixture, path=np.array(path)[kept], context=visited)
 
-    def within(self, domain: float, axis: Axis) -> Self:
-        """The part in one domain, or else the place nearest to it."""
-        away = np.abs(axis.offset(self.context, domain))
-        rows = np.flatnonzero(away <= max(axis.width / 2, away.min()))
-        rows = rows[evenly(len(rows), _MAX_PLACES)]
+    def near(self, domain: float, axis: Axis) -> Self:
+        """The part that later steps need: in the domain, or within a width of the latest place."""
+        away, back = (np.abs(axis.offset(self.context, c)) for c in (domain, self.context[-1]))
+        rows = np.flatnonzero((away <= axis.width / 2) | (back <= axis.width))
+        return self._only(rows[evenly(len(rows), _MAX_PLACES)])
+
+    def across(self, domain: float, axis: Axis, forecast: bool) -> Self:
+        """The places in a domain. A forecast adds those that the stream has yet to reach there,
+        since the domain's model will answer for them before it has seen them."""
+        at = axis.offset(self.context, domain)
+        own = self._only(np.flatnonzero(np.abs(at) <= max(axis.width / 2, np.abs(at).min())))
+        side = np.sign(at[-1] - at[0])
+        ahead = min(axis.width / 2 - side * at[-1], np.ptp(at))
+        if not (
+            forecast and side and ahead > 0 and len(at) >= 3 and side * at[-1] >= max(side * at)
+        ):
+            return own
+        ways = side * np.linspace(0, ahead, round(ahead * (len(at) - 1) / np.ptp(at)) + 1)[1:]
+        path = self.path[-1] + ways[:, None, None] * _velocity(self.path, at)
+        context = np.append(own.context, self.context[-1] + ways)
+        return replace(own, path=np.concatenate([own.path, path]), context=context)
+
+    def _only(self, rows: np.ndarray) -> Self:
         return replace(self, path=self.path[rows], context=self.context[rows])
 
     def classify(self, x: np.ndarray) -> np.ndarray:
@@ -117,6 +137,17 @@ class Track:
         arrays = blobs.get_arrays(key)
         own = [arrays.pop(name) for name in ("columns", "path", "context")]
         return cls(Mixture(freedom=arrays.pop("freedom").item(), **arrays), *own)
+
+
+def _velocity(path: np.ndarray, context: np.ndarray) -> np.ndarray:
+    """The lesser of the earlier and the later velocity, or 0 if they are opposed (minmod).
+    So a jump, a turn or noise is not carried forward."""
+    thirds = np.array_split(np.argsort(context), 3)
+    moves, ways = (
+        np.diff([each[rows].mean(0) for rows in thirds], axis=0) for each in (path, context)
+    )
+    earlier, later = moves / np.where(ways, ways, np.inf)[:, None, None]
+    return np.median([earlier, later, np.zeros_like(later)], axis=0)
 
 
 METHOD = Tracker

@@ -12,15 +12,18 @@ from threadpoolctl import threadpool_limits
 
 from cueline.daemon.gate.decide import Action
 from cueline.daemon.gate.limits import Limits
-from cueline.daemon.gate.reasons import HOLD_KINDS, Reason
+from cueline.daemon.gate.margin import boundary_density
+from cueline.daemon.gate.reasons import HOLD_KINDS, Reason, groundless
 from cueline.daemon.measure.lighting import differs_only_in_light
 from cueline.daemon.measure.similarity import evenly
 from cueline.daemon.ops.data import recommend
-from cueline.daemon.ops.data.dry_run import Step, dry_run
+from cueline.daemon.ops.data.dry_run import Choice, Step, dry_run
 from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.reports import queries, sample_previews
 from cueline.daemon.ops.setup.infer_spec import from_source
 from cueline.daemon.ops.versions.bridge import default_method, has_labels
+from cueline.daemon.rehearse.judge import chosen, rehearse
+from cueline.daemon.rehearse.stand_in import StandIn
 from cueline.daemon.settings import Settings
 from cueline.daemon.stream import coverage, files
 from cueline.daemon.stream.axis import Axis
@@ -28,7 +31,7 @@ from cueline.daemon.stream.bridge_plan import can_translate
 from cueline.daemon.stream.plan import window_size
 from cueline.daemon.stream.validate import BadInputError
 from cueline.store.errors import CuelineError
-from cueline.store.manifest import Spec
+from cueline.store.manifest import Manifest, Spec
 from cueline.store.records import HoldKind, Samples, State
 
 _MIN_SAMPLES, _MAX_SOURCE, _MAX_VALUES = 10, 10_000, 2**27
@@ -43,7 +46,7 @@ class Baseline:
     has_width: bool
     """Whether `spec.domain_width` was given or derived, and so is not just a placeholder."""
     has_labels: bool = True
-    crowding: float | None = None
+    live: Manifest | None = None
 
 
 def baseline_in(source: Path, settings: Settings) -> Baseline:
@@ -63,7 +66,7 @@ def baseline_of(project: Project) -> Baseline:
     for ids in (*options, sample_previews.remembered(store, live.sources[0])):
         if len(ids) >= _MIN_SAMPLES:
             source = store.ledger.load(ids[_some(len(ids), project.spec)])
-            return Baseline(project.spec, source, True, has_labels(store), live.crowding)
+            return Baseline(project.spec, source, True, has_labels(store), live)
     raise CuelineError("The store has no source to compare with. Give one with --source.")
 
 
@@ -83,7 +86,9 @@ def analyze(baseline: Baseline, file: Path, settings: Settings) -> dict[str, Any
     coarse = replace(spec, domain_width=max(width, length / _MAX_DOMAINS))
     limits = Limits.of(settings.gate)
     with threadpool_limits(1):  # Threads slow these small matrices down, most on a busy machine.
-        steps = list(dry_run(coarse, source, stream, baseline.crowding, window, limits))
+        model = StandIn(source, len(spec.classes))
+        choice = _choice(baseline, model, settings)
+        steps = list(dry_run(coarse, source, stream, model, choice, window, limits))
 
     holds = [step for step in steps if step.action is Action.HOLD]
     garbage = [step for step in holds if HOLD_KINDS[step.finding.reason] is HoldKind.GARBAGE]
@@ -93,14 +98,15 @@ def analyze(baseline: Baseline, file: Path, settings: Settings) -> dict[str, Any
     jumps = list(_jumps(Axis.of(coarse), windows, len(stream)))
     shifted = [stretch["from_source"] for stretch in stretches if stretch["shifted"]]
     shift = "discrete" if jumps else "continuous" if shifted else "none"
-    causes = [*jumps, *(s for s in holds if s.finding.reason is Reason.NO_MARGIN)]
+    causes = [*jumps, *(s for s in holds if _is_groundless(s))]
     causes += sorted(holds, key=lambda step: -len(step.entries)) if held > 0.5 else []
     bridge = None
     if jumps and can_translate(spec):
         near = (stream.x[step.entries.id] for step in steps if step.action is not Action.HOLD)
         if differs_only_in_light(np.concatenate([source.x, *near]), stream.x[jumps[0].entries.id]):
             bridge = default_method(settings, baseline.has_labels)
-    method, advice = recommend.method(shift, held, causes[0].finding if causes else None, bridge)
+    cause = causes[0].finding if causes else None
+    method, advice = recommend.method(shift, held, cause, bridge, choice.tracks)
 
     ways = [_stretch(axis, step, source.context)["from_source"] for step in jumps]
     extent = spec.period or float(np.ptp(np.append(source.context, context)))
@@ -124,6 +130,22 @@ def analyze(baseline: Baseline, file: Path, settings: Settings) -> dict[str, Any
     }
 
 
+def _choice(baseline: Baseline, model: StandIn, settings: Settings) -> Choice:
+    """A project has its own readings. Before `init`, they are taken as `init` would take them."""
+    source, method = baseline.source, settings.learn.method
+    if baseline.live:
+        crowding, rehearsal = baseline.live.crowding, baseline.live.rehearsal
+    else:
+        crowding = boundary_density(model.observe, source.x, np.random.default_rng(0))
+        rehearsal = rehearse(source, crowding <= settings.gate.max_crowding)
+    tracks = chosen(method, rehearsal) == "tracker" and not baseline.spec.is_image
+    return Choice(tracks, 0.0 if tracks else crowding, groundless(method, rehearsal))
+
+
+def _is_groundless(step: Step) -> bool:
+    return HOLD_KINDS.get(step.finding.reason) is HoldKind.GROUNDLESS
+
+
 def _some(count: int, spec: Spec, most: int = _MAX_SOURCE) -> np.ndarray:
     return evenly(count, min(most, max(200, _MAX_VALUES // int(np.prod(spec.shape)))))
 
@@ -132,14 +154,14 @@ def _blocks(hold: Step) -> bool:
     """Whether the hold concerns the drift, and not just bad inputs or a few outliers."""
     if hold.finding.reason is Reason.OUTLIER:
         return bool(hold.finding.rows.mean() > 0.5)
-    return hold.finding.reason in (Reason.OOD, Reason.NO_MARGIN)
+    return hold.finding.reason is Reason.OOD or _is_groundless(hold)
 
 
 def _jumps(axis: Axis, windows: list[Step], total: int) -> Iterator[Step]:
     """The first of each run of holds beyond a model's reach, unless it is short and then passed."""
     runs, accepted = defaultdict(list), np.zeros(0)
-    # Without a margin nothing is learnt, so even a gradual drift ends up out of distribution.
-    for step in takewhile(lambda step: step.finding.reason is not Reason.NO_MARGIN, windows):
+    # Without grounds nothing is learnt, so even a gradual drift ends up out of distribution.
+    for step in takewhile(lambda step: not _is_groundless(step), windows):
         if step.action is Action.HOLD:
             way = axis.offset(step.entries.context[0], step.start.centre)
             runs[step.start.centre, 1 if way > step.start.low else -1].append(step)

@@ -7,10 +7,11 @@ import numpy as np
 
 from cueline.daemon.gate.decide import Action, Readings, decide
 from cueline.daemon.gate.limits import Limits
-from cueline.daemon.gate.margin import boundary_density
+from cueline.daemon.gate.outputs import ModelOutputs
 from cueline.daemon.gate.position import locate
 from cueline.daemon.gate.readings import Window, measure
 from cueline.daemon.gate.reasons import HOLD_KINDS, Finding, Reason
+from cueline.daemon.rehearse.players import Tracking
 from cueline.daemon.rehearse.stand_in import StandIn
 from cueline.daemon.stream import plan as planning
 from cueline.daemon.stream.axis import Axis
@@ -30,15 +31,27 @@ class Step:
     finding: Finding
 
 
+@dataclass(frozen=True)
+class Choice:
+    """How the daemon would adapt, and what would keep it from adapting."""
+
+    tracks: bool
+    crowding: float
+    groundless: Finding | None
+
+
 def dry_run(
-    spec: Spec, source: Samples, stream: Samples, crowding: float | None, size: int, limits: Limits
+    spec: Spec,
+    source: Samples,
+    stream: Samples,
+    model: StandIn,
+    choice: Choice,
+    size: int,
+    limits: Limits,
 ) -> Iterator[Step]:
-    """Windows have `size` samples. Without `crowding`, the stand-in's boundary density is used."""
+    """Windows have `size` samples."""
     assert source.context is not None and stream.context is not None
-    axis, rng = Axis.of(spec), np.random.default_rng(0)
-    model = StandIn(source, classes := len(spec.classes))
-    if crowding is None:
-        crowding = 0.0 if spec.is_image else boundary_density(model.observe, source.x, rng)
+    axis, rng, classes = Axis.of(spec), np.random.default_rng(0), len(spec.classes)
     # A domain's `memory` is a key of `known`, which holds its model and replay buffer.
     x, known, domains = np.concatenate([stream.x, source.x]), {}, {}
     order, strata = rng.permutation(len(source)), model.observe(source.x).strata
@@ -62,7 +75,8 @@ def dry_run(
         model, replay = known[plan.approach.start.memory]
         seen = [model.observe(x[ids]) for ids in (plan.window.id, position.skipped.id, replay)]
         window = Window(plan.window, seen[0], seen[1], seen[2])
-        readings, rows = measure(window, position, spec, crowding, limits)
+        readings, rows = measure(window, position, spec, choice.crowding, limits)
+        readings = replace(readings, groundless=choice.groundless)
         decision, done = decide(readings, limits), plan.first(readings.count)
         finding, entries = decision.finding, done.span
         if decision.action is Action.HOLD:
@@ -77,9 +91,15 @@ def dry_run(
         else:
             ids = np.append(replay, position.skipped.join(done.window).id[rows])
             pool, key = model.observe(x[ids]), str(len(known))
-            kept = ids[kept_rows(pool.strata, size, classes)]
-            known[key] = model.trained(pool.x, pool.labels), kept
+            labels = _tracked(pool, len(replay), classes) if choice.tracks else pool.labels
+            known[key] = model.trained(pool.x, labels), ids[kept_rows(labels, size, classes)]
             frontier = frontier.with_domains(replace(done.reached(frontier), model=key, memory=key))
             live, skipped = replace(live, method="coss", domain=plan.domain), skipped[:0]
         queued = queued[~np.isin(queued.id, entries.id)]
         yield Step(entries, plan.approach.start, readings, decision.action, finding)
+
+
+def _tracked(pool: ModelOutputs, replayed: int, classes: int) -> np.ndarray:
+    """The tracker's labels for the replay buffer and then the window."""
+    known, new = pool[:replayed], pool.x[replayed:]
+    return np.concatenate([known.labels, *Tracking(known.x, known.labels, classes).follow(new)])

@@ -11,11 +11,16 @@ from cueline.store.records import HoldKind
 _MIN_DOMAINS, _MAX_DOMAINS = 4, 24
 
 
-def method(shift: str, held: float, cause: Finding | None, bridge: str | None) -> tuple[str, str]:
+def method(
+    shift: str, held: float, cause: Finding | None, bridge: str | None, tracks: bool
+) -> tuple[str, str]:
     """The method and the advice. `cause` is why the share `held` would be held, if that stands in
-    the way of adapting. `bridge` is the method that could cross the jump, if any could."""
+    the way of adapting. `bridge` is the method that could cross the jump, if any could.
+    `tracks` is whether the tracker would adapt."""
     if cause is None and shift == "none":
         return "none", "Nothing needs adapting. The daemon would make no version from these."
+    if cause is None and tracks:
+        return "tracker", f"The tracker can follow {1 - held:.0%} of this."
     if cause is None:
         return (
             "coss",
@@ -24,6 +29,8 @@ def method(shift: str, held: float, cause: Finding | None, bridge: str | None) -
     why = f"The daemon would hold {held:.0%} of these samples. {cause.message()}"
     if HOLD_KINDS[cause.reason] is HoldKind.GARBAGE or cause.reason is Reason.STRAY:
         return "none", f"{why} Mend the data, and analyze it again."
+    if cause.reason is Reason.NO_METHOD:
+        return "teach", why
     if bridge:
         return bridge, f"{why} Only the light has changed, so try `cueline bridge` with {bridge}."
     return "teach", f"{why} A bridge is unlikely to help: label a few, and use `cueline teach`."
