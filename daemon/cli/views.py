@@ -26,6 +26,10 @@ _NO_METHOD = (
     "With learn.method: auto, version 1 goes on serving and samples that drift are held. "
     "A few labels would then help: see `cueline teach`."
 )
+_COMPARED = (
+    "Compared on held-out labelled images that were restyled like its samples, corrected by each\n"
+    "model's confidence on the samples. The estimates rank the models; they are not measurements."
+)
 _LABEL_FREE = "* Label-free readings, in %. They are not accuracy: that needs probes in the domain."
 
 
@@ -147,9 +151,20 @@ def show(version: Report) -> str:
         _measures(version["measures"]),
         table(("domain", "reach", "grown from", "model"), domains),
     ]
+    if "estimate_candidate" in version["label_free"]:
+        parts.insert(1, _choice(version))
     if found := version["rehearsal"]:
         parts += [rehearsal(found), _comparisons(found["comparisons"])]
     return "\n\n".join(parts)
+
+
+def _choice(version: Report) -> str:
+    names = {"version_1": "version 1", "parent": "the parent", "candidate": "this version"}
+    rows = [(name, percent(version["label_free"][f"estimate_{k}"])) for k, name in names.items()]
+    verdict = " ".join(version["reasons"]) or (
+        "It won: it beat version 1, was not measurably worse than its parent, and lost no class."
+    )
+    return "\n".join([_COMPARED, table(("model", "estimate (%)"), rows), verdict])
 
 
 def rehearsal(found: Report) -> str:

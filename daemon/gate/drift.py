@@ -40,7 +40,9 @@ def fitted_limit(x: np.ndarray, strata: np.ndarray, window: int, limits: Limits)
     for label in np.unique(strata):  # The source may be sorted by class.
         place[strata == label] = np.linspace(0, 1, np.count_nonzero(strata == label), False)
     blocks = ((place + start / _BLOCKS) % 1 < 2 / _BLOCKS for start in range(_BLOCKS))
-    scores = [max(_score(view, strata, is_new) for view in views) for is_new in blocks if is_new.any()]
+    scores = [
+        max(_score(view, strata, is_new) for view in views) for is_new in blocks if is_new.any()
+    ]
     limit = np.mean(scores) + NormalDist().inv_cdf(1 - limits.false_alarms) * np.std(scores)
     return float(np.clip(limit, limits.weak_drift, limits.certain_drift))
 

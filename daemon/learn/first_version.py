@@ -7,6 +7,8 @@ from dataclasses import replace
 import keras
 import numpy as np
 
+from cueline.daemon.gate.drift import fitted_limit
+from cueline.daemon.gate.limits import Limits
 from cueline.daemon.gate.margin import boundary_density
 from cueline.daemon.learn.data.examples import Examples
 from cueline.daemon.learn.data.replay_buffer import ReplayBuffer
@@ -40,7 +42,7 @@ def first_version(
     adopted: Networks | None,
     blobs: Blobs,
     settings: LearnSettings,
-    max_crowding: float,
+    limits: Limits,
     progress: Progress,
 ) -> Manifest:
     """`ids` are the source's rows in the ledger; none if it is not kept. The cue is untrained."""
@@ -70,9 +72,9 @@ def first_version(
     rehearsal = rehearse_images(domain_model, spec, source, settings.coss)
     if source and not spec.is_image:
         answers = domain_model.observe(source.x).labels if adopted else None
-        rehearsal = rehearse(source, crowding <= max_crowding, answers)
+        rehearsal = rehearse(source, crowding <= limits.max_boundary_density, answers)
     progress("Exporting the graphs", 0, 1)
-    return Manifest(
+    manifest = Manifest(
         spec=spec,
         networks=blobs.put(networks.to_bytes()),
         graphs={name: blobs.put(graph) for name, graph in export_graphs(networks).items()},
@@ -84,6 +86,11 @@ def first_version(
         base=model,
         pace=None if adopted else domain_model.task.lr_scale,
     )
+    if source is None:
+        return manifest
+    assert source.y is not None
+    strata = domain_model.task.stratum(source.y)
+    return replace(manifest, drift_limit=fitted_limit(source.x, strata, window, limits))
 
 
 def _replayable(source: Samples, clipped_x: np.ndarray) -> np.ndarray:

@@ -18,11 +18,12 @@ from cueline.daemon.gate.reasons import HOLD_KINDS, Finding, Reason, groundless
 from cueline.daemon.learn.by_evidence import ByEvidence
 from cueline.daemon.learn.candidates import Candidates, Increment
 from cueline.daemon.learn.data.replay_buffer import ReplayBuffer
-from cueline.daemon.learn.methods import generator_in, method_named, suited
+from cueline.daemon.learn.methods import generator_in, method_named
 from cueline.daemon.learn.methods.base import AdaptInput, FeatureGenerator
 from cueline.daemon.learn.simulation import MIN_LABELLED
 from cueline.daemon.learn.source_free import with_reference
 from cueline.daemon.learn.workspace import Workspace
+from cueline.daemon.rehearse.judge import suited
 from cueline.daemon.settings import Settings
 from cueline.daemon.stream.plan import Plan
 from cueline.store.manifest import Domain, Manifest

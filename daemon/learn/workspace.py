@@ -11,13 +11,13 @@ from cueline.daemon.learn.data.examples import Examples
 from cueline.daemon.learn.data.input_cache import InputCache
 from cueline.daemon.learn.data.labelled_set import LabelledSet
 from cueline.daemon.learn.data.replay_buffer import ReplayBuffer
-from cueline.daemon.learn.methods import suited
 from cueline.daemon.learn.networks.front_stage import FrontStages
 from cueline.daemon.learn.networks.parts import Networks
 from cueline.daemon.learn.training.cue_head import CueHead
 from cueline.daemon.learn.training.domain_model import DomainModel
 from cueline.daemon.learn.training.lr_search import search_lr_scale
 from cueline.daemon.learn.training.output_cache import OutputCache
+from cueline.daemon.rehearse.judge import suited
 from cueline.daemon.settings import Settings
 from cueline.daemon.stream.plan import window_size
 from cueline.store.manifest import Cue, Domain, Manifest

@@ -6,20 +6,9 @@ A file's name, with - for _, is its value of `learn.method`, and it sets `METHOD
 from importlib import import_module
 
 from cueline.daemon.learn.methods.base import FeatureGenerator, Method, State
+from cueline.daemon.rehearse.judge import chosen as chosen
 from cueline.daemon.settings import METHODS
 from cueline.store.blobs import Blobs
-from cueline.store.rehearsal import Rehearsal
-
-
-def suited(setting: str, rehearsal: Rehearsal | None = None) -> tuple[str, ...]:
-    """The methods that may adapt, best first. Under `auto` they are the rehearsal's, or coss."""
-    if setting != "auto":
-        return (setting,)
-    return rehearsal.methods if rehearsal and rehearsal.methods else ("coss",)
-
-
-def chosen(setting: str, rehearsal: Rehearsal | None = None) -> str:
-    return suited(setting, rehearsal)[0]
 
 
 def method_named(name: str) -> type[Method]:

@@ -18,7 +18,7 @@ from cueline.daemon.stream.ingest import lacks_room, refuses_samples
 from cueline.daemon.stream.plan import Plan
 from cueline.store.errors import ConflictError, DamagedError
 from cueline.store.manifest import Manifest
-from cueline.store.records import HoldKind, Live, Queue, State, Version
+from cueline.store.records import Hold, HoldKind, Live, Queue, State, Version
 
 if TYPE_CHECKING:
     from cueline.daemon.learn.increment import Learner
@@ -35,6 +35,7 @@ class IncrementLoop:
         self._retried_for: Manifest | None = None
         self._current_learner: Learner | None = None
         self._overruled: Live | None = None
+        self._unbridgeable: list[Hold] = []
         self._drafter = Drafter(project)
         self._retention_job = RetentionJob(project)
         self._inbox = Inbox(self._store, project.spec, project.settings, project.folder)
@@ -88,9 +89,14 @@ class IncrementLoop:
         return locate(frontier, plan, self._store.holds.all(), live, skipped, pooled, limits)
 
     def _bridge(self, commit: Commit, max_wait: float) -> bool:
-        if holds := bridge.due(self._project, commit.frontier, max_wait):
-            bridge.cross(self._project, commit, holds, None, "daemon")
-        return bool(holds)
+        holds = bridge.due(self._project, commit.frontier, max_wait)
+        if not holds or holds == self._unbridgeable:
+            return False
+        if not bridge.is_new_light(self._project, commit.frontier, holds):
+            self._unbridgeable = holds
+            return False
+        bridge.cross(self._project, commit, holds, None, "daemon")
+        return True
 
     def _hold_damaged(self, error: DamagedError, domain: float) -> None:
         """Waiting samples that cannot be read must not hold up the others."""

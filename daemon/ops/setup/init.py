@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cueline.daemon import config
+from cueline.daemon.gate.limits import Limits
 from cueline.daemon.ops.project import Project, operator
 from cueline.daemon.ops.setup import infer_spec
 from cueline.daemon.ops.setup.infer_spec import AskWidth, Problem
@@ -122,8 +123,8 @@ def _record_first_version(
     if source and method_named(chosen(learn.method)).keeps_source:
         ingest(store, source, axis, State.SOURCE, problem.origin)
     ids = store.ledger.entries(State.SOURCE).id
-    crowded = project.settings.gate.max_crowding
-    manifest = first_version(spec, source, ids, adopted, store.blobs, learn, crowded, progress)
+    limits = Limits.of(project.settings.gate)
+    manifest = first_version(spec, source, ids, adopted, store.blobs, learn, limits, progress)
     if len(manifest.domains) > 1:
         rng = np.random.default_rng(learn.seed)
         cue = Workspace(store, manifest, project.settings).refit_cue(manifest, rng)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from cueline.daemon.measure.lighting import differs_only_in_light
 from cueline.daemon.ops.project import Project, operator
 from cueline.daemon.ops.reports.metrics import probe_changes
 from cueline.daemon.ops.versions.commit import Commit
@@ -62,6 +63,15 @@ def due(project: Project, frontier: Manifest, max_wait: float) -> list[Hold]:
         if count >= MIN_SAMPLES and not tried and (is_ripe or now - since >= max_wait):
             return run
     return []
+
+
+def is_new_light(project: Project, frontier: Manifest, holds: list[Hold]) -> bool:
+    """A translator can only relight images, so any other jump would cost minutes for nothing."""
+    store, crossing = project.store, _crossing(project, frontier, holds)
+    near = store.blobs.get_arrays(crossing.place.memory)["id"]
+    if len(near := near[store.retention.unexpired(near)]) < MIN_SAMPLES:
+        return False
+    return differs_only_in_light(*(store.ledger.load(ids).x for ids in (near, crossing.samples.id)))
 
 
 def cross(
