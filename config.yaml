@@ -84,7 +84,7 @@ model:
   encoder_end: null
 
 learn:
-  # auto chooses by evidence; or name coss, tracker, iada or iada-sdm. May change at any time.
+  # auto chooses by evidence; or coss, restyle, tracker, iada or iada-sdm. May change freely.
   method: "auto"
   # Seeds all randomness.
   seed: 0
@@ -117,6 +117,12 @@ learn:
     # Give those source images the stream's light and sharpness.
     restyle: true
 
+  restyle:
+    # Training passes for each new sample. Half of them are over restyled source images.
+    passes: 6
+    # Adam's peak rate for a network with batch normalisation. Others take that of coss.
+    learning_rate: 0.001
+
   iada:
     # Training passes for each new sample.
     passes: 15
@@ -124,8 +130,8 @@ learn:
     learning_rate: 0.0002
 
 bridge:
-  # Let `run` and `run --once` bridge by themselves, when images are held behind a jump.
-  auto: false
+  # Let `run` and `run --once` bridge by themselves, when images are held behind a new light.
+  auto: true
   # ssup or shalfs. null: ssup, if the store has labelled samples.
   method: null
   # Training steps for the translator.

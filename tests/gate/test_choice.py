@@ -1,0 +1,41 @@
+"""The choice between version 1, the parent and a candidate, as a table."""
+
+import numpy as np
+import pytest
+
+from cueline.daemon.gate.choice import Rivals
+from cueline.daemon.gate.evidence import Estimate
+from cueline.daemon.gate.limits import Limits
+from cueline.daemon.gate.reasons import Reason
+from cueline.daemon.settings import GateSettings
+
+TRUTH = np.repeat([0, 1, 2], [240, 240, 20])
+
+
+def model(accuracy, confidence_drop=0.0, rare=None, seed=0):
+    rng = np.random.default_rng([seed, round(100 * accuracy)])
+    chance = np.where(TRUTH == 2, accuracy if rare is None else rare, accuracy)
+    correct = 1.0 * (rng.random(len(TRUTH)) < chance)
+    return Estimate(TRUTH, correct, np.full(len(TRUTH), 0.8), np.full(300, 0.8 - confidence_drop))
+
+
+CASES = {
+    "a clear gain": (model(0.5), None, model(0.8), []),
+    "a gain within the noise": (model(0.8), None, model(0.81), [Reason.NO_BETTER]),
+    "a gain on the simulation alone": (
+        model(0.7, 0.03),
+        None,
+        model(0.9, 0.25),
+        [Reason.NO_BETTER, Reason.WORSE],
+    ),
+    "as good as a parent that leads": (model(0.4), model(0.8), model(0.8, seed=1), []),
+    "far worse than that parent": (model(0.4), model(0.9), model(0.6), [Reason.WORSE]),
+    "a rare class lost": (model(0.5), None, model(0.98, rare=0), [Reason.CLASS_LOST]),
+}
+
+
+@pytest.mark.parametrize(("first", "parent", "candidate", "reasons"), CASES.values(), ids=CASES)
+def test_a_candidate_must_beat_version_1_and_match_its_parent(first, parent, candidate, reasons):
+    found = Rivals(first, parent or first).objections(candidate, Limits.of(GateSettings()))
+    assert [finding.reason for finding in found] == reasons
+    assert all(finding.message().endswith(".") for finding in found)
