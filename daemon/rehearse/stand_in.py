@@ -10,6 +10,7 @@ from cueline.daemon.measure.similarity import downsampled, thumbnails
 from cueline.store.records import Samples
 
 _SOURCE_DRAWS, _WINDOW_DRAWS = 60_000, 6_000
+_MAX_VALUES = 2**26
 _IMAGE_NOISE, _FEATURE_NOISE = 0.1, 0.3
 
 
@@ -64,6 +65,7 @@ class StandIn:
         rng, inputs = np.random.default_rng(0), self._inputs(x)
         if odds is None:
             odds = 1 / np.bincount(labels)[labels] if x.ndim == 4 else np.ones(len(x))
+        draws = min(draws, _MAX_VALUES // inputs.shape[1])
         rows = rng.choice(len(x), draws, p=odds / odds.sum())
         noise = _IMAGE_NOISE if x.ndim == 4 else _FEATURE_NOISE
         noisy = inputs[rows] + noise * rng.standard_normal((draws, inputs.shape[1]), np.float32)

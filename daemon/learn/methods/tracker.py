@@ -46,14 +46,14 @@ class Tracker(Method):
     def _resumed(self, given: AdaptInput) -> "Track":
         """At first, and after another method or `teach`, the replay buffer shows the classes."""
         classes = len(self.spec.classes)
-        if "track" in given.state:
+        if given.state.keys() == {"track"}:
             track = Track.load(self.blobs, given.state["track"])
             if len(track.mixture.mix) == classes:
                 return track
         x, labels = given.replay.x, given.buffer.label
         if not len(x):
             x, labels = given.window.x, given.window.labels
-        columns = amounts(x)
+        columns = amounts(x) if amounts(x).any() else np.ones(x.shape[1], bool)
         mixture = Mixture.fit(x[:, columns], labels, classes)
         # The buffer is balanced, whereas version 1 learnt the source's class mix.
         counts = (np.bincount(given.source().labels, minlength=classes) + 1) * (mixture.mix > 0)
