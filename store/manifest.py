@@ -106,6 +106,11 @@ class Cue:
     weights: str
     slots: tuple[float, ...]
     """The domain behind each output of the cue head; further outputs are unused."""
+    distinct: tuple[tuple[int, ...], ...] = ()
+    """For each slot, the slots that the cue head tells from it on held-out samples. While that is
+    not measured, the context alone picks the model."""
+    odds: float = 1.0
+    """Where the cue head contradicts a context, the prior odds of that context against another."""
 
 
 @dataclass(frozen=True)
@@ -161,7 +166,8 @@ class Manifest:
         spec |= {"shape": tuple(spec["shape"]), "classes": tuple(spec["classes"])}
         spec["layout"] = Layout.from_json(spec.get("layout", {}))
         fields["spec"] = Spec(**spec)
-        fields["cue"] = Cue(cue["weights"], tuple(cue["slots"]))
+        distinct = tuple(map(tuple, cue.get("distinct", ())))
+        fields["cue"] = Cue(cue["weights"], tuple(cue["slots"]), distinct, cue.get("odds", 1.0))
         for entry in (*fields["domains"], *fields.setdefault("bridges", ())):
             entry["front"] = entry.get("front") and Front(*entry["front"])
         fields["domains"] = {entry["centre"]: Domain(**entry) for entry in fields["domains"]}

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from cueline.daemon.graph_runner import Graph
+from cueline.daemon.routing import distinct_slots
 from cueline.daemon.serve.runtime import Runtime
 from cueline.daemon.stream.axis import Axis
 from cueline.daemon.stream.validate import BadInputError
@@ -39,6 +40,8 @@ class Router:
         self._intervals = Axis.of(self.spec).stretches(self._centres)
         self._models = [domain.model_key for domain in manifest.domains.values()]
         self._slots = np.searchsorted(self._centres, manifest.cue.slots)
+        self._distinct = distinct_slots(manifest)
+        self._may_overrule = bool(self._distinct.any())
         self._loaded: dict[str, Graph] = {}
         self._sample_seconds = math.inf
         self.trunk = runtime.graph(manifest.graphs["trunk"], manifest.trunk)
@@ -56,6 +59,7 @@ class Router:
                 min((loaded[weights].seconds for _, weights in part), default=0)
                 for part in (fronts, models)
             )
+            self._sample_seconds += self._cue().seconds if self._may_overrule else 0
         return len(loaded)
 
     def seconds(self, samples: Samples) -> float:
@@ -64,13 +68,13 @@ class Router:
         return len(samples.x) * models * self._sample_seconds
 
     def predict(self, x: np.ndarray, context: np.ndarray | None = None) -> Prediction:
-        """Route by `context`, or by the cue head where there is none."""
+        """Route by `context` and the cue head, or by the cue head alone if there is none."""
         features = self.trunk(x)
         answer = partial(self.run, x, features)
         if context is None:
             probabilities, domain = self.by_cue(features, answer)
         else:
-            probabilities, domain = self.by_context(context, answer)
+            probabilities, domain = self.by_context(features, context, answer)
         if not math.isfinite(probabilities.sum()):
             raise BadInputError("x holds values so large that the model overflows.")
         return Prediction(self.classes[probabilities.argmax(-1)], probabilities, domain)
@@ -84,8 +88,34 @@ class Router:
             return model(features[rows])
         return model(self.trunk(self._graph(front.graph, front.weights)(x[rows])))
 
-    def by_context(self, context: np.ndarray, answer: Answer) -> tuple[np.ndarray, np.ndarray]:
-        chosen = self._intervals.find(context)
+    def by_context(
+        self, features: np.ndarray, context: np.ndarray, answer: Answer
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The context's model answers, unless the cue head's first choice is a distinct domain.
+
+        Then the context is only a prior. Its evidence is that of the likeliest of the domains which
+        the cue head cannot tell from it.
+        """
+        own = self._intervals.find(context)
+        if not self._may_overrule:
+            return self._one_each(own, answer)
+        logits = self._logits(features)
+        doubted = self._distinct[own, logits.argmax(1)]
+        if not doubted.any():
+            return self._one_each(own, answer)
+        distinct = self._distinct[own]
+        evidence = np.where(distinct, -np.inf, logits).max(1) + math.log(self.manifest.cue.odds)
+        scores = np.column_stack([evidence, np.where(distinct & doubted[:, None], logits, -np.inf)])
+        domains = np.column_stack([own, np.broadcast_to(self._slots, logits.shape)])
+        return self._ensemble(domains, scores, answer)
+
+    def by_cue(self, features: np.ndarray, answer: Answer) -> tuple[np.ndarray, np.ndarray]:
+        if len(self._slots) == 1:
+            return self._one_each(self._slots.repeat(len(features)), answer)
+        logits = self._logits(features)
+        return self._ensemble(self._slots[None].repeat(len(logits), 0), logits, answer)
+
+    def _one_each(self, chosen: np.ndarray, answer: Answer) -> tuple[np.ndarray, np.ndarray]:
         if len(chosen) == 1 or (chosen == chosen[0]).all():
             return answer(self._models[chosen[0]], slice(None)), self._centres[chosen]
         probabilities = np.empty((len(chosen), *self.spec.output_shape), np.float32)
@@ -94,13 +124,8 @@ class Router:
             probabilities[rows] = answer(self._models[domain], rows)
         return probabilities, self._centres[chosen]
 
-    def by_cue(self, features: np.ndarray, answer: Answer) -> tuple[np.ndarray, np.ndarray]:
-        logits = self._cue()(features)[:, : len(self._slots)]
-        top_slots = (-logits).argsort(1)[:, :CANDIDATES]
-        top = logits[np.arange(len(logits))[:, None], top_slots]
-        weights = np.exp(top - top[:, :1])
-        weights[weights < MIN_WEIGHT] = 0
-        return self._ensemble(self._slots[top_slots], weights, answer)
+    def _logits(self, features: np.ndarray) -> np.ndarray:
+        return self._cue()(features)[:, : len(self._slots)]
 
     def _cue(self) -> Graph:
         return self._graph(self.manifest.graphs["cue"], self.manifest.cue.weights)
@@ -109,13 +134,17 @@ class Router:
         return self._loaded.get(weights) or self._runtime.graph(graph, weights)
 
     def _ensemble(
-        self, chosen: np.ndarray, weights: np.ndarray, answer: Answer
+        self, domains: np.ndarray, scores: np.ndarray, answer: Answer
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Average the chosen domains' probabilities, and report the first choice as the domain.
+        """Average the likeliest domains' probabilities, and report the first choice as the domain.
 
-        Each weight is multiplied by max(p) ** CONFIDENCE_POWER, because a model is less confident
-        outside its own domain.
+        `scores` are the log-probabilities of each sample's `domains`. Each weight is multiplied by
+        max(p) ** CONFIDENCE_POWER, because a model is less confident outside its own domain.
         """
+        best = np.arange(len(scores))[:, None], (-scores).argsort(1)[:, :CANDIDATES]
+        chosen, top = domains[best], scores[best]
+        weights = np.exp(top - top[:, :1])
+        weights[weights < MIN_WEIGHT] = 0
         answers = np.zeros((*chosen.shape, *self.spec.output_shape), np.float32)
         used = np.where(weights != 0, chosen, -1)
         for domain in set(used.ravel().tolist()) - {-1}:

@@ -108,14 +108,14 @@ def test_long_json_gives_the_same_answers_and_errors(client):
 
 
 def test_a_context_may_be_text(client):
-    message = request(SAMPLES["x"])
+    message = request(orbit(30, 30, 4)["x"])
     message["inputs"].append({"name": "context", "datatype": "BYTES", "shape": [1], "data": ["31"]})
     assert set(outputs(client.post("v2/models/default/infer", json=message))["domain"]) == {30}
 
 
 def test_prometheus_sees_requests_and_the_store(client, adapted):
     before, status = scraped(client), ask(adapted, "status")
-    client.post("v2/models/default/infer", json=request(SAMPLES["x"], [90.0]))
+    client.post("v2/models/default/infer", json=request(orbit(90, 90, 4)["x"], [90.0]))
     after = scraped(client)
     for key, more in {
         ("cueline_predictions_total", "90", "context"): 4,

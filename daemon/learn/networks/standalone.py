@@ -1,5 +1,6 @@
 """A version as one plain Keras model, routing included, in a file that needs no cueline."""
 
+import math
 from pathlib import Path
 
 import keras
@@ -9,23 +10,29 @@ from keras import KerasTensor, ops
 from cueline.daemon.learn.networks.front_stage import FrontStages
 from cueline.daemon.learn.networks.parts import Networks, stack
 from cueline.daemon.learn.networks.serving_graphs import quietly, to_onnx
+from cueline.daemon.routing import distinct_slots
 from cueline.daemon.stream.axis import Axis
 from cueline.store.blobs import Blobs
 from cueline.store.errors import CuelineError
 from cueline.store.manifest import CANDIDATES, CONFIDENCE_POWER, MIN_WEIGHT, Front, Manifest
 
+_NEVER = -1e30
+"""A logit that gets no weight. Not every format can hold an infinite constant."""
+
 
 def routed_model(blobs: Blobs, manifest: Manifest, by_context: bool = False) -> keras.Model:
-    """A model that matches the server. It routes by the cue head, or by a `context` input."""
+    """A model that matches the server. With `by_context`, it has a `context` input too."""
     networks = Networks.load(blobs, manifest)
     inputs = [keras.Input(manifest.spec.shape, name="x")]
     features = networks.trunk(inputs[0])
+    networks.cue.set_weights(blobs.get_weights(manifest.cue.weights))
+    centres = list(manifest.cue.slots)
+    logits = networks.cue(features)[:, : len(centres)]
     if by_context:
         inputs.append(keras.Input((1,), name="context"))
-        centres, weights = _by_context(inputs[1], manifest)
+        centres, weights = _by_context(inputs[1], logits, manifest)
     else:
-        networks.cue.set_weights(blobs.get_weights(manifest.cue.weights))
-        centres, weights = _by_cue(networks.cue(features), manifest)
+        weights = _likeliest(logits)
     models = [manifest.domains[centre].model_key for centre in centres]
     terms = []
     features_after: dict[Front | None, KerasTensor] = {None: features}
@@ -67,16 +74,36 @@ def write(model: keras.Model, path: Path) -> None:
         raise CuelineError(f"{path.suffix} cannot hold this model ({cause}). Use .keras.") from None
 
 
-def _by_cue(logits: KerasTensor, manifest: Manifest) -> tuple[list[float], KerasTensor]:
-    slots = list(manifest.cue.slots)
-    logits = logits[:, : len(slots)]
-    top = ops.top_k(logits, min(CANDIDATES, len(slots)))[0]
+def _likeliest(logits: KerasTensor) -> KerasTensor:
+    top = ops.top_k(logits, min(CANDIDATES, logits.shape[1]))[0]
     weights = ops.exp(logits - top[:, :1])
     chosen = ops.logical_and(logits >= top[:, -1:], weights >= MIN_WEIGHT)
-    return slots, weights * ops.cast(chosen, "float32")
+    return weights * ops.cast(chosen, "float32")
 
 
-def _by_context(context: KerasTensor, manifest: Manifest) -> tuple[list[float], KerasTensor]:
+def _by_context(
+    context: KerasTensor, logits: KerasTensor, manifest: Manifest
+) -> tuple[list[float], KerasTensor]:
+    """The domains that may answer and their weights, by the rule of `Router.by_context`."""
+    owners, inside = _intervals(context, manifest)
+    centres, table = np.array(list(manifest.domains))[owners].tolist(), distinct_slots(manifest)
+    if not table.any():
+        return centres, inside
+    distinct = ops.matmul(inside, table[owners].astype(np.float32))
+    alike = ops.max(_only(1.0 - distinct, logits), 1, keepdims=True)
+    others = _only(distinct, logits)
+    doubted = ops.cast(ops.max(others, 1, keepdims=True) > alike, "float32")
+    scores = [alike + math.log(manifest.cue.odds), _only(doubted, others)]
+    weights = _likeliest(ops.concatenate(scores, 1))
+    weights = ops.concatenate([inside * weights[:, :1], weights[:, 1:]], 1)
+    return [*centres, *manifest.cue.slots], weights
+
+
+def _only(mask: KerasTensor, logits: KerasTensor) -> KerasTensor:
+    return mask * logits + (1.0 - mask) * _NEVER
+
+
+def _intervals(context: KerasTensor, manifest: Manifest) -> tuple[np.ndarray, KerasTensor]:
     """The domain of each interval of the axis, and a one-hot code of the context's interval."""
     axis, centres = Axis.of(manifest.spec), np.array(list(manifest.domains))
     stretches = axis.stretches(centres)
@@ -88,4 +115,4 @@ def _by_context(context: KerasTensor, manifest: Manifest) -> tuple[list[float], 
     largest = np.finfo(np.float32).max
     starts, ends = np.append(-largest, edges)[None], np.append(edges, largest)[None]
     inside = ops.logical_and(context >= starts, context < ends)
-    return centres[stretches.owners].tolist(), ops.cast(inside, "float32")
+    return stretches.owners, ops.cast(inside, "float32")

@@ -9,6 +9,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from cueline.daemon.learn.augment.basic import Augmentation, mixup
 from cueline.daemon.learn.data.examples import Examples
 from cueline.daemon.learn.data.input_cache import InputCache
 from cueline.daemon.learn.data.replay_buffer import ReplayBuffer
@@ -23,6 +24,23 @@ from cueline.store.store import Store
 _REPLAY_WINDOWS = 12
 _IMAGE_RATE, _VECTOR_RATE = 3e-3, 2e-2
 _MIN_STEPS, _NEW_SLOT_STEPS = 30, 100
+_IMAGE_ODDS, _VECTOR_ODDS = 5.0, 50.0
+"""The prior odds of a context. Without mixup, the cue head for vectors is overconfident."""
+_HELD_OUT_SHARE, _MAX_HELD_OUT = 0.2, 100
+_BLOCKS_IN_A_WINDOW = 32
+"""Samples are held out in blocks of time, since a camera's frame nearly copies the last."""
+_MAX_CONFUSION = 1 / 8
+"""Two domains are distinct if the cue head takes under this share of their samples for the other's.
+It leaves room for domains of which a fifth really belongs to the other."""
+
+
+class _DomainClassification(Classification):
+    def augment(
+        self, x: np.ndarray, targets: np.ndarray, noise: Augmentation, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Mixup curbs the confident errors that would overrule a right context. Shifts and noise
+        would hide the faint differences that tell neighbouring domains apart."""
+        return mixup(x, targets, rng)
 
 
 class CueHead:
@@ -31,6 +49,7 @@ class CueHead:
     ) -> None:
         self._inputs = inputs
         self._budget = _REPLAY_WINDOWS * window
+        self._block = max(1, window // _BLOCKS_IN_A_WINDOW)
         self._saved_ids = lru_cache(2 * CUE_SLOTS)(
             lambda key, domain: _own_ids(ReplayBuffer.load(store, key), domain)
         )
@@ -38,8 +57,10 @@ class CueHead:
         self._trunk = domain_model.trunk
         self._blobs = store.blobs
         self._learning_rate = _IMAGE_RATE if spec.is_image else _VECTOR_RATE
+        self._mixes = spec.is_image  # A blend of two rows may be a real row of a third domain.
+        self._odds = _IMAGE_ODDS if spec.is_image else _VECTOR_ODDS
         self._model = domain_model.trunk.then(self._network)
-        self._trainer = Trainer(self._model, Classification(CUE_SLOTS), batch_size(spec))
+        self._trainer = Trainer(self._model, _DomainClassification(CUE_SLOTS), batch_size(spec))
 
     def likeliest(self, manifest: Manifest, x: np.ndarray) -> float:
         """The domain with the highest mean logit over the inputs."""
@@ -68,19 +89,43 @@ class CueHead:
         if len(slots) == 1:
             return manifest.cue
         new_ids = {domain: _own_ids(buffer, domain) for domain, buffer in (unsaved or {}).items()}
-        per_slot, parts = self._budget // len(slots) + 8, []
+        per_slot, parts, held_out = self._budget // len(slots) + 8, [], []
         for slot, domain in enumerate(slots):
             if (ids := new_ids.get(domain)) is None:
                 ids = self._saved_ids(manifest.domains[domain].memory, domain)
-            x = self._trunk(self._inputs[ids[:per_slot]])
+            kept_back = _is_held_out(ids // self._block)
+            held_out.append(ids[kept_back][: min(per_slot, _MAX_HELD_OUT)])
+            x = self._trunk(self._inputs[ids[~kept_back][:per_slot]])
             parts.append(Examples.of(x, np.full(len(x), slot)))
         min_steps = _MIN_STEPS if tuple(slots) == manifest.cue.slots else _NEW_SLOT_STEPS
         self._network.set_weights(weights)
         if len(examples := Examples.join(*parts)):
             steps = self._trainer.steps(samples, min_steps)
-            # Augmentation would hide the faint differences that tell neighbouring domains apart.
-            self._trainer.fit(examples, steps, self._learning_rate, rng, augment=False)
-        return Cue(self._blobs.put_weights(self._network.get_weights()), tuple(slots))
+            self._trainer.fit(examples, steps, self._learning_rate, rng, augment=self._mixes)
+        logits = infer(self._model, self._trunk(self._inputs[np.concatenate(held_out)]))
+        by_slot = np.split(logits[:, : len(slots)], np.cumsum(list(map(len, held_out)))[:-1])
+        key = self._blobs.put_weights(self._network.get_weights())
+        return Cue(key, tuple(slots), distinct_pairs(by_slot), self._odds)
+
+
+def distinct_pairs(logits: list[np.ndarray]) -> tuple[tuple[int, ...], ...]:
+    """For each slot, those that the cue head tells from it. `logits` has each slot's samples.
+
+    The error rates have Laplace smoothing, so that a few lucky samples prove nothing.
+    """
+    errors = np.array(
+        [
+            (len(rows) - (rows < rows[:, [slot]]).sum(0) + 1) / (len(rows) + 2)
+            for slot, rows in enumerate(logits)
+        ]
+    )
+    distinct = (errors + errors.T) / 2 < _MAX_CONFUSION
+    return tuple(tuple(np.flatnonzero(row).tolist()) for row in distinct)
+
+
+def _is_held_out(blocks: np.ndarray) -> np.ndarray:
+    """By Fibonacci hashing, so that no refit ever trains on a sample that another one holds out."""
+    return blocks * (5**0.5 - 1) / 2 % 1 < _HELD_OUT_SHARE
 
 
 def _own_ids(buffer: ReplayBuffer, domain: float) -> np.ndarray:

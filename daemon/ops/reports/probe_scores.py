@@ -77,7 +77,7 @@ class Probes:
             return cache[model, part][rows]
 
         return {
-            "context": router.by_context(probes.context, answer)[0],
+            "context": router.by_context(features, probes.context, answer)[0],
             "cue": router.by_cue(features, answer)[0],
             "newest": answer(newest, slice(None)),
         }
