@@ -168,6 +168,8 @@ serve:
   max_queue_seconds: 1
   # How many domain models stay loaded.
   cache: 64
+  # How many MiB of weights stay loaded. Four models always do, if `cache` allows.
+  cache_mib: 256
   # Larger requests are refused, packed or unpacked.
   max_body_mib: 64
   # Holds the secret that HTTP clients must show. It is made if missing.

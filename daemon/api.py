@@ -13,6 +13,8 @@ from cueline.daemon.ops.reports.filters import Moment, Selection
 from cueline.daemon.ops.reports.queries import Report
 from cueline.daemon.ops.versions import rollback
 from cueline.daemon.ops.versions.rollback import Move
+from cueline.daemon.serve.coverage import Coverage, held_contexts
+from cueline.daemon.serve.detectors import Detectors
 from cueline.daemon.serve.router import Prediction, Router
 from cueline.daemon.serve.runtime import Runtime
 from cueline.daemon.stream import files
@@ -39,7 +41,9 @@ class Cueline:
 
     def __init__(self, project: Project) -> None:
         self._project = project
-        self._runtime = Runtime(project.store.blobs, project.settings.serve.cache, threads=0)
+        serve = project.settings.serve
+        self._runtime = Runtime(project.store.blobs, serve.cache, threads=0, mib=serve.cache_mib)
+        self._detectors = Detectors(project.store)
 
     def __enter__(self) -> Self:
         return self
@@ -81,7 +85,9 @@ class Cueline:
     ) -> Answers:
         """`context` is a number or time, per row or for all. Without it, the cue head routes."""
         project, version = self._project, self._project.version(version)
-        router = Router(version, project.store.versions.whole_manifest(version), self._runtime)
+        store, manifest = project.store, project.store.versions.whole_manifest(version)
+        coverage = Coverage(store, version, self._detectors, held_contexts(store))
+        router = Router(version, manifest, self._runtime, coverage)
         samples = files.decode_arrays(x, context, router.spec, project.settings.data)
         prediction = router.predict(samples.x, samples.context)
         return Answers(**vars(prediction), version=np.full(len(samples), version))

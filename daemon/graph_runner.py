@@ -35,6 +35,7 @@ class Graph:
     def __init__(self, graph: bytes, weights: list[np.ndarray], threads: int) -> None:
         saved = _is_saved_model(graph)
         self._run, shape = _tensorflow(graph, weights) if saved else _onnx(graph, weights, threads)
+        self.weight_bytes = sum(weight.nbytes for weight in weights)
         self._batch = max(1, _MAX_VALUES // math.prod(shape))
         self.platform = "tensorflow_savedmodel" if saved else "onnx_onnxv1"
         self._sample = np.zeros((1, *shape), np.float32)

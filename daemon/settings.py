@@ -293,6 +293,8 @@ class ServeSettings(Section):
     """A request that would wait longer than this for its turn gets a 503."""
     cache: Count = 64
     """How many domain models stay loaded."""
+    cache_mib: Positive = 256
+    """How many MiB of weights stay loaded. Four models always do, if `cache` allows."""
     max_body_mib: Positive = 64
     """Larger requests are refused, packed or unpacked."""
     token_file: Path = Path("state/token")

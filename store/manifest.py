@@ -133,6 +133,8 @@ class Manifest:
     """The results of the latest bridges, newest first, for reuse if the same jump recurs."""
     rehearsal: Rehearsal | None = None
     """Which methods suit the problem; None unless `init` tried them on labelled feature vectors."""
+    detectors: dict[str, str] = field(default_factory=dict)
+    """The keys of the novelty detectors, by the key of the replay buffer that each describes."""
 
     @property
     def sources(self) -> list[Domain]:
@@ -145,7 +147,8 @@ class Manifest:
     def serving_blobs(self) -> set[str]:
         models = {domain.model for domain in self.domains.values()}
         fronts = {key for d in self.domains.values() if d.front for key in d.front}
-        return {self.trunk, self.cue.weights, *self.graphs.values(), *models, *fronts}
+        shared = {self.trunk, self.cue.weights, *self.graphs.values()}
+        return {*shared, *models, *fronts, *self.detectors.values()}
 
     def blobs(self) -> set[str]:
         keys = self.serving_blobs() | {self.networks}

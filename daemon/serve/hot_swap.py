@@ -9,6 +9,8 @@ from itertools import chain
 
 from sqlalchemy.exc import DBAPIError
 
+from cueline.daemon.serve.coverage import Coverage, held_contexts
+from cueline.daemon.serve.detectors import Detectors
 from cueline.daemon.serve.router import Router
 from cueline.daemon.serve.runtime import Runtime
 from cueline.store.errors import DamagedError, NotFoundError
@@ -20,17 +22,39 @@ _SPARE_MODELS = 4
 """Models of earlier versions that stay loaded, so that a short rollback loads nothing."""
 _MAX_OTHER_MODELS = 16
 _RETRY_SECONDS = 2.0
+_COVERAGE_SECONDS, _COVERAGE_SHARE = 0.5, 0.02
+"""Holds and sightings are read this often, unless that would take over this share of the time."""
 
 
 class HotSwap:
-    def __init__(self, store: Store, cache: int) -> None:
+    def __init__(self, store: Store, cache: int, cache_mib: float) -> None:
         self._store = store
-        self._runtime = Runtime(store.blobs, cache)
+        self._runtime = Runtime(store.blobs, cache, mib=cache_mib)
         # A separate cache, so that requests for old versions never evict the live models.
-        others = Runtime(store.blobs, min(cache, _MAX_OTHER_MODELS))
-        self.other = lru_cache(16)(lambda version: self._router(version, others))
+        others = Runtime(store.blobs, min(cache, _MAX_OTHER_MODELS), mib=cache_mib / 4)
+        self._other = lru_cache(16)(lambda version: self._router(version, others))
+        self._detectors, self._holds = Detectors(store), held_contexts(store)
         self.live = self._last_good()
         """A request reads this once, and so keeps one version throughout."""
+
+    def other(self, version: int) -> Router:
+        router = self._other(version)
+        if router.coverage and router.coverage.holds != self._holds:
+            router.coverage.update(self._holds)
+        return router
+
+    def follow_coverage(self, stop: threading.Event) -> None:
+        """It has a thread of its own, so that reading many holds never delays a rollback."""
+        seconds = 0.0
+        while not stop.wait(max(_COVERAGE_SECONDS, seconds / _COVERAGE_SHARE)):
+            began = time.monotonic()
+            try:
+                self._holds = held_contexts(self._store)
+                if coverage := self.live.coverage:
+                    coverage.update(self._holds)
+                seconds = time.monotonic() - began
+            except Exception as error:  # `follow` reports an outage.
+                log.debug("Could not read the holds and sightings: %s", error)
 
     def catch_up(self) -> None:
         with suppress(DamagedError):  # `follow` tries again, and reports it.
@@ -70,8 +94,11 @@ class HotSwap:
 
     def _load(self, version: int) -> Router:
         router = self._router(version, self._runtime)
-        self._runtime.trim(router.warm() + _SPARE_MODELS)
+        models = router.warm(self._store.versions.get(version).domain)
+        self._runtime.trim(models + _SPARE_MODELS)
         return router
 
     def _router(self, version: int, runtime: Runtime) -> Router:
-        return Router(version, self._store.versions.whole_manifest(version), runtime)
+        manifest = self._store.versions.whole_manifest(version)
+        coverage = Coverage(self._store, version, self._detectors, self._holds)
+        return Router(version, manifest, runtime, coverage)

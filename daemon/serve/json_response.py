@@ -14,8 +14,10 @@ def reply(spec: Spec, version: int, single: bool, prediction: Prediction) -> Rep
     """One object if the request was for a `single` sample, else a list of them."""
     labels = spec.task_type.answers(vars(prediction), list(map(str, spec.classes)))
     answers: list[PredictAnswer] = [
-        {**cast(LabelFields, fields), "domain": domain, "version": version}
-        for fields, domain in zip(labels, prediction.domain, strict=True)
+        {**cast(LabelFields, fields), "domain": domain, "version": version, "covered": covered}
+        for fields, domain, covered in zip(
+            labels, prediction.domain, prediction.covered, strict=True
+        )
     ]
     options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE
     return Reply(orjson.dumps(answers[0] if single else answers, option=options))

@@ -116,6 +116,7 @@ def metadata(name: str, router: Router) -> schemas.ModelMetadata:
             ),
             tensor("probabilities", "FP32", *spec.output_shape),
             tensor("domain", "FP64"),
+            tensor("covered", "BOOL"),
         ],
         "parameters": {
             key: orjson.dumps(values).decode() for key, values in names.items() if values

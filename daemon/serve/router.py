@@ -9,6 +9,7 @@ import numpy as np
 
 from cueline.daemon.graph_runner import Graph
 from cueline.daemon.routing import distinct_slots
+from cueline.daemon.serve.coverage import Coverage
 from cueline.daemon.serve.runtime import Runtime
 from cueline.daemon.stream.axis import Axis
 from cueline.daemon.stream.validate import BadInputError
@@ -25,13 +26,18 @@ class Prediction(Columns):
     label: np.ndarray
     probabilities: np.ndarray
     domain: np.ndarray
+    covered: np.ndarray
+    """Whether the answer deserves trust. It is never so from a router without a `Coverage`."""
 
 
 class Router:
     """One version, ready to answer. Safe to share between threads."""
 
-    def __init__(self, version: int, manifest: Manifest, runtime: Runtime) -> None:
+    def __init__(
+        self, version: int, manifest: Manifest, runtime: Runtime, coverage: Coverage | None = None
+    ) -> None:
         self.version = version
+        self.coverage = coverage
         self.spec = manifest.spec
         self.classes = np.array(self.spec.classes)
         self.manifest = manifest
@@ -46,21 +52,30 @@ class Router:
         self._sample_seconds = math.inf
         self.trunk = runtime.graph(manifest.graphs["trunk"], manifest.trunk)
 
-    def warm(self) -> int:
-        """Load as many models as the cache holds, and return how many. This finds damage early."""
-        fronts = [(key.front.graph, key.front.weights) for key in self._models if key.front]
-        models = [(self.manifest.graphs["model"], model_key.model) for model_key in self._models]
-        distinct = list(dict.fromkeys(fronts + models))
-        loaded = {pair[1]: self._graph(*pair) for pair in distinct[: self._runtime.capacity]}
-        cue = {self.manifest.cue.weights: self._cue()}
+    def warm(self, latest: float | None = None) -> int:
+        """Load every model if the cache holds them all, and return how many the version has.
+
+        Otherwise load those likeliest to be asked: the `latest` domain's, the source's, which
+        answers if the drift is undone, and the nearest others. Loading also finds damage early.
+        """
+        if self.coverage:
+            self.coverage.warm()
+        keys, graph = self._likeliest_first(latest), self.manifest.graphs["model"]
+        fronts = [(key.front.graph, key.front.weights) for key in keys if key.front]
+        models = [(graph, key.model) for key in keys]
+        distinct = list(dict.fromkeys(models[:1] + fronts + models))
+        room = self._runtime.room(self._graph(*models[0]), self.trunk, cue := self._cue())
+        # The other half of a full cache stays with the models that requests have been using.
+        wanted = distinct if len(distinct) <= room else distinct[: math.ceil(room / 2)]
+        loaded = {pair[1]: self._graph(*pair) for pair in wanted}
         if len(loaded) == len(distinct):
-            self._loaded = loaded | cue
+            self._loaded = loaded | {self.manifest.cue.weights: cue}
             self._sample_seconds = self.trunk.seconds + sum(
                 min((loaded[weights].seconds for _, weights in part), default=0)
                 for part in (fronts, models)
             )
-            self._sample_seconds += self._cue().seconds if self._may_overrule else 0
-        return len(loaded)
+            self._sample_seconds += cue.seconds if self._may_overrule else 0
+        return len(distinct)
 
     def seconds(self, samples: Samples) -> float:
         """The estimated time to predict, which is infinite if a model may need loading first."""
@@ -77,7 +92,8 @@ class Router:
             probabilities, domain = self.by_context(features, context, answer)
         if not math.isfinite(probabilities.sum()):
             raise BadInputError("x holds values so large that the model overflows.")
-        return Prediction(self.classes[probabilities.argmax(-1)], probabilities, domain)
+        covered = self.coverage(x, context, domain) if self.coverage else np.zeros(len(x), bool)
+        return Prediction(self.classes[probabilities.argmax(-1)], probabilities, domain, covered)
 
     def run(
         self, x: np.ndarray, features: np.ndarray, model_key: ModelKey, rows: np.ndarray | slice
@@ -114,6 +130,14 @@ class Router:
             return self._one_each(self._slots.repeat(len(features)), answer)
         logits = self._logits(features)
         return self._ensemble(self._slots[None].repeat(len(logits), 0), logits, answer)
+
+    def _likeliest_first(self, latest: float | None) -> list[ModelKey]:
+        source = self.manifest.sources[0]
+        offsets = Axis.of(self.spec).offset(
+            self._centres, source.centre if latest is None else latest
+        )
+        nearest = [self._models[domain] for domain in np.abs(offsets).argsort()]
+        return [nearest[0], source.model_key, *nearest[1:]]
 
     def _one_each(self, chosen: np.ndarray, answer: Answer) -> tuple[np.ndarray, np.ndarray]:
         if len(chosen) == 1 or (chosen == chosen[0]).all():

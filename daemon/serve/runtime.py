@@ -1,19 +1,29 @@
-"""An LRU cache of loaded graphs, shared between versions."""
+"""An LRU cache of loaded graphs, shared between versions, and bounded by count and by size."""
 
+import ctypes
+import math
 import threading
 from collections import OrderedDict
 from contextlib import suppress
 
 from cueline.daemon.graph_runner import Graph
 from cueline.store.blobs import Blobs
+from cueline.store.manifest import CANDIDATES
 
 _SHARED_GRAPHS = 2
 """Room for the trunk and the cue head."""
+_LARGE_BYTES = 2**22
 
 
 class Runtime:
-    def __init__(self, blobs: Blobs, models: int, threads: int = 1) -> None:
-        self.capacity = models
+    """Holds up to `models` models and `mib` of weights, but always those that one answer mixes.
+
+    Each model has its own copy of every weight. ONNX Runtime folds a domain's normalisation into
+    its convolutions, and sharing weights would cost that speed.
+    """
+
+    def __init__(self, blobs: Blobs, models: int, threads: int = 1, mib: float = math.inf) -> None:
+        self._capacity, self._max_bytes = models, mib * 2**20
         self._blobs = blobs
         self._threads = threads
         self._graphs: OrderedDict[tuple[str, str], Graph] = OrderedDict()
@@ -29,11 +39,30 @@ class Runtime:
                 content = self._blobs.get(graph)
                 loaded = Graph(content, self._blobs.get_weights(weights), self._threads)
                 self._graphs[key] = loaded
-        self.trim(self.capacity)
+        self.trim(self._capacity)
+        if loaded.weight_bytes > _LARGE_BYTES:
+            _release_freed_memory()
         return loaded
 
+    def room(self, model: Graph, *shared: Graph) -> int:
+        """How many models of this one's size fit beside the `shared` graphs."""
+        free = self._max_bytes - sum(graph.weight_bytes for graph in shared)
+        return int(min(self._capacity, max(free / max(model.weight_bytes, 1), CANDIDATES)))
+
     def trim(self, models: int) -> None:
-        """Evict all but the `models` most recently used models."""
+        """Evict all but the `models` most recently used models, and those that do not fit."""
         with self._loading:
-            while len(self._graphs) > models + _SHARED_GRAPHS:
+            while (count := len(self._graphs) - _SHARED_GRAPHS) > models or (
+                count > CANDIDATES and self._weight_bytes() > self._max_bytes
+            ):
                 self._graphs.popitem(last=False)
+
+    def _weight_bytes(self) -> int:
+        # The list is a snapshot, since other threads reorder the cache without the lock.
+        return sum(graph.weight_bytes for graph in list(self._graphs.values()))
+
+
+def _release_freed_memory() -> None:
+    """Loading a graph copies its weights several times, and glibc would keep the freed copies."""
+    with suppress(AttributeError, OSError, TypeError):  # Other C libraries lack the function.
+        ctypes.CDLL(None).malloc_trim(0)

@@ -12,8 +12,9 @@ from typing_extensions import TypedDict  # Pydantic refuses the one in `typing` 
 from cueline.daemon.serve.tensors import DATATYPES
 
 InputName = Literal["x", "context"]
-OutputName = Literal["label", "probabilities", "domain"]
-Datatype = Annotated[str, Field(json_schema_extra={"enum": list(DATATYPES)})]
+OutputName = Literal["label", "probabilities", "domain", "covered"]
+"""In the order of an answer. A new output goes last, since some clients count positions."""
+Datatype = Annotated[str, Field(json_schema_extra={"enum": [*DATATYPES, "BOOL"]})]
 
 
 class IngestQuery(TypedDict, total=False):
@@ -88,6 +89,12 @@ class LabelFields(TypedDict):
 class PredictAnswer(LabelFields):
     domain: float
     version: int
+    covered: Annotated[
+        bool,
+        Field(
+            description="False if the context is held or not reached, or the input is unfamiliar."
+        ),
+    ]
 
 
 class IngestAnswer(TypedDict):

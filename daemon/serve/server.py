@@ -78,7 +78,7 @@ class Server:
 class _Worker:
     def __init__(self, open_store: OpenStore, settings: Settings, token: str, site: Site) -> None:
         store = open_store()
-        self._hot_swap = HotSwap(store, settings.serve.cache)
+        self._hot_swap = HotSwap(store, settings.serve.cache, settings.serve.cache_mib)
         self._ingester = Ingester(store, self._hot_swap.live.spec, settings)
         self.metrics = metrics = Metrics(store, self._hot_swap)
         self._routes = Routes(settings, self._hot_swap, self._ingester, metrics)
@@ -94,7 +94,8 @@ class _Worker:
         sys.setswitchinterval(_SWITCH_SECONDS)
         gc.freeze()  # Otherwise each full collection walks every module, for tens of ms.
         self._hot_swap.catch_up()
-        with in_background(self._hot_swap.follow, self._ingester.flush_until):
+        swap = self._hot_swap
+        with in_background(swap.follow, swap.follow_coverage, self._ingester.flush_until):
             if where:
                 log.info("Serving version %d at %s", self._hot_swap.live.version, where)
             try:

@@ -11,6 +11,8 @@ from cueline.store.records import Check, Hold, HoldKind, State
 from cueline.store.repositories.ledger import Ledger
 from cueline.store.tables import holds, samples
 
+_DECIDED = (State.HELD, State.LEARNT, State.PASSED_OVER, State.STEADY, State.TAUGHT)
+
 
 class Holds:
     def __init__(self, db: Database, ledger: Ledger) -> None:
@@ -22,6 +24,26 @@ class Holds:
         extent = (sa.func.count(), sa.func.min(offset), sa.func.max(offset))
         query = sa.select(holds, *extent).join(samples).group_by(holds.c.id).order_by(holds.c.id)
         return [Hold(row[0], HoldKind(row[1]), *row[2:]) for row in self._db.rows(query)]
+
+    def prevailing(self, kinds: Collection[HoldKind], latest: int) -> list[Hold]:
+        """The holds of these kinds in whose range of context the stream is still being held.
+
+        Of the last `latest` samples that were held or accepted there, at least `latest` / 2 must be
+        in such holds. So a few odd samples do not count, nor do those of a day long past.
+        """
+        found = [hold for hold in self.all() if hold.kind in kinds]
+        ids = {hold.id for hold in found}
+
+        def prevails(hold: Hold) -> bool:
+            query = sa.select(samples.c.hold).where(
+                samples.c.state.in_(_DECIDED),
+                samples.c.domain == hold.domain,
+                samples.c.offset.between(hold.low, hold.high),
+            )
+            rows = self._db.rows(query.order_by(samples.c.id.desc()).limit(latest))
+            return sum(row.hold in ids for row in rows) >= latest / 2
+
+        return list(filter(prevails, found))
 
     def add(
         self,

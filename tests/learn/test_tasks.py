@@ -50,7 +50,10 @@ def test_right_predictions_score_one_and_wrong_ones_zero(problem, shift, score):
 def test_a_json_answer_spells_labels_as_the_source_did(problem):
     spec, samples = problem
     prediction = Prediction(
-        np.array(spec.classes)[samples.y], np.eye(3)[samples.y], samples.context
+        np.array(spec.classes)[samples.y],
+        np.eye(3)[samples.y],
+        samples.context,
+        samples.context > 0,
     )
     answers = json.loads(json_response.reply(spec, 1, False, prediction).body)
     assert [answer["label"] for answer in answers] == EXAMPLES[spec.task]["y"].tolist()

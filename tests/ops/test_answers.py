@@ -13,14 +13,15 @@ def test_a_csv_holds_no_formula_and_opens_as_utf_8(tmp_path):
         "probabilities": np.array([[0.75, 0.25]], np.float32),
         "domain": np.array([-30.0]),
         "version": np.array([2]),
+        "covered": np.array([True]),
     }
     reading = Reading(Samples(np.ones((1, 3))), files=["=1+1.png"])
     prediction_files.write(
         tmp_path / "a.csv", columns, reading, Spec((3,), ("-é", "01"), 1, None, 1)
     )
     assert (tmp_path / "a.csv").read_text("utf-8").splitlines() == [
-        '\ufeff"file","label","p(-é)","p(01)","domain","version"',
-        '"\'=1+1.png","\'-é",0.75,0.25,-30.0,2',
+        '\ufeff"file","label","p(-é)","p(01)","domain","version","covered"',
+        '"\'=1+1.png","\'-é",0.75,0.25,-30.0,2,1',
     ]
 
 

@@ -32,6 +32,7 @@ def assert_as_predicted(project, answers):
     expected = predict(project, SAMPLES)
     assert answers["label"].astype(str).tolist() == expected["label"].tolist()
     assert np.array_equal(answers["domain"], expected["domain"])
+    assert np.array_equal(answers["covered"], expected["covered"])
     assert np.allclose(answers["probabilities"], expected["probabilities"], atol=1e-6)
 
 
@@ -42,7 +43,7 @@ def test_triton_infers(address, adapted, compression):
         result = client.infer("default", filled(triton.InferInput), **options)
     assert "binary_data_size" in result.get_output("label")["parameters"]
     assert_as_predicted(
-        adapted, {n: result.as_numpy(n) for n in ("label", "probabilities", "domain")}
+        adapted, {n: result.as_numpy(n) for n in ("label", "probabilities", "domain", "covered")}
     )
 
 

@@ -35,7 +35,7 @@ def test_stuck_batches_hold_up_nothing_else_and_do_not_pile_up(adapted, monkeypa
 
     monkeypatch.setattr(Router, "predict", stuck)
     monkeypatch.setattr(Router, "seconds", lambda _, samples: len(samples) * 1e-4)
-    hot_swap = HotSwap(adapted.store, 64)
+    hot_swap = HotSwap(adapted.store, 64, 256)
     metrics = Metrics(adapted.store, hot_swap)
     ingester = Ingester(adapted.store, adapted.spec, adapted.settings)
     routes = Routes(adapted.settings, hot_swap, ingester, metrics).all()
@@ -65,7 +65,10 @@ def test_stuck_batches_hold_up_nothing_else_and_do_not_pile_up(adapted, monkeypa
 
 
 def test_requests_that_are_predicted_together_keep_their_own_answers_and_errors(adapted):
-    router, everything = HotSwap(adapted.store, 64).live, Samples(SAMPLES["x"], SAMPLES["context"])
+    router, everything = (
+        HotSwap(adapted.store, 64, 256).live,
+        Samples(SAMPLES["x"], SAMPLES["context"]),
+    )
     good = [everything[:3], everything[3:4], Samples(SAMPLES["x"]), everything[4:]]
     bad = Samples(np.full((1, 3), 3e38, np.float32), np.zeros(1))
 

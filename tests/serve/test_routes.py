@@ -36,6 +36,7 @@ def test_predict_answers_with_class_names(client, adapted):
         "probabilities": pytest.approx(probabilities, abs=1e-6),
         "domain": 60,
         "version": expected["version"][0],
+        "covered": True,
     }
     assert client.post("predict?context=60", json={"x": [a, b, c]}).json() == answer
     assert client.post("predict?context=60", content=f"a;b;c\n{a};{b};{c}\n").json() == [answer]

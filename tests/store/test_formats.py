@@ -52,6 +52,12 @@ def test_its_front_stage_still_loads_in_keras(old):
     assert np.allclose(found, expected["cue_probabilities"], atol=1e-4)
 
 
+def test_it_says_what_it_covers(old):
+    samples = orbit(0, 20, 200, seed=2)
+    assert predict(old, samples)["covered"].mean() > 0.95
+    assert not predict(old, samples | {"x": samples["x"] + 5})["covered"].any()
+
+
 def test_it_keeps_its_history_and_carries_on(old):
     assert [version["method"] for version in ask(old, "history")][:2] == ["source", "coss"]
     assert ask(old, "report", old.folder / "report.html") and ask(old, "diff", 1, 2)

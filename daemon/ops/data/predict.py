@@ -10,6 +10,8 @@ from cueline.daemon.ops.data import prediction_files
 from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.reports.probe_scores import batch_slices
 from cueline.daemon.progress import Progress
+from cueline.daemon.serve.coverage import Coverage, held_contexts
+from cueline.daemon.serve.detectors import Detectors
 from cueline.daemon.serve.router import Prediction, Router
 from cueline.daemon.serve.runtime import Runtime
 from cueline.daemon.stream import files
@@ -28,19 +30,27 @@ def predict_file(
     reading = files.read_named(file, project.spec, project.settings.data, cue_only)
     samples = reading.samples
     version = project.version(version)
-    parts = predictions(project, samples, version, cue_only, progress)
+    store = project.store
+    coverage = Coverage(store, version, Detectors(store), held_contexts(store))
+    parts = predictions(project, samples, version, cue_only, progress, coverage)
     prediction = Prediction.join(*(part for _, part in parts))
     columns = vars(prediction) | {"version": np.full(len(samples), version)}
-    prediction_files.write(output, columns, reading, project.store.versions.manifest(version).spec)
+    prediction_files.write(output, columns, reading, store.versions.manifest(version).spec)
     return {"version": version, "samples": len(samples), "output": str(output)}
 
 
 def predictions(
-    project: Project, samples: Samples, version: int, cue_only: bool, progress: Progress
+    project: Project,
+    samples: Samples,
+    version: int,
+    cue_only: bool,
+    progress: Progress,
+    coverage: Coverage | None = None,
 ) -> Iterator[tuple[Samples, Prediction]]:
     """Yield batches of samples, each with its prediction."""
-    runtime = Runtime(project.store.blobs, project.settings.serve.cache, threads=0)
-    router = Router(version, project.store.versions.whole_manifest(version), runtime)
+    serve = project.settings.serve
+    runtime = Runtime(project.store.blobs, serve.cache, threads=0, mib=serve.cache_mib)
+    router = Router(version, project.store.versions.whole_manifest(version), runtime, coverage)
     for rows in batch_slices(samples, router.spec):
         progress(f"Predicting with version {version}", rows.start, len(samples))
         some = samples[rows]

@@ -14,7 +14,7 @@ from cueline.store.errors import CuelineError
 from cueline.store.manifest import Spec
 
 _ARRAYS = {"label", "probabilities", "domain", "version"}
-_CSV_HEADER = re.compile(r'"(file|row)","label","p\(.*\)","domain","version"\r\n')
+_CSV_HEADER = re.compile(r'"(file|row)","label","p\(.*\)","domain","version"(,"covered")?\r\n')
 
 
 def check_output(output: Path, file: Path) -> None:
@@ -30,7 +30,7 @@ def check_output(output: Path, file: Path) -> None:
 
 
 def write(output: Path, columns: dict[str, np.ndarray], reading: Reading, spec: Spec) -> None:
-    """`columns` holds label, probabilities, domain and version."""
+    """`columns` holds label, probabilities, domain, covered and version."""
     with outputs.writing(output) as path:
         if output.suffix.lower() == ".csv":
             _write_csv(path, columns, reading, spec)
@@ -43,7 +43,8 @@ def _holds_predictions(path: Path) -> bool:
     if not zipfile.is_zipfile(path):
         return bool(_CSV_HEADER.match(outputs.head(path)))
     with zipfile.ZipFile(path) as archive:
-        return {name.removesuffix(".npy") for name in archive.namelist()} - {"file"} == _ARRAYS
+        names = {name.removesuffix(".npy") for name in archive.namelist()}
+    return names - {"file", "covered"} == _ARRAYS  # Earlier releases wrote no `covered`.
 
 
 def _write_npz(output: Path, columns: dict[str, np.ndarray], reading: Reading) -> None:
@@ -66,6 +67,8 @@ def _write_csv(output: Path, columns: dict[str, np.ndarray], reading: Reading, s
         **{f"p({name})": values for name, values in zip(spec.classes, by_class, strict=True)},
         "domain": columns["domain"].tolist(),
         "version": columns["version"].tolist(),
+        # Last, so that the older columns keep their places.
+        "covered": columns["covered"].astype(int).tolist(),
     }
     # Excel takes a file without a byte-order mark for its own region's encoding.
     plain = all(str(text).isascii() for text in (*spec.classes, *places))

@@ -16,6 +16,7 @@ from importlib import metadata
 from cueline.daemon.graph_runner import Graph
 from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.reports.probe_scores import Probes, stored_probes
+from cueline.daemon.serve.detectors import with_detectors
 from cueline.daemon.stream.plan import window_size
 from cueline.store.blobs import Blobs
 from cueline.store.manifest import Manifest
@@ -27,7 +28,7 @@ version = cache(metadata.version)
 
 
 class Drafter:
-    """Completes a version with its probe scores, timings and provenance."""
+    """Completes a version with its probe scores, timings, novelty detectors and provenance."""
 
     def __init__(self, project: Project) -> None:
         self._settings = project.settings
@@ -50,7 +51,8 @@ class Drafter:
             libraries=_library_versions(),
             seconds=time.monotonic() - began,
         )
-        return Draft(_timed(self._store.blobs, manifest), provenance, scores, self._probes.count)
+        manifest = with_detectors(self._store, _timed(self._store.blobs, manifest))
+        return Draft(manifest, provenance, scores, self._probes.count)
 
 
 class Commit:
