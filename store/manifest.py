@@ -106,6 +106,11 @@ class Cue:
     weights: str
     slots: tuple[float, ...]
     """The domain behind each output of the cue head; further outputs are unused."""
+    distinct: tuple[tuple[int, ...], ...] = ()
+    """For each slot, the slots that the cue head tells from it on held-out samples. While that is
+    not measured, the context alone picks the model."""
+    odds: float = 1.0
+    """Where the cue head contradicts a context, the prior odds of that context against another."""
 
 
 @dataclass(frozen=True)
@@ -132,6 +137,8 @@ class Manifest:
     """The drift test's limit, as `init` fitted it on the source, if there was one."""
     base: str | None = None
     """The key of version 1's model. A domain's model stores only the arrays that differ from it."""
+    detectors: dict[str, str] = field(default_factory=dict)
+    """The keys of the novelty detectors, by the key of the replay buffer that each describes."""
 
     @property
     def sources(self) -> list[Domain]:
@@ -149,7 +156,8 @@ class Manifest:
     def serving_blobs(self) -> set[str]:
         models = {domain.model for domain in self.domains.values()} | {self.base or self.trunk}
         fronts = {key for d in self.domains.values() if d.front for key in d.front}
-        return {self.trunk, self.cue.weights, *self.graphs.values(), *models, *fronts}
+        shared = {self.trunk, self.cue.weights, *self.graphs.values()}
+        return {*shared, *models, *fronts, *self.detectors.values()}
 
     def blobs(self) -> set[str]:
         keys = self.serving_blobs() | {self.networks}
@@ -170,7 +178,8 @@ class Manifest:
         spec |= {"shape": tuple(spec["shape"]), "classes": tuple(spec["classes"])}
         spec["layout"] = Layout.from_json(spec.get("layout", {}))
         fields["spec"] = Spec(**spec)
-        fields["cue"] = Cue(cue["weights"], tuple(cue["slots"]))
+        distinct = tuple(map(tuple, cue.get("distinct", ())))
+        fields["cue"] = Cue(cue["weights"], tuple(cue["slots"]), distinct, cue.get("odds", 1.0))
         for entry in (*fields["domains"], *fields.setdefault("bridges", ())):
             entry["front"] = entry.get("front") and Front(*entry["front"])
         fields["domains"] = {entry["centre"]: Domain(**entry) for entry in fields["domains"]}
