@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Annotated, Any, Literal, NotRequired
 
 from pydantic import Field
-from typing_extensions import TypedDict  # Pydantic refuses the one in `typing` before Python 3.12.
+from typing import TypedDict
 
 from cueline.daemon.serve.tensors import DATATYPES
 
