@@ -9,6 +9,7 @@ from typing import Self
 
 import numpy as np
 from scipy import fft
+from scipy.special import ndtri
 
 from cueline.daemon.learn.augment.pixels import to_pixels
 from cueline.daemon.measure.spectrum import band_powers, bands, chunks, spectra
@@ -16,6 +17,8 @@ from cueline.daemon.measure.spectrum import band_powers, bands, chunks, spectra
 _SPREAD = 0.2
 """The change varies by this share from image to image, as drift continues within a domain."""
 _QUANTILES = (0.15, 0.7)
+_NARROWER = 0.8
+"""Between two sets of a few hundred images, chance alone seldom narrows a width by more."""
 
 
 @dataclass(frozen=True)
@@ -29,15 +32,12 @@ class Style:
 
     @classmethod
     def between(cls, before: np.ndarray, after: np.ndarray) -> Self:
-        """A gain scales the power of every image, whereas noise adds the same power to each. So a
-        line through two quantiles of each band's power tells them apart."""
-        (low, high), (new_low, new_high) = (
-            np.quantile(band_powers(x), _QUANTILES, axis=0) + 1e-3 for x in (before, after)
-        )
-        slope = np.minimum((new_high - new_low + 1e-3) / (high - low + 1e-3), new_high / high)
-        added = np.maximum(new_low + new_high - slope * (low + high), 0) / 2
+        band = bands(before.shape[1:3])
+        (old_power, old_width), (power, width) = map(_power_and_width, (before, after))
+        share = _noise_share(old_width, width, np.bincount(band.ravel())[:, None])
         gain, noise = (
-            np.sqrt(v, dtype=np.float32)[bands(before.shape[1:3])] for v in (slope, added)
+            np.sqrt(each, dtype=np.float32)[band]
+            for each in ((1 - share) * power / old_power, share * power)
         )
         old, new = (x.mean((1, 2), keepdims=True, dtype=np.float32) for x in (before, after))
         old_spread, new_spread = (spectra(x).std(0)[0, 0] + 0.5 for x in (old, new))
@@ -59,6 +59,25 @@ class Style:
         # The strength acts on the gain's logarithm, so that no band changes its sign.
         changed = spectra(images - self.old_mean) * self.gain**strength + noise
         return to_pixels(fft.idctn(changed, axes=(1, 2, 3), norm="ortho") + self.new_mean)
+
+
+def _power_and_width(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each band's typical power, and the relative width of its distribution over the images."""
+    low, high = np.quantile(band_powers(images), _QUANTILES, axis=0) + 1e-3
+    return (low + high) / 2, 2 * (high - low) / (low + high)
+
+
+def _noise_share(old_width: np.ndarray, width: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+    """The least share of each band's power that must be noise to explain its new width.
+
+    A gain scales the power of every image and keeps the relative width. Noise adds nearly the same
+    power to each, apart from the sampling error of a noncentral chi-square.
+    """
+    shares = np.linspace(0, 1, 201)[:, None, None]
+    sampling = np.ptp(ndtri(_QUANTILES)) ** 2 * (4 * shares - 2 * shares**2) / coefficients
+    expected = ((1 - shares) * old_width) ** 2 + sampling
+    least = np.argmax(expected <= np.maximum(width**2, expected.min(0)), axis=0)
+    return np.where(width < _NARROWER * old_width, shares.ravel()[least], 0)
 
 
 def with_class_mix(
