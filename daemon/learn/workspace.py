@@ -13,6 +13,8 @@ from cueline.daemon.learn.data.labelled_set import LabelledSet
 from cueline.daemon.learn.data.replay_buffer import ReplayBuffer
 from cueline.daemon.learn.networks.front_stage import FrontStages
 from cueline.daemon.learn.networks.parts import Networks
+from cueline.daemon.learn.networks.precision import with_mixed_precision
+from cueline.daemon.learn.training.batch_norm import norm_layers
 from cueline.daemon.learn.training.cue_head import CueHead
 from cueline.daemon.learn.training.domain_model import DomainModel
 from cueline.daemon.learn.training.lr_search import search_lr_scale
@@ -40,7 +42,10 @@ class Workspace:
         # Restyling replays the source instead, and each replayed sample costs a forward pass.
         restyles = suited(settings.learn.method, manifest.rehearsal) == ("restyle",)
         self._replay_window = min(self.window, _RESTYLING_WINDOW) if restyles else self.window
-        self.domain_model = DomainModel(Networks.load(store.blobs, manifest), spec)
+        networks = Networks.load(store.blobs, manifest)
+        if spec.is_image and norm_layers(networks):  # Normalised activations bear the rounding.
+            networks = with_mixed_precision(networks)
+        self.domain_model = DomainModel(networks, spec)
         self.inputs = InputCache(store.ledger, spec)
         self.fronts = FrontStages(store.blobs)
         self.outputs = OutputCache(self.domain_model, self.inputs, self.fronts)

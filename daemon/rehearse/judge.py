@@ -65,6 +65,7 @@ def rehearse(source: Samples, has_gap: bool, adopted: np.ndarray | None = None) 
     # A network keeps its own training samples off its boundaries, so others must confirm the gap.
     logits = {method: player.logits(x[later]) for method, player in players.items()}
     has_gap = has_gap and min(map(_density_at_boundaries, logits.values())) <= _MAX_DENSITY
+    has_gap = has_gap and _tells_classes_apart(frozen[RECORDED], y[later])
     doubt = _doubt(x, y, has_gap)
     suited, verdicts = [], {}
     for method in players:
@@ -127,6 +128,12 @@ def _density_at_boundaries(logits: np.ndarray) -> float:
     """The share of margins under a third of the median, over the sixth that an even spread has."""
     margins = np.diff(np.sort(logits)[:, -2:])
     return 6 * float((margins <= np.median(margins) / 3).mean())
+
+
+def _tells_classes_apart(answers: np.ndarray, labels: np.ndarray) -> bool:
+    """A class that is mostly taken for another has no boundary of its own, so it shows no gap."""
+    recalls = [np.mean(answers[labels == label] == label) for label in np.unique(labels)]
+    return bool(np.mean(np.greater(recalls, 0.5)) > 0.5)
 
 
 def _serial_correlation(x: np.ndarray, labels: np.ndarray) -> float:

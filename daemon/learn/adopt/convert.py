@@ -140,13 +140,17 @@ def _networks(
     finish: Callable[[KerasTensor], KerasTensor],
 ) -> Networks:
     tensors = [start, *(call.outputs for call in calls)]
-    # The trunk's output may have any scale, so the cue head normalises it.
-    normalisation = layers.BatchNormalization(momentum=0.9)
+    # The trunk's output may have any scale, so the cue head normalises it. Weights in that layer
+    # would need gradients at the full size of the input, which costs more than all the rest.
+    first = [layers.BatchNormalization(momentum=0.9, center=False, scale=False)]
+    shape = tensors[trunk].shape[1:]
+    if len(shape) == len(start.shape[1:]) == 3 and (enlarged := shape[0] // start.shape[1]) > 1:
+        first.insert(0, layers.AveragePooling2D(min(enlarged, shape[1])))
     return Networks(
         as_model("trunk", calls[:trunk], start),
         as_model("encoder", calls[trunk:head], tensors[trunk]),
         as_model("head", calls[head:], tensors[head], finish),
-        cue_head(tensors[trunk].shape[1:], normalisation),
+        cue_head(shape, *first),
     )
 
 

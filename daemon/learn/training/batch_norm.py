@@ -6,7 +6,6 @@ The stored networks keep those layers frozen, so this works on a copy of the loa
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 
 import keras
 import numpy as np
@@ -27,13 +26,9 @@ def norm_layers(networks: Networks) -> list[keras.layers.BatchNormalization]:
 
 class BatchNormTrainer:
     def __init__(self, model: DomainModel) -> None:
-        self._loaded, copy = model, model.networks.with_own_model()
-        for layer in norm_layers(copy):
+        self._loaded, self._copy = model, model.networks.with_own_model()
+        for layer in norm_layers(self._copy):
             layer.trainable = True
-        if _has_bfloat16():
-            for layer in copy.encoder.layers:
-                layer.dtype_policy = "mixed_bfloat16"
-        self._copy = copy.with_own_model()  # A layer takes a new policy only when it is built.
         self._model = model.trunk.then(self._copy.encoder, self._copy.head)
         self._trainer = Trainer(self._model, model.task, model.batch)
 
@@ -67,9 +62,3 @@ class BatchNormTrainer:
         self._copy.load_model(self._loaded.networks.model_weights())
         yield
         self._loaded.networks.load_model(self._copy.model_weights())
-
-
-def _has_bfloat16() -> bool:
-    """Without these instructions, a processor emulates bfloat16, which is slower than float32."""
-    cpu = Path("/proc/cpuinfo")
-    return cpu.exists() and bool({"avx512_bf16", "amx_bf16"} & set(cpu.read_text().split()))

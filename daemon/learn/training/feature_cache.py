@@ -19,8 +19,11 @@ class FeatureCache:
     def __init__(self, network: keras.Model) -> None:
         network.trainable = False
         self._network = network
-        # A trunk without weights stays in the trained graph, so that inputs can be augmented.
-        self._is_cached = bool(network.weights)
+        # Mere preprocessing stays in the trained graph, so that inputs can be augmented.
+        self._is_cached = any(
+            layer.weights and not isinstance(layer, keras.layers.Normalization)
+            for layer in network.layers
+        )
         self._capacity = _MAX_BYTES // (4 * prod(network.output_shape[1:]))
         self._cache: OrderedDict[int, np.ndarray] = OrderedDict()
         self._lock = threading.Lock()  # The cue head trains in another thread.
