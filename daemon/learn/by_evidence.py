@@ -9,7 +9,7 @@ from cueline.daemon.gate import candidate
 from cueline.daemon.gate.bridge import mean_ood
 from cueline.daemon.gate.choice import Rivals, is_promising, prospect
 from cueline.daemon.gate.limits import Limits
-from cueline.daemon.gate.outcomes import Candidate, Outcome, Skipped
+from cueline.daemon.gate.outcomes import Candidate, Held, Outcome, Skipped
 from cueline.daemon.gate.reasons import Finding, Reason
 from cueline.daemon.learn.candidates import Candidates, Increment
 from cueline.daemon.learn.methods.restyle import Restyle
@@ -31,10 +31,18 @@ class ByEvidence:
     def attempt(self, increment: Increment, finding: Finding) -> Outcome | None:
         """`finding` is the gate's. Returns None if version 1 fits better than the parent does."""
         workspace, given, plan = self._workspace, increment.given, increment.plan
+        is_ood = finding.reason is Reason.OOD
+
+        def unexplained(reason: Reason, checks: dict[str, Check]) -> Outcome:
+            """OOD samples stay held until a simulation accounts for them."""
+            if is_ood:
+                return Held(replace(finding, readings=finding.readings | checks))
+            return Skipped(plan, Finding(reason, checks))
+
         newest = np.argsort(increment.ids)[-max(len(plan.drawn), _ENOUGH) :]
         least = min(self._limits.pooled_samples, workspace.window // 2)
         if len(newest) < least:
-            return Skipped(plan, Finding(Reason.TOO_FEW, {"samples": check(len(newest), least)}))
+            return unexplained(Reason.TOO_FEW, {"samples": check(len(newest), least)})
         given = replace(given, window=given.window[newest], context=given.context[newest])
         simulation = Simulation.of(
             self._model,
@@ -47,7 +55,7 @@ class ByEvidence:
         increment = replace(
             increment, given=replace(given, simulation=simulation), ids=increment.ids[newest]
         )
-        rivals, is_ood = self._rivals(increment, simulation), finding.reason is Reason.OOD
+        rivals = self._rivals(increment, simulation)
         if not rivals.parent_leads and rivals.first is not rivals.parent and not is_ood:
             return None
         if not self._method.normalises:  # Batch normalisation makes one rate suit any network.
@@ -56,8 +64,11 @@ class ByEvidence:
         if is_ood or not rivals.parent_leads:
             checks |= (hope := self._prospect(increment, simulation))
             if self._limits.enabled and not is_promising(hope):
-                return Skipped(plan, Finding(Reason.NO_PROSPECT, checks))
-            if failed := self._warm_up(increment, simulation, rivals, is_ood):
+                return unexplained(Reason.NO_PROSPECT, checks)
+            failed = self._warm_up(increment, simulation, rivals, is_ood)
+            if "strangeness_after" in failed:
+                return unexplained(Reason.NO_GAIN, checks | failed)
+            if failed:
                 return Skipped(plan, Finding(Reason.NO_GAIN, checks | failed))
             window, replay = map(self._model.observe, (given.window.x, given.replay.x))
             increment = replace(

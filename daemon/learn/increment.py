@@ -62,7 +62,7 @@ class Learner:
             if decision.finding.reason is Reason.OOD and self._may_restyle(increment):
                 self._workspace.load(plan.approach.start)
                 crossed = self._by_evidence.attempt(increment, decision.finding)
-                if isinstance(crossed, Candidate) and not crossed.objections:
+                if crossed and not (isinstance(crossed, Candidate) and crossed.objections):
                     return crossed
         return outcome
 
