@@ -30,7 +30,7 @@ class Answers(Prediction):
     version: np.ndarray
 
 
-def open(path: str | Path = ".") -> "Cueline":
+def open(path: str | Path = ".") -> Cueline:
     """The project in this folder, or with this config file. Its daemon may be running."""
     path = Path(path)
     return Cueline(Project.open(path / "config.yaml" if path.is_dir() else path))
@@ -92,7 +92,7 @@ class Cueline:
         prediction = router.predict(samples.x, samples.context)
         return Answers(**vars(prediction), version=np.full(len(samples), version))
 
-    def load_model(self, version: int | None = None, *, by_context: bool = False) -> "keras.Model":
+    def load_model(self, version: int | None = None, *, by_context: bool = False) -> keras.Model:
         """A Keras model from `x`, or `[x, context]`, to the probabilities that `predict` gives."""
         store = self._project.store
         manifest = store.versions.whole_manifest(self._project.version(version))

@@ -155,7 +155,7 @@ class DataSettings(Section):
     def _is_a_zone(cls, name: str | None) -> str | None:
         try:
             return name and zone(name).key
-        except (KeyError, ValueError, OSError):
+        except KeyError, ValueError, OSError:
             raise ValueError("Give a zone's name, such as Europe/Berlin or UTC") from None
 
     @field_validator("encoding")

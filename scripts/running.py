@@ -38,7 +38,7 @@ class Running:
     @contextmanager
     def start(
         cls, project: Project, command: str, form: Form, settings: dict[str, str]
-    ) -> Iterator["Running"]:
+    ) -> Iterator[Running]:
         """The command is `run` or `serve`. Its log goes to cueline.log."""
         with (path := project.folder / "cueline.log").open("a") as log:
             try:

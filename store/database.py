@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import orjson
 import sqlalchemy as sa
@@ -16,7 +16,6 @@ from cueline.store import disk
 from cueline.store.errors import CuelineError, NotFoundError
 from cueline.store.tables import metadata
 
-T = TypeVar("T")
 _BUSY_SECONDS = 60
 _STALL_SECONDS = 45
 _WRITE_LOCK = sa.func.hashtext(sa.func.current_schema() + ".cueline")
@@ -65,7 +64,7 @@ class Database:
         queries = (query.where(column.in_(batch)) for batch in batches(list(values)))
         return [row for each in queries for row in self.rows(each)]
 
-    def poll(self, query: sa.Select) -> Generator[Any, None, None]:
+    def poll(self, query: sa.Select) -> Generator[Any]:
         """Yield the query's current value each time, on one connection to avoid the pool's cost."""
         text = str(query.compile(self.engine, compile_kwargs={"literal_binds": True}))
         with self.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
@@ -226,7 +225,7 @@ def _remote_options(url: sa.URL) -> dict[str, Any]:
     return {"pool_pre_ping": True, "connect_args": unset | {"prepare_threshold": None}}
 
 
-def batches(values: Sequence[T], size: int = _MAX_PARAMETERS) -> Iterator[Sequence[T]]:
+def batches[T](values: Sequence[T], size: int = _MAX_PARAMETERS) -> Iterator[Sequence[T]]:
     """Split `values` into parts. By default, a part is small enough for an IN clause."""
     for start in range(0, len(values), size):
         yield values[start : start + size]

@@ -2,14 +2,11 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from operator import attrgetter
-from typing import TypeVar
 
 from cueline.store.records import Version
 
-V = TypeVar("V")
 
-
-def ancestry(
+def ancestry[V](
     versions: Mapping[int, V], start: int, parent: Callable[[V], int | None] = attrgetter("parent")
 ) -> Iterator[V]:
     """`start`, its parent, and so on back to version 1."""

@@ -117,7 +117,7 @@ class Provenance:
 class Draft:
     """A version that has no number yet."""
 
-    manifest: "Manifest"
+    manifest: Manifest
     provenance: Provenance
     scores: Scores
     probes: int | None = None

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 import orjson
@@ -15,8 +15,6 @@ from cueline.daemon.ops.project import Project
 from cueline.daemon.progress import Progress
 from cueline.daemon.stream.axis import Axis
 from cueline.daemon.text import printable_json, printable_lines
-
-T = TypeVar("T")
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 DATA = click.Path(exists=True, path_type=Path)
@@ -51,7 +49,7 @@ def show_contexts_of(axis: Axis) -> None:
     click.get_current_context().call_on_close(partial(AXIS.reset, AXIS.set(axis)))
 
 
-def emit(as_json: bool, result: T, for_people: Callable[[T], str]) -> None:
+def emit[T](as_json: bool, result: T, for_people: Callable[[T], str]) -> None:
     if as_json:
         text = orjson.dumps(result, option=orjson.OPT_INDENT_2).decode()
         click.echo(printable_json(text).encode())

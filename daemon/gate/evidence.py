@@ -49,7 +49,7 @@ class Estimate:
 
     def gain_over(self, other: Self) -> Difference:
         """Both models saw the same samples, so the differences are paired."""
-        return Difference.of(*map(np.subtract, self._terms, other._terms))
+        return Difference.of(*map(np.subtract, self._terms, other._terms, strict=True))
 
     def lowest_recall(self, min_class_samples: int) -> float:
         members = np.bincount(self.truth)

@@ -25,7 +25,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Aligned columns that are never cut short, so that `grep` finds whole rows."""
     cells = [[printable(str(cell)) for cell in row] for row in (header, *rows) if row]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+    return "\n".join("  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in cells)
 
 
 def percent(share: float | None) -> str:

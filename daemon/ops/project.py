@@ -182,6 +182,6 @@ def operator() -> str:
     """The user and host that run this command, for the event log."""
     try:
         user = getpass.getuser()
-    except (KeyError, OSError):  # A container's user may have no name.
+    except KeyError, OSError:  # A container's user may have no name.
         user = "unknown"
     return f"{user}@{socket.gethostname()}"

@@ -6,12 +6,11 @@ import time
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from cueline.daemon.subprocess_setup import become_child
 from cueline.store.errors import CuelineError
 
-T = TypeVar("T")
 _NICENESS = 5
 _WRITE_SECONDS = 20
 
@@ -32,7 +31,7 @@ class BoundedExecutor:
         self._pending = 0
         self._mean_seconds = 0.05
 
-    async def run(self, work: Callable[..., T], *arguments: Any) -> T:
+    async def run[T](self, work: Callable[..., T], *arguments: Any) -> T:
         # One job may always be queued, so that the workers never idle between jobs.
         if (self._pending - self._workers) * self._mean_seconds > self._max_wait * self._workers:
             raise BusyError
@@ -76,6 +75,6 @@ def processes(workers: int) -> Executor:
     )
 
 
-def _timed(work: Callable[..., T], *arguments: Any) -> tuple[T, float]:
+def _timed[T](work: Callable[..., T], *arguments: Any) -> tuple[T, float]:
     began = time.perf_counter()
     return work(*arguments), time.perf_counter() - began

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from cueline.daemon.serve import json_response, protocol
 from cueline.daemon.serve.batcher import Batcher
@@ -19,7 +19,6 @@ from cueline.store.records import Samples
 if TYPE_CHECKING:
     from cueline.daemon.serve.uploads import Upload
 
-T = TypeVar("T")
 _QUICK_SECONDS, _SHORT_SECONDS = 0.002, 0.02
 _SHORT_TEXT, _LONG_TEXT = 2**16, 2**20
 _BINARY_SPEEDUP = 16
@@ -60,7 +59,7 @@ class Inference:
         answer = (self._name, router.version, options, prediction)
         return await self._convert(text, binary, protocol.reply, *answer)
 
-    async def predict(self, router: Router, upload: "Upload") -> Reply:
+    async def predict(self, router: Router, upload: Upload) -> Reply:
         samples, single = await self.read(upload, router.spec)
         prediction = await self._predict(router, samples)
         text = prediction.probabilities.size * _JSON_BYTES_PER_VALUE
@@ -68,7 +67,7 @@ class Inference:
             text, 0, json_response.reply, router.spec, router.version, single, prediction
         )
 
-    async def read(self, upload: "Upload", spec: Spec) -> tuple[Samples, bool]:
+    async def read(self, upload: Upload, spec: Spec) -> tuple[Samples, bool]:
         if upload.is_json and not upload.is_image:
             if len(upload.body) * _TIME_SLOWDOWN <= _SHORT_TEXT:
                 return upload.read(spec, self._data)
@@ -97,7 +96,9 @@ class Inference:
         self._ingester.buffer(samples)
         return prediction
 
-    async def _convert(self, text: int, binary: int, work: Callable[..., T], *arguments: Any) -> T:
+    async def _convert[T](
+        self, text: int, binary: int, work: Callable[..., T], *arguments: Any
+    ) -> T:
         """Run `work`, which parses or serialises `text` bytes of JSON and `binary` other bytes."""
         if text + binary // _BINARY_SPEEDUP <= _SHORT_TEXT:
             return work(*arguments)

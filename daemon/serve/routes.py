@@ -4,7 +4,7 @@ import asyncio
 import re
 from dataclasses import replace
 from importlib.metadata import version as installed_version
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, cast
 from urllib.parse import parse_qsl
 
 from cueline.daemon.serve import openapi, protocol, schemas
@@ -21,7 +21,6 @@ from cueline.store.errors import NotFoundError
 if TYPE_CHECKING:
     from cueline.daemon.serve.uploads import Upload
 
-Query = TypeVar("Query", bound=schemas.IngestQuery)
 _MAX_DIGITS = 18
 
 
@@ -139,7 +138,7 @@ class Routes:
             raise NotFoundError(f"There is no version {version!r:.80}; versions are numbers.")
         return await asyncio.to_thread(self._hot_swap.other, int(version))
 
-    def _upload(self, request: Request, query: schemas.IngestQuery) -> "Upload":
+    def _upload(self, request: Request, query: schemas.IngestQuery) -> Upload:
         from cueline.daemon.serve.uploads import Upload  # The readers are slow to import.
 
         if request.headers.get("content-type", "").startswith("multipart/"):
@@ -156,7 +155,7 @@ def _json_length(request: Request) -> int | None:
     return int(length) or None
 
 
-def _query(request: Request, schema: type[Query]) -> Query:
+def _query[Query: schemas.IngestQuery](request: Request, schema: type[Query]) -> Query:
     """A misspelt name is refused, since a missing context would silently change the routing."""
     # The plus in a time's UTC offset must not be decoded as a space.
     text = re.sub(r"(:\d\d(?:\.\d+)?)\+", r"\1%2B", request.query.decode("latin-1"))

@@ -4,10 +4,9 @@ They are plain dicts at run time. Requests are checked by the code that parses t
 """
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, NotRequired
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 from pydantic import Field
-from typing import TypedDict
 
 from cueline.daemon.serve.tensors import DATATYPES
 

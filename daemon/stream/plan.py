@@ -54,7 +54,7 @@ class Plan:
         """The context that went by without samples; 0 if the context moves in discrete steps."""
         return self.approach.gap if np.ptp(self.span.context) else 0.0
 
-    def first(self, count: int) -> "Plan":
+    def first(self, count: int) -> Plan:
         """The same plan, cut short after `count` samples of its window."""
         end = self.drawn[count] if count < len(self.drawn) else len(self.span)
         return Plan(self.domain, self.approach, self.span[:end], self.drawn[:count])

@@ -34,7 +34,7 @@ class Inventory:
                 rows = [{"key": key, "size": found[key][0], "at": found[key][1]} for key in new]
                 connection.execute(inventory.insert(), rows)
 
-    def copy_from(self, other: "Inventory", keys: Collection[str]) -> None:
+    def copy_from(self, other: Inventory, keys: Collection[str]) -> None:
         rows = other._db.rows_in(sa.select(inventory), inventory.c.key, keys)
         self.add({key: (size, at) for key, size, at in rows})
 

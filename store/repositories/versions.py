@@ -135,7 +135,7 @@ class Versions:
             raise NotFoundError("The store has no version yet. Run `cueline init` again.")
         return Live(*rows[0])
 
-    def watch_live(self) -> Generator[int, None, None]:
+    def watch_live(self) -> Generator[int]:
         """The live version, each time that it is asked for."""
         return self._db.poll(_LATEST_MOVE.with_only_columns(live_history.c.version))
 

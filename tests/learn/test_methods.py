@@ -61,7 +61,7 @@ def test_it_changes_only_the_weights_that_it_declares(run):
         networks.load_model(blobs.get_weights(domain.model))
         weights.append({p: getattr(networks, p).get_weights() for p in ("encoder", "head")})
     before, after = weights
-    changed = {p for p in before if not all(map(np.array_equal, before[p], after[p]))}
+    changed = {p for p in before if not all(map(np.array_equal, before[p], after[p], strict=True))}
     assert changed == set(run.method.trains)
 
 

@@ -35,7 +35,7 @@ def relit(source: Examples, frames: np.ndarray, rng: np.random.Generator) -> Exa
     rows = np.resize(new, len(source))
     noise = rng.normal(0, _PAIRING_NOISE, (len(rows), len(source)))
     chosen = source[(similarity[rows] + noise).argmax(1)]
-    x = np.stack(list(map(_match_regions, chosen.x, chosen.labels, frames[rows])))
+    x = np.stack(list(map(_match_regions, chosen.x, chosen.labels, frames[rows], strict=True)))
     return replace(chosen, x=x).with_total_weight(len(new) / len(frames))
 
 

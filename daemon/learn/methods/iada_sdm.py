@@ -37,7 +37,7 @@ class IadaSdm(Iada):
         return {"generator": blobs.put_arrays(vars(generator))}
 
     @classmethod
-    def load_generator(cls, state: State, blobs: Blobs) -> "Gaussians | None":
+    def load_generator(cls, state: State, blobs: Blobs) -> Gaussians | None:
         return Gaussians(**blobs.get_arrays(state["generator"])) if "generator" in state else None
 
     def target(self, given: AdaptInput, state: State) -> Draw:

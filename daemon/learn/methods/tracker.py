@@ -43,7 +43,7 @@ class Tracker(Method):
         strata = np.concatenate([given.buffer.label, served.classify(x)])
         return AdaptResult(strata, {"track": track.save(self.blobs)})
 
-    def _resumed(self, given: AdaptInput) -> "Track":
+    def _resumed(self, given: AdaptInput) -> Track:
         """At first, and after another method or `teach`, the replay buffer shows the classes."""
         classes = len(self.spec.classes)
         if given.state.keys() == {"track"}:

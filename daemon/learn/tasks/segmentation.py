@@ -115,7 +115,7 @@ class Segmentation:
         return layers.Reshape((-1, patches.shape[-1]))(patches)
 
     def embedding_labels(self, labels: np.ndarray, feature_shape: Shape) -> np.ndarray:
-        rows, columns = map(_centres, feature_shape[:2], labels.shape[1:])
+        rows, columns = map(_centres, feature_shape[:2], labels.shape[1:], strict=True)
         return labels[:, rows[:, None], columns].reshape(len(labels), len(rows) * len(columns))
 
 

@@ -112,7 +112,7 @@ class IncrementLoop:
                 self._store.holds.requeue(hold.id)
             self._retried_for = frontier
 
-    def _learner(self, commit: Commit) -> "Learner":
+    def _learner(self, commit: Commit) -> Learner:
         """It is reused until an operator moves the live pointer, which may change the classes."""
         from cueline.daemon.learn.increment import Learner  # Keras loads only once there is work.
 

@@ -59,7 +59,7 @@ class Schedule:
 
     @classmethod
     @contextmanager
-    def holding(cls, project: Project, serving: Serving | None = None) -> Iterator["Schedule"]:
+    def holding(cls, project: Project, serving: Serving | None = None) -> Iterator[Schedule]:
         """Become the store's trainer. Leaving drops any increment in progress, losing nothing."""
         project.check_folders()
         control = project.store.control

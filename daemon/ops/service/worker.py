@@ -56,7 +56,7 @@ class Worker:
                 self._kill()
                 raise WorkerError(f"It took over {self._time_limit:g} s, the schedule.time_limit.")
             result, failure = pipe.recv()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             self._kill()
             raise WorkerError(f"The worker died with exit code {process.exitcode}.") from None
         if failure:

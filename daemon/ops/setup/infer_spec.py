@@ -38,7 +38,7 @@ class Problem:
     probes: dict[str, Samples]
     """The probes, by the name of their file."""
 
-    def with_probes(self, path: Path, settings: Settings) -> "Problem":
+    def with_probes(self, path: Path, settings: Settings) -> Problem:
         placed = bool(self.source and np.any(self.source.context))
         probes = read_probes(path, self.spec, settings, placed)
         return replace(self, probes=self.probes | {f"probes {path.name}": probes})
@@ -56,9 +56,7 @@ def read_probes(path: Path, spec: Spec, settings: Settings, need_context: bool) 
     return replace(probes, context=np.zeros(len(probes)))
 
 
-def from_source(
-    path: Path, model: "UserModel | None", settings: Settings, ask: AskWidth
-) -> Problem:
+def from_source(path: Path, model: UserModel | None, settings: Settings, ask: AskWidth) -> Problem:
     task, stream = _task(model, settings), settings.stream
     image = model.shape if model and len(model.shape or ()) == 3 else None
     source, layout = files.read_source(
@@ -79,7 +77,7 @@ def from_source(
     return Problem(replace(spec, source_size=len(source)), source, path.name, {path.name: probes})
 
 
-def from_model(model: "UserModel", settings: Settings, ask: AskWidth) -> Problem:
+def from_model(model: UserModel, settings: Settings, ask: AskWidth) -> Problem:
     if model.shape is None:
         raise CuelineError(
             f"{model.name} takes images of any size. Give --source, whose size is then used, or "
@@ -94,7 +92,7 @@ def from_model(model: "UserModel", settings: Settings, ask: AskWidth) -> Problem
     return Problem(spec, None, "", {})
 
 
-def _task(model: "UserModel | None", settings: Settings) -> TaskType:
+def _task(model: UserModel | None, settings: Settings) -> TaskType:
     chosen = settings.model.task
     if model and chosen not in (None, model.task):
         raise CuelineError(
@@ -107,9 +105,7 @@ def _void(task: TaskType, y: np.ndarray | None, settings: Settings) -> int | Non
     return task.default_void(y) if settings.model.void is None else settings.model.void
 
 
-def _classes(
-    found: labels.Classes, model: "UserModel | None", settings: Settings
-) -> labels.Classes:
+def _classes(found: labels.Classes, model: UserModel | None, settings: Settings) -> labels.Classes:
     """The label behind each of the model's outputs."""
     if model is None:
         return found

@@ -84,7 +84,7 @@ def _refuse_existing(project: Project) -> None:
     project.store.ownership.require_own_blobs(None)
 
 
-def _original(path: Path | None, settings: Settings, progress: Progress) -> "UserModel | None":
+def _original(path: Path | None, settings: Settings, progress: Progress) -> UserModel | None:
     if path is None:
         for key in settings.model.model_dump(exclude={"task", "void"}, exclude_none=True):
             raise CuelineError(f"model.{key} is about a model of your own. Give --model too.")
@@ -96,8 +96,8 @@ def _original(path: Path | None, settings: Settings, progress: Progress) -> "Use
 
 
 def _adopted(
-    model: "UserModel | None", problem: Problem, settings: Settings, progress: Progress
-) -> tuple["Networks | None", config.Tree]:
+    model: UserModel | None, problem: Problem, settings: Settings, progress: Progress
+) -> tuple[Networks | None, config.Tree]:
     """The model's networks, and the settings that were found for it."""
     if model is None:
         return None, {}
@@ -109,7 +109,7 @@ def _adopted(
 
 
 def _record_first_version(
-    project: Project, problem: Problem, adopted: "Networks | None", progress: Progress
+    project: Project, problem: Problem, adopted: Networks | None, progress: Progress
 ) -> None:
     progress("Loading Keras", 0, 1)
     from cueline.daemon.learn.first_version import first_version

@@ -61,7 +61,7 @@ class Bodies:
                 f"{_MIN_BYTES_PER_SECOND:,} bytes a second or more.",
                 {"connection": "close"},
             ) from None
-        except (ConnectionError, HttpProcessingError, web.RequestPayloadError):
+        except ConnectionError, HttpProcessingError, web.RequestPayloadError:
             raise BadInputError("The body was cut off, or its chunks are malformed.") from None
         return bytes(body)
 

@@ -2,13 +2,12 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import orjson
 
 from cueline.store.manifest import Spec
 
-T = TypeVar("T")
 JSON, BINARY = "application/json", "application/octet-stream"
 
 
@@ -33,7 +32,7 @@ class Request:
 
 
 @dataclass(slots=True)
-class Response(Generic[T]):
+class Response[T]:
     """A handler annotated as returning `Response[T]` declares that its JSON has the type `T`."""
 
     body: bytes
@@ -62,5 +61,5 @@ class Route:
     """The route is for browsers, which may send the token as a password."""
 
 
-def json(message: T) -> Response[T]:
+def json[T](message: T) -> Response[T]:
     return Response(orjson.dumps(message))

@@ -40,7 +40,7 @@ class Attempts:
         self._write(f"{crashes + 1} {key}")
         try:
             yield
-        except (CuelineError, DBAPIError, FileNotFoundError, PermissionError):
+        except CuelineError, DBAPIError, FileNotFoundError, PermissionError:
             raise
         except Exception as error:
             log.exception("A file in the inbox could not be read.")

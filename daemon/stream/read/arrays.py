@@ -150,7 +150,7 @@ def _read_h5(path: Path, required: Names, optional: Names) -> Arrays:
         return arrays
 
 
-def _is_written(data: "h5py.Dataset") -> bool:
+def _is_written(data: h5py.Dataset) -> bool:
     """HDF5 gives zeros for what was never written, and keeps no space for it."""
     if data.chunks is None:
         return data.id.get_storage_size() > 0

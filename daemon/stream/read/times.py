@@ -94,7 +94,7 @@ def _spelt_out(text: str, zone: tzinfo) -> datetime:
     offsets = partial(_offset, zone)
     try:
         one, other = (parser.parse(text, default=d, tzinfos=offsets) for d in _UNLIKE_DEFAULTS)
-    except (parser.ParserError, OverflowError):
+    except parser.ParserError, OverflowError:
         raise ValueError(_UNKNOWN) from None
     if one != other:  # dateutil made up a part.
         raise ValueError("lacks its year, month or day. Write times as 2024-01-31 18:30")

@@ -44,7 +44,7 @@ class Header:
     taken: str | None
 
     @classmethod
-    def of(cls, image: "Image") -> Self:
+    def of(cls, image: Image) -> Self:
         exif = image.getexif()
         orientation = exif.get(_ORIENTATION, 1)
         turned = orientation in _SIDEWAYS and image.format != "TIFF"  # Pillow has turned its size.
@@ -117,7 +117,7 @@ def read_mask(source: Path, shape: tuple[int, ...], of: Header) -> np.ndarray:
 
 
 @contextmanager
-def _opened(source: Path | bytes) -> Iterator["Image"]:
+def _opened(source: Path | bytes) -> Iterator[Image]:
     from PIL import Image
 
     size = len(source) if isinstance(source, bytes) else source.stat().st_size
@@ -135,7 +135,7 @@ def _opened(source: Path | bytes) -> Iterator["Image"]:
             raise ValueError("no header") from None
 
 
-def _check(image: "Image") -> None:
+def _check(image: Image) -> None:
     if image.width * image.height > MAX_PIXELS or max(image.size) > MAX_SIDE:
         raise BadInputError(_TOO_LARGE)
     if image.mode == "F":
@@ -145,7 +145,7 @@ def _check(image: "Image") -> None:
         raise BadInputError("the file holds several images. Save each as a file of its own.")
 
 
-def _eight_bit(image: "Image", bits: int) -> "Image":
+def _eight_bit(image: Image, bits: int) -> Image:
     from PIL import Image
 
     if not image.mode.startswith("I"):
@@ -164,7 +164,7 @@ def _same_aspect(size: tuple[int, int], other: tuple[int, int]) -> bool:
     return abs(size[0] * other[1] - size[1] * other[0]) < max(*size, *other)
 
 
-def _class_values(mask: "Image") -> np.ndarray:
+def _class_values(mask: Image) -> np.ndarray:
     values = np.asarray(mask.convert("L") if mask.mode == "1" else mask)
     if mask.mode == "1":
         return (values > 0).astype(np.uint8)

@@ -46,11 +46,11 @@ class Table:
             )
         return self.columns[places[0]]
 
-    def without(self, index: int) -> "Table":
+    def without(self, index: int) -> Table:
         columns = [[*cells[:index], *cells[index + 1 :]] for cells in self.columns]
         return replace(self, columns=columns, rows=self.rows[:index] + self.rows[index + 1 :])
 
-    def extends(self, other: "Table") -> bool:
+    def extends(self, other: Table) -> bool:
         """Whether this is `other` with more rows."""
         pairs = zip(self.columns, other.columns, strict=False)
         return self.names == other.names and all(new[: len(old)] == old for new, old in pairs)
