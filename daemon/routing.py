@@ -20,7 +20,7 @@ def distinct_slots(manifest: Manifest) -> np.ndarray:
     models = {centre: numbers[domain.model_key] for centre, domain in domains.items()}
     slot_models = np.array([models[centre] for centre in cue.slots])
     # A slot that has since borrowed a model has no samples of its own to be recognised by.
-    borrowed = [domains[centre].borrowed for centre in cue.slots]
+    borrowed = np.array([domains[centre].borrowed for centre in cue.slots])
     axis = Axis.of(manifest.spec)
     for row, centre in zip(table, domains, strict=True):
         differs = slot_models != models[centre]
