@@ -24,11 +24,12 @@ class Rivals:
         return {f"estimate_{name}": each.accuracy for name, each in models.items() if each}
 
     def checks(self, candidate: Estimate, limits: Limits) -> dict[str, Check]:
-        """Version 1 stays unless it is clearly beaten. A parent that has beaten it yields to a
-        candidate that is not clearly worse, since the drift goes on."""
+        """Version 1 stays unless it is beaten by a standard error. One is enough, as the prospect
+        of a gain has passed its own test. A parent that has beaten version 1 yields to a candidate
+        that is not clearly worse, since the drift goes on."""
         over_first, over_parent = map(candidate.gain_over, (self.first, self.parent))
         errors, smallest = limits.standard_errors, limits.min_class_samples
-        margin = 0 if self.parent_leads else errors * over_first.error
+        margin = 0 if self.parent_leads else over_first.error
         return {
             "gain_over_version_1": check(over_first.value, margin),
             "gain_over_parent": check(over_parent.value, -errors * over_parent.error),
