@@ -57,6 +57,14 @@ def scenes(start, stop, count, seed=0):
     return {"x": x.clip(0, 255).astype(np.uint8), "y": y, "context": context}
 
 
+def hazy(samples, start, stop):
+    """Digits in a grainy haze, whose strength is the context, up to 1."""
+    s = np.linspace(start, stop, len(samples))
+    x = samples.x * (1 - 0.75 * s[:, None, None]) + 150 * s[:, None, None]
+    x += np.random.default_rng(len(samples)).normal(size=x.shape) * 6 * s[:, None, None]
+    return {"x": x.clip(0, 255).astype(np.uint8), "y": samples.y, "context": s}
+
+
 def join(*parts):
     return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 

@@ -7,10 +7,12 @@ import pytest
 from support import orbit, scenes
 
 from cueline.daemon.gate import bad_inputs
-from cueline.daemon.gate.drift import autocorrelation_time, drift_score
+from cueline.daemon.gate.drift import autocorrelation_time, drift_score, fitted_limit
+from cueline.daemon.gate.limits import Limits
 from cueline.daemon.gate.margin import boundary_density
 from cueline.daemon.gate.ood import ReferenceSet, leading_run, ood_scores
 from cueline.daemon.gate.outputs import ModelOutputs
+from cueline.daemon.settings import GateSettings
 
 CENTRES = np.array([[np.cos(a), np.sin(a), 0] for a in np.radians([0, 120, 240])])
 FRAMES = scenes(0, 0, 60)["x"]
@@ -64,6 +66,26 @@ def test_drift_is_a_move_or_a_spread_of_the_classes_but_not_a_new_mix_of_them():
     assert drift_score(at(5), known) > 6
     wider = CENTRES[fresh.labels] + 2 * (fresh.x - CENTRES[fresh.labels])
     assert drift_score(replace(fresh, x=wider), known) > 6
+
+
+def test_the_fitted_limit_gives_few_false_alarms_and_rises_if_the_source_wanders():
+    limits, known = Limits.of(GateSettings()), at(0, 900, seed=0)
+    limit = fitted_limit(known.x, known.labels, 300, limits)
+    assert limit < 4
+    assert sum(drift_score(at(0, seed=seed), known) > limit for seed in range(1, 101)) <= 5
+    wandering = observe(orbit(-10, 10, 900)["x"])
+    assert fitted_limit(wandering.x, wandering.labels, 300, limits) == limits.certain_drift
+
+
+def test_drift_shows_in_noise_that_thumbnails_average_away():
+    def outputs(x):
+        labels = np.zeros(len(x), int)
+        return ModelOutputs(x, labels, labels, labels, labels, labels)
+
+    known, new = (np.kron(scenes(0, 0, 80, seed)["x"], np.ones((4, 4, 1))) for seed in (0, 1))
+    assert drift_score(outputs(new), outputs(known)) < 4
+    noisy = new + np.random.default_rng(0).normal(0, 4, new.shape)
+    assert drift_score(outputs(noisy), outputs(known)) > 6
 
 
 def test_the_autocorrelation_time_counts_near_copies():

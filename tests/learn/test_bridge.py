@@ -18,7 +18,6 @@ from support import (
     outputs,
     predict,
     refusal,
-    reopen,
     request,
     running,
     save,
@@ -50,7 +49,8 @@ def template(tmp_path_factory):
     folder = tmp_path_factory.mktemp("lights")
     source = save(folder / "source.npz", lit(SOURCE, 0, bright=False))
     probes = save(folder / "probes.npz", lit(TEST[:100], 10))
-    options = {"stream": {"domain_width": 10}, "bridge": BRIEF}
+    by_hand = {"bridge": BRIEF | {"auto": False}, "learn": {"method": "coss"}}
+    options = {"stream": {"domain_width": 10}, **by_hand}
     return init(folder / "project", source, probes, options)
 
 
@@ -138,12 +138,19 @@ def test_the_report_shows_translated_images_closer_to_the_near_side(bridged):
     assert float(distance["far to near"]) < float(distance["far"]) / 2
 
 
-def test_a_rotation_is_bridged_once_and_refused_with_a_reason(template, tmp_path, monkeypatch):
-    project = copy(template, tmp_path / "turned")
-    adapt(project, lit(STREAM[:400], 10, angle=90))
-    assert ask(project, "status")["versions"] == 1
+def test_the_daemon_crosses_a_new_light_by_itself(template, tmp_path, monkeypatch):
     monkeypatch.setenv("CUELINE_BRIDGE__AUTO", "true")
-    adapt(project := reopen(project.folder), lit(STREAM[400:600], 20, angle=90))
+    adapt(project := copy(template, tmp_path / "lit"), lit(STREAM[:400], 10))
+    assert ask(project, "history")[1]["method"] == "ssup"
+    assert accuracy(project, lit(TEST, 10)) > 0.9
+
+
+def test_a_rotation_is_bridged_only_by_hand_and_refused(template, tmp_path, monkeypatch):
+    monkeypatch.setenv("CUELINE_BRIDGE__AUTO", "true")
+    project = copy(template, tmp_path / "turned")
+    adapt(project, *(lit(STREAM[i : i + 300], 10, angle=90, bright=False) for i in (0, 300)))
+    assert ask(project, "status")["versions"] == 1
+    assert cli(project, "bridge").exit_code == 1
     _, attempt = ask(project, "history")
     assert (attempt["method"], attempt["verdict"], attempt["live"]) == ("ssup", "refused", False)
     assert "cannot turn or move things" in attempt["reasons"][0]

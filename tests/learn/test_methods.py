@@ -1,18 +1,26 @@
 """The contract that every registered method keeps on every task. A new method joins by its file."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from support import accuracy, adapt, ask, copy, orbit, reopen, save, scenes
+from support import accuracy, adapt, ask, copy, hazy, orbit, reopen, save, scenes
 
 from cueline.daemon.learn.methods import chosen, method_named
 from cueline.daemon.learn.networks.parts import Networks
+from cueline.daemon.ops.setup import demo_data
 from cueline.daemon.ops.setup.init import init
 from cueline.daemon.settings import METHODS
 from cueline.store.errors import CuelineError
 
+SOURCE, STREAM, TEST = (
+    replace(digits, x=digits.x[:, ::2, ::2])
+    for digits in demo_data.bundled(np.random.default_rng(0))
+)
 TASKS = {
     # The project to start from, a gradual drift, labelled samples at its end, and the least gain.
     "classify": ("fresh_template", orbit(16, 74, 800), orbit(70, 70, 300, seed=2), 0.5),
+    "images": ("digits_template", hazy(STREAM[:900], 0.2, 1), hazy(TEST, 1, 1), 0.3),
     "segment": ("scenery_template", scenes(2.1, 8.5, 200), scenes(8, 8, 40, seed=2), 0.1),
 }
 
@@ -27,12 +35,25 @@ class Run:
         self.first, self.live = versions.manifest(1), versions.manifest(versions.live().version)
 
 
+@pytest.fixture(scope="module")
+def digits_template(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("digits")
+    source = save(folder / "source.npz", hazy(SOURCE, 0, 0))
+    probes = save(folder / "probes.npz", hazy(TEST[:100], 1, 1))
+    options = {"stream": {"domain_width": 0.25}, "learn": {"opening_epochs": 10}}
+    return init(folder / "project", source, probes, options)
+
+
 @pytest.fixture(scope="module", params=[(m, t) for m in METHODS for t in TASKS], ids="-".join)
 def run(request, tmp_path_factory):
     method, task = request.param
     template = request.getfixturevalue(TASKS[task][0])
     if not method_named(method).claims(template.spec):
         pytest.skip(f"{method} does not claim this task")
+    if task == "images" and method_named(method).claims(
+        request.getfixturevalue("fresh_template").spec
+    ):
+        pytest.skip(f"{method} classifies feature vectors, which are quicker to test")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CUELINE_LEARN__METHOD", method)
         project = copy(template, tmp_path_factory.mktemp("method") / "project")
@@ -78,7 +99,7 @@ def start(folder, **learn):
 
 PLAIN = {"replay": 0, "anchor": False, "neighbours": 0, "confidence": 0.5}
 STARTS = {
-    **{method: {"method": method} for method in METHODS},
+    **{method: {"method": method} for method in METHODS if method != "restyle"},
     "coss on a frozen trunk": {"frozen_trunk": True},
     "plain coss": {"noise": False, "opening_epochs": 20, "coss": PLAIN},
 }

@@ -10,6 +10,7 @@ from keras import layers, ops
 from scipy.special import softmax
 from support import CLASSES, accuracy, adapt, ask, orbit, predict, refusal, save
 
+from cueline.daemon.learn.networks.parts import Networks
 from cueline.daemon.learn.training import feature_cache
 from cueline.daemon.ops.setup.init import init
 from cueline.store.errors import CuelineError
@@ -149,9 +150,11 @@ def test_a_frozen_trunk_sees_each_sample_once(tmp_path, orbiter, monkeypatch):
     assert accuracy(project, orbit(58, 58, 300, seed=2)) > 0.9
 
 
-def test_frozen_layers_stay_in_the_trunk(tmp_path):
-    settings = adopt(nested(), tmp_path).settings.model
-    assert settings.trunk_end.startswith("global_average_pooling")
+def test_the_trunk_is_the_preprocessing_and_leaves_pixels_to_be_augmented(tmp_path):
+    project = adopt(nested(), tmp_path)
+    assert project.settings.model.trunk_end.startswith("normalization")
+    networks = Networks.load(project.store.blobs, project.store.versions.manifest(1))
+    assert feature_cache.FeatureCache(networks.trunk)(IMAGES).dtype == np.uint8
 
 
 def test_the_source_shows_that_a_model_wants_small_pixels(tmp_path):

@@ -4,7 +4,7 @@ import keras
 import numpy as np
 import pytest
 from keras import layers
-from support import accuracy, adapt, ask, cli, copy, save
+from support import accuracy, adapt, ask, cli, copy, hazy, save
 
 from cueline.daemon.learn.adopt import split
 from cueline.daemon.ops.setup import demo_data
@@ -12,13 +12,6 @@ from cueline.daemon.ops.setup.init import init
 
 SOURCE, STREAM, TEST = demo_data.bundled(np.random.default_rng(0))
 OPTIONS = {"stream": {"domain_width": 0.25}, "learn": {"window": 300}}
-
-
-def hazy(samples, start, stop):
-    s = np.linspace(start, stop, len(samples))
-    x = samples.x * (1 - 0.75 * s[:, None, None]) + 150 * s[:, None, None]
-    x += np.random.default_rng(len(samples)).normal(size=x.shape) * 6 * s[:, None, None]
-    return {"x": x.clip(0, 255).astype(np.uint8), "y": samples.y, "context": s}
 
 
 @pytest.fixture(scope="module")

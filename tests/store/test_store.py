@@ -47,6 +47,15 @@ def test_equal_weights_are_stored_once(tmp_path):
     assert [w.tolist() for w in blobs.get_weights(key)] == [w.tolist() for w in weights]
 
 
+def test_weights_that_equal_the_base_are_left_out_and_read_from_there(tmp_path):
+    blobs, first = Blobs(LocalBackend(tmp_path)), [np.full(3, i, np.float32) for i in range(12)]
+    base, later = blobs.put_weights(first), [*first[:10], first[10] + 1, first[11]]
+    key = blobs.put_weights(later, base)
+    assert np.array_equal(blobs.get_weights(key), later)
+    assert len(blobs.get_arrays(key)) == 2  # The changed array, and the base's key.
+    assert blobs.put_weights(first, base) == base
+
+
 def test_a_flipped_bit_is_caught(tmp_path):
     blobs = Blobs(LocalBackend(tmp_path))
     key = blobs.put_weights([np.ones(100)])

@@ -26,7 +26,7 @@ _IMAGE_RATE, _VECTOR_RATE = 3e-3, 2e-2
 _MIN_STEPS = 30
 _IMAGE_STEPS, _VECTOR_STEPS = 100, 400
 """The least training after a new slot. Steps on vectors are cheap."""
-_IMAGE_ODDS, _VECTOR_ODDS = 2.0, 50.0
+_IMAGE_ODDS, _VECTOR_ODDS = 3.0, 50.0
 """The prior odds of a context. Without mixup, the cue head for vectors is overconfident."""
 _HELD_OUT_SHARE, _MAX_HELD_OUT = 0.2, 100
 _BLOCKS_IN_A_WINDOW = 32
