@@ -123,6 +123,13 @@ def test_the_rehearsal_names_the_methods_that_suit(source, methods):
     assert rehearse(Samples(x, np.zeros(len(x)), y), has_gap=True).methods == methods
 
 
+def test_self_training_needs_a_model_that_tells_most_classes_apart():
+    """One common class lies apart, and three rare ones coincide."""
+    x, y = apart(0, shares=(0.85, 0.05, 0.05, 0.05), columns=1)
+    x[y > 0] += 20
+    assert "coss" not in rehearse(Samples(x, np.zeros(len(x)), y), has_gap=True).methods
+
+
 def test_the_tracker_may_not_replace_an_adopted_model_that_is_better():
     x, y = apart(4.3)
     source = Samples(x, np.zeros(len(x)), y)
