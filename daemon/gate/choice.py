@@ -29,7 +29,7 @@ class Rivals:
         that is not clearly worse, since the drift goes on."""
         over_first, over_parent = map(candidate.gain_over, (self.first, self.parent))
         errors, smallest = limits.standard_errors, limits.min_class_samples
-        margin = 0 if self.parent_leads else over_first.error
+        margin = 0 if self.parent_leads else max(over_first.error, limits.min_gain)
         return {
             "gain_over_version_1": check(over_first.value, margin),
             "gain_over_parent": check(over_parent.value, -errors * over_parent.error),
@@ -53,11 +53,12 @@ class Rivals:
 def prospect(cost: Difference, renormalised: Difference | None, limits: Limits) -> dict[str, Check]:
     """Training is worth trying if either reading is over its limit: the accuracy that the simulated
     drift costs, or the gain from new batch statistics."""
-    found = {"simulated_cost": check(cost.value, limits.standard_errors * cost.error)}
-    if renormalised:
-        limit = limits.standard_errors * renormalised.error
-        found["gain_from_statistics"] = check(renormalised.value, limit)
-    return found
+    found = {"simulated_cost": cost, "gain_from_statistics": renormalised}
+    return {
+        name: check(each.value, max(limits.standard_errors * each.error, limits.min_gain))
+        for name, each in found.items()
+        if each
+    }
 
 
 def is_promising(readings: dict[str, Check]) -> bool:

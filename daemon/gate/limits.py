@@ -53,6 +53,8 @@ class Limits:
     # Checks after training.
     standard_errors: float = 2
     """A difference between two models' estimates counts from this many standard errors on."""
+    min_gain: float = 0.01
+    """A smaller gain is not worth a version, however certain it is."""
     min_retention: float = 0.5
     bridge_multiplier: float = 1.25
     min_near_agreement: float = 0.85

@@ -102,6 +102,8 @@ def _ppca(values: np.ndarray, is_image: bool) -> tuple[np.ndarray, np.ndarray, n
     else:
         scale = 1 / np.where(np.ptp(values, axis=0) > 0, std, np.inf)
     centred = (values - mean) * scale / math.sqrt(len(values))
+    if len(mean) < len(values):  # The triangular factor has the same covariance, in fewer rows.
+        centred = np.linalg.qr(centred, "r")
     variances, weights = np.linalg.eigh(centred @ centred.T)
     residual = variances[:-_COMPONENTS].sum() / max(len(mean) - _COMPONENTS, 1) + _MIN_VARIANCE
     top = np.maximum(variances[-_COMPONENTS:], residual)

@@ -4,7 +4,7 @@ import pytest
 from scipy.ndimage import gaussian_filter
 from support import accuracy, adapt, ask, cli, copy, drop, orbit, predict, reopen, save, trainer
 
-from cueline.daemon.learn.augment.spectrum_match import restyled
+from cueline.daemon.learn.augment.spectrum_match import Style
 from cueline.daemon.learn.methods.coss import Coss
 from cueline.daemon.learn.training.cue_head import most_crowded
 from cueline.daemon.ops.setup import demo_data
@@ -140,7 +140,7 @@ def test_a_few_dim_frames_are_enough_to_restyle_the_source():
     source = demo_data.bundled(np.random.default_rng(0))[0]
     x, shown = source.x[..., None], slice(600, 640)
     dusk = (gaussian_filter(x.astype(float), (0, 1, 1, 0)) * 0.4).astype(np.uint8)
-    made = restyled(x[:600], source.y[:600], dusk[shown], source.y[shown], np.random.default_rng(0))
+    made = Style.between(x[:600], dusk[shown])(x[:600], np.random.default_rng(0))
     before, after = (np.abs(images[:600] - dusk[:600].astype(float)).mean() for images in (x, made))
     assert after < before / 4
 

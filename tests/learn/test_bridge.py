@@ -18,6 +18,7 @@ from support import (
     outputs,
     predict,
     refusal,
+    reopen,
     request,
     running,
     save,
@@ -176,7 +177,8 @@ def test_a_segmenter_can_be_bridged(scenery, monkeypatch, method):
     for key, value in BRIEF.items():
         monkeypatch.setenv(f"CUELINE_BRIDGE__{key.upper()}", str(value // 2))
     test = swapped(20, 2)
-    adapt(scenery, swapped(60, 1))
+    monkeypatch.setenv("CUELINE_BRIDGE__AUTO", "false")
+    adapt(reopen(scenery.folder), swapped(60, 1))
     assert score() < 0.7
     result = cli(scenery, "bridge", "--method", method, "--json")
     assert (result.exit_code, json.loads(result.stdout)["reasons"]) == (0, [])

@@ -45,7 +45,7 @@ def test_the_server_answers_with_masks(scenery):
         answers = outputs(client.post("infer", json=request(DUSK["x"], DUSK["context"], "UINT8")))
         shapes = [tensor["shape"] for tensor in client.get("versions/1").json()["outputs"]]
     assert np.array_equal(answers["label"], expected["label"])
-    assert shapes == [[-1, 15, 20], [-1, 15, 20, 3], [-1]]
+    assert shapes == [[-1, 15, 20], [-1, 15, 20, 3], [-1], [-1]]
 
 
 def test_void_pixels_are_not_scored(scenery):

@@ -23,9 +23,9 @@ from cueline.store.store import Store
 
 _REPLAY_WINDOWS = 12
 _IMAGE_RATE, _VECTOR_RATE = 3e-3, 2e-2
-_MIN_STEPS = 30
-_IMAGE_STEPS, _VECTOR_STEPS = 100, 400
-"""The least training after a new slot. Steps on vectors are cheap."""
+_MIN_STEPS, _NEW_SLOT_STEPS, _MAX_NEW_STEPS = 30, 100, 400
+_VECTOR_BATCH = 128
+"""On vectors, a step takes as long with this many samples as with a few."""
 _IMAGE_ODDS, _VECTOR_ODDS = 3.0, 50.0
 """The prior odds of a context. Without mixup, the cue head for vectors is overconfident."""
 _HELD_OUT_SHARE, _MAX_HELD_OUT = 0.2, 100
@@ -60,10 +60,10 @@ class CueHead:
         self._blobs = store.blobs
         self._learning_rate = _IMAGE_RATE if spec.is_image else _VECTOR_RATE
         self._mixes = spec.is_image  # A blend of two rows may be a real row of a third domain.
-        self._new_slot_steps = _IMAGE_STEPS if spec.is_image else _VECTOR_STEPS
         self._odds = _IMAGE_ODDS if spec.is_image else _VECTOR_ODDS
         self._model = domain_model.trunk.then(self._network)
-        self._trainer = Trainer(self._model, _DomainClassification(CUE_SLOTS), batch_size(spec))
+        batch = batch_size(spec) if spec.is_image else _VECTOR_BATCH
+        self._trainer = Trainer(self._model, _DomainClassification(CUE_SLOTS), batch)
 
     def likeliest(self, manifest: Manifest, x: np.ndarray) -> float:
         """The domain with the highest mean logit over the inputs."""
@@ -100,7 +100,8 @@ class CueHead:
             held_out.append(ids[kept_back][: min(per_slot, _MAX_HELD_OUT)])
             x = self._trunk(self._inputs[ids[~kept_back][:per_slot]])
             parts.append(Examples.of(x, np.full(len(x), slot)))
-        min_steps = _MIN_STEPS if tuple(slots) == manifest.cue.slots else self._new_slot_steps
+        added = len(set(slots) - set(manifest.cue.slots))
+        min_steps = _MIN_STEPS + min(added * _NEW_SLOT_STEPS, _MAX_NEW_STEPS)
         self._network.set_weights(weights)
         if len(examples := Examples.join(*parts)):
             steps = self._trainer.steps(samples, min_steps)

@@ -23,7 +23,9 @@ class DomainModel:
     def __init__(self, networks: Networks, spec: Spec) -> None:
         self.networks = networks
         self.task = task_of(spec)
-        self.batch = min(self.task.batch(batch_size(spec)), _affordable_batch(networks.encoder))
+        self.batch = min(
+            self.task.batch(batch_size(spec)), _affordable_batch(networks.encoder, spec)
+        )
         self.trunk = FeatureCache(networks.trunk)
         encode = self.trunk.then(networks.encoder)
         x = keras.Input(encode.input_shape[1:])
@@ -65,8 +67,9 @@ class DomainModel:
         return Trainer(model, self.task, self.batch)
 
 
-def _affordable_batch(encoder: keras.Model) -> int:
+def _affordable_batch(encoder: keras.Model, spec: Spec) -> int:
     """The largest power of two whose activations, which training keeps, fit in memory."""
     outputs = keras.tree.flatten([layer.output for layer in encoder.layers if layer.weights])
-    values = sum(math.prod(output.shape[1:]) for output in outputs)
+    side = max(spec.shape)  # A network that takes any size leaves its sides open.
+    values = sum(math.prod(size or side for size in output.shape[1:]) for output in outputs)
     return max(_MIN_BATCH, 2 ** int(math.log2(_MAX_ACTIVATIONS / (1 + values))))
