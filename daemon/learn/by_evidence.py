@@ -41,8 +41,8 @@ class ByEvidence:
 
         newest = np.argsort(increment.ids)[-max(len(plan.drawn), _ENOUGH) :]
         least = min(self._limits.pooled_samples, workspace.window // 2)
-        if len(newest) < least:
-            return unexplained(Reason.TOO_FEW, {"samples": check(len(newest), least)})
+        if len(newest) < least and not is_ood:  # Held samples would not be pooled with later ones.
+            return Skipped(plan, Finding(Reason.TOO_FEW, {"samples": check(len(newest), least)}))
         given = replace(given, window=given.window[newest], context=given.context[newest])
         simulation = Simulation.of(
             self._model,
@@ -102,7 +102,7 @@ class ByEvidence:
         if is_promising(found) or not self._method.normalises:
             return found
         with self._workspace.trying():
-            self._method.renormalise(simulation.window, increment.given.rng)
+            self._method.renormalise(increment.given)
             gain = simulation.estimate(self._model).gain_over(simulation.start)
         return prospect(cost, gain, self._limits)
 

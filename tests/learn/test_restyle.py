@@ -85,9 +85,11 @@ def test_when_the_haze_has_gone_version_1_serves_again(adapted, tmp_path):
     assert live.domains[1.25].model == live.base
 
 
-def test_a_sudden_haze_is_crossed_even_by_a_stream_of_two_classes(project):
-    adapt(project, hazy(STREAM[np.flatnonzero(STREAM.y < 2)[:300]], 1, 1))
+@pytest.mark.parametrize("count", [30, 300])
+def test_a_sudden_haze_is_crossed_even_by_a_stream_of_two_classes(project, count):
+    adapt(project, hazy(STREAM[np.flatnonzero(STREAM.y < 2)[:count]], 1, 1))
     assert accuracy(project, hazy(TEST, 1, 1)) > 0.75
+    assert ask(project, "history")[-1]["method"] == "restyle"
     assert ask(project, "held", "list") == []
 
 

@@ -19,6 +19,7 @@ _WARM_UP_STEPS, _MIN_STEPS = 200, 30
 _MAX_EPOCHS = 5
 """Over the labelled images in one stage. More would overfit a small set."""
 _MIN_STATISTICS = 256
+_FULL_WEIGHT_SAMPLES = 100
 _BALANCE = 0.25
 _UNSURE_SHARE = 0.3
 """This share of each class, that of lowest confidence, gets no pseudo-label."""
@@ -55,13 +56,16 @@ class Restyle(Method):
             self._follow(Examples.of(window.x, window.labels), source, given.rng)
         return AdaptResult(np.concatenate([given.buffer.label, window.strata]))
 
-    def renormalise(self, x: np.ndarray, rng: np.random.Generator) -> None:
-        self._batch_norm.estimate_statistics(rng.permutation(x))
+    def renormalise(self, given: AdaptInput) -> None:
+        """Take new batch statistics, and train nothing."""
+        window = Examples.of(given.window.x, given.window.labels)
+        self._follow(window, self._restyled(given), given.rng)
 
     def _follow(self, window: Examples, source: Examples, rng: np.random.Generator) -> None:
         """Take the statistics from the window, since the simulation is never exact."""
         mixed = _topped_up(window, source)
-        self.renormalise(mixed.x[mixed.drawn(max(len(window), _MIN_STATISTICS), rng)], rng)
+        rows = mixed.drawn(max(len(window), _MIN_STATISTICS), rng)
+        self._batch_norm.estimate_statistics(mixed.x[rows])
 
     def _restyled(self, given: AdaptInput) -> Examples:
         assert given.simulation
@@ -104,11 +108,12 @@ def _topped_up(stream: Examples, source: Examples) -> Examples:
     """The stream's samples with the source's class mix. Source images fill what a class lacks.
 
     So neither a skewed window nor a model that favours one class can skew the batch statistics.
+    They also fill up a stream of very few samples.
     """
     classes = max(stream.labels.max(), source.labels.max()) + 1
     wanted = np.bincount(source.labels, source.weights, classes)
     found = np.bincount(stream.labels, minlength=classes) / len(stream)
-    taken = np.minimum(found, wanted)
+    taken = np.minimum(found, wanted) * min(len(stream) / _FULL_WEIGHT_SAMPLES, 1)
     weights = [
         (taken / found.clip(1e-9))[stream.labels] / len(stream),
         (1 - taken / wanted.clip(1e-9))[source.labels] * source.weights,

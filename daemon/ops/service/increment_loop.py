@@ -12,6 +12,7 @@ from cueline.daemon.ops.service.record import record
 from cueline.daemon.ops.service.retention_job import RetentionJob
 from cueline.daemon.ops.versions import bridge
 from cueline.daemon.ops.versions.commit import Commit, Drafter
+from cueline.daemon.rehearse.judge import chosen
 from cueline.daemon.stream import plan as planning
 from cueline.daemon.stream.inbox.reader import Inbox
 from cueline.daemon.stream.ingest import lacks_room, refuses_samples
@@ -61,7 +62,7 @@ class IncrementLoop:
         queues, waited = store.ledger.queues(), max(time.time() - store.ledger.queued_since(), 0)
         try:
             if not planning.is_due(sum(q.count for q in queues), self._window, waited, max_wait):
-                return self._project.settings.bridge.auto and self._bridge(commit, max_wait)
+                return self._bridge(commit, max_wait)
             self._increment(commit, queues)
         except ConflictError as error:
             cause = str(error).removesuffix(" Try again.")
@@ -89,6 +90,11 @@ class IncrementLoop:
         return locate(frontier, plan, self._store.holds.all(), live, skipped, pooled, limits)
 
     def _bridge(self, commit: Commit, max_wait: float) -> bool:
+        """Restyling crosses jumps itself, and unlike a bridge it is measured against version 1."""
+        settings = self._project.settings
+        restyles = chosen(settings.learn.method, commit.frontier.rehearsal) == "restyle"
+        if restyles or not settings.bridge.auto:
+            return False
         holds = bridge.due(self._project, commit.frontier, max_wait)
         if not holds or holds == self._unbridgeable:
             return False
