@@ -215,7 +215,7 @@ class CossSettings(Section):
 class RestyleSettings(Section):
     passes: Positive = 6
     """Training passes for each new sample. Half of them are over restyled source images."""
-    learning_rate: Positive = 0.001
+    learning_rate: Positive = 0.0005
     """Adam's peak rate for a network with batch normalisation. Others take that of coss."""
 
 

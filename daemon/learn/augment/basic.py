@@ -16,14 +16,14 @@ class Augmentation:
     def __init__(self, samples: np.ndarray) -> None:
         subset = samples[:: max(1, len(samples) // 256)]
         # Anything else is a feature vector, or the feature map of a frozen trunk.
-        self._is_image = samples.dtype == np.uint8
-        if self._is_image:
+        self.is_image = samples.dtype == np.uint8
+        if self.is_image:
             self._background = np.median(subset, axis=(0, 1, 2)).astype(samples.dtype)
         else:
             self._noise_std = (_JITTER * subset.std(0, dtype=float)).astype(np.float32)
 
     def __call__(self, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        if not self._is_image:
+        if not self.is_image:
             return x + self._noise_std * rng.standard_normal(x.shape, dtype=np.float32)
         return np.where(cutout_mask(x, _CUTOUT, rng), self._background, shifted(x, rng))
 

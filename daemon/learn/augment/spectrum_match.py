@@ -14,7 +14,7 @@ from scipy.special import ndtri
 from cueline.daemon.learn.augment.pixels import to_pixels
 from cueline.daemon.measure.spectrum import band_powers, bands, chunks, spectra
 
-_SPREAD = 0.2
+_SPREAD = 0.1
 """The change varies by this share from image to image, as drift continues within a domain."""
 _QUANTILES = (0.15, 0.7)
 _NARROWER = 0.8
