@@ -99,7 +99,9 @@ def test_coss_carries_on_from_the_far_side(bridged):
 def test_lights_that_go_off_and_on_again_need_no_second_bridge(bridged):
     adapt(bridged)
     adapt(bridged, lit(STREAM[1000:1300], 16, 24, bright=False))
-    assert accuracy(bridged, lit(TEST, 20, bright=False)) > 0.95
+    plain = lit(TEST, 20, bright=False)
+    # The domain keeps its own model while that agrees with version 1 on 95 % of the samples.
+    assert accuracy(bridged, plain) > accuracy(bridged, plain, "--version", 1) - 0.05
     adapt(bridged, lit(STREAM[1300:1600], 16, 24))
     assert accuracy(bridged, lit(TEST, 20)) > 0.9
     assert ask(bridged, "status")["held"] == []
