@@ -19,9 +19,9 @@ class Rivals:
     def parent_leads(self) -> bool:
         return self.parent.gain_over(self.first).value > 0
 
-    def readings(self, candidate: Estimate | None = None) -> dict[str, float]:
+    def readings(self, candidate: Estimate) -> dict[str, float]:
         models = {"version_1": self.first, "parent": self.parent, "candidate": candidate}
-        return {f"estimate_{name}": each.accuracy for name, each in models.items() if each}
+        return {f"estimate_{name}": each.accuracy for name, each in models.items()}
 
     def checks(self, candidate: Estimate, limits: Limits) -> dict[str, Check]:
         """Version 1 stays unless it is beaten by a standard error. One is enough, as the prospect

@@ -10,6 +10,7 @@ from cueline.daemon.gate.bridge import mean_ood
 from cueline.daemon.gate.choice import Rivals, is_promising, prospect
 from cueline.daemon.gate.limits import Limits
 from cueline.daemon.gate.outcomes import Candidate, Held, Outcome, Skipped
+from cueline.daemon.gate.outputs import ModelOutputs
 from cueline.daemon.gate.reasons import Finding, Reason
 from cueline.daemon.learn.candidates import Candidates, Increment
 from cueline.daemon.learn.methods.restyle import Restyle
@@ -65,12 +66,14 @@ class ByEvidence:
             checks |= (hope := self._prospect(increment, simulation))
             if self._limits.enabled and not is_promising(hope):
                 return unexplained(Reason.NO_PROSPECT, checks)
-            failed = self._warm_up(increment, simulation, rivals, is_ood)
+            self._method.warm_up(increment.given)
+            window = self._model.observe(simulation.window)
+            failed = self._against_going_on(simulation, window, rivals, is_ood)
             if "strangeness_after" in failed:
                 return unexplained(Reason.NO_GAIN, checks | failed)
             if failed:
                 return Skipped(plan, Finding(Reason.NO_GAIN, checks | failed))
-            window, replay = map(self._model.observe, (given.window.x, given.replay.x))
+            replay = self._model.observe(given.replay.x)
             increment = replace(
                 increment, given=replace(increment.given, window=window, replay=replay)
             )
@@ -106,15 +109,14 @@ class ByEvidence:
             gain = simulation.estimate(self._model).gain_over(simulation.start)
         return prospect(cost, gain, self._limits)
 
-    def _warm_up(
-        self, increment: Increment, simulation: Simulation, rivals: Rivals, is_ood: bool
+    def _against_going_on(
+        self, simulation: Simulation, window: ModelOutputs, rivals: Rivals, is_ood: bool
     ) -> dict[str, Check]:
-        """Train on true labels, and return the readings that speak against going on.
+        """The readings that speak against the model after its warm-up on true labels.
 
         They are taken now, since self-training raises confidence and makes any input look familiar.
         """
-        self._method.warm_up(increment.given)
-        simulated, window = map(self._model.observe, (simulation.simulated, simulation.window))
+        simulated = self._model.observe(simulation.simulated)
         objections = rivals.objections(simulation.estimate_from(simulated, window), self._limits)
         failed = {name: each for found in objections for name, each in found.readings.items()}
         if is_ood:

@@ -53,17 +53,10 @@ class Candidates:
 
     def train(self, name: str, increment: Increment) -> tuple[Manifest, dict[str, float]]:
         """The candidate, and how its outputs compare with its parent's. It stays loaded."""
-        frontier, plan, given, ids = (
-            increment.frontier,
-            increment.plan,
-            increment.given,
-            increment.ids,
-        )
-        workspace, method, parent = (
-            self._workspace,
-            self.method(name),
-            given.replay.join(given.window),
-        )
+        frontier, plan = increment.frontier, increment.plan
+        given, ids = increment.given, increment.ids
+        workspace, method = self._workspace, self.method(name)
+        parent = given.replay.join(given.window)
         model, place = workspace.domain_model, replace(plan.reached(frontier), borrowed=False)
         # The cue head needs only to know which samples are kept, so it trains meanwhile.
         kept = {

@@ -77,10 +77,10 @@ class Learner:
         readings = replace(readings, drift_limit=frontier.drift_limit, groundless=self._groundless)
         decision = decide(readings, self._limits)
         plan = plan.first(readings.count)
-        entries = position.skipped.join(plan.window)
+        entries = tested = position.skipped.join(plan.window)
         if decision.finding.reason is Reason.OOD:  # The skipped samples lie before the jump.
             rows, entries = rows[rows >= len(position.skipped)], plan.window
-        pooled = position.skipped.join(plan.window)[rows]
+        pooled = tested[rows]
         given = AdaptInput(
             in_source=plan.reached(frontier).grown_from is None,
             window=window.skipped.join(window.outputs)[rows],
