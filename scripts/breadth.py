@@ -68,7 +68,7 @@ def commands(folder: Path) -> Rows:
             *("status", "history", "show 9", "metrics", "events", "held list", "pause", "resume"),
             *("predict one.npz -o out.npz", "predict many.npz -o out.npz", "evaluate many.npz"),
             *(f"diff 9 {versions}", "map", "report out.html", "analyze many.npz"),
-            *("rollback", f"promote {versions}", "held release"),
+            *("rollback", f"promote {versions}", "held release --yes"),
         ):
             yield (
                 f"{command}; {size}",

@@ -66,6 +66,9 @@ class ModelKey(NamedTuple):
     model: str
     front: Front | None
 
+    def __str__(self) -> str:
+        return f"{self.model} {self.front.weights}" if self.front else self.model
+
 
 @dataclass(frozen=True)
 class Domain:

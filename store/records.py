@@ -16,6 +16,8 @@ Scores = dict[str, dict[float, float]]
 """Probe scores by routing, then by domain."""
 BRIDGES = ("ssup", "shalfs")
 """The methods that cross a jump."""
+TAUGHT = ("teach", "labels")
+"""The methods that train on labels given after `init`."""
 
 
 class Check(TypedDict):
@@ -53,6 +55,18 @@ class HoldKind(StrEnum):
     DAMAGED = "damaged"
 
 
+DRIFT_HOLDS = (HoldKind.UNLIKE, HoldKind.GROUNDLESS, HoldKind.REFUSED, HoldKind.ROLLBACK)
+"""The kinds whose samples are sound, but which no model has been adapted to."""
+
+
+class LabelState(StrEnum):
+    ASKED = "asked"
+    SKIPPED = "skipped"
+    NEW = "new"
+    """The daemon has yet to act on the label."""
+    USED = "used"
+
+
 @dataclass(frozen=True)
 class Samples(Columns):
     """Inputs with what is known of them, row by row."""
@@ -72,6 +86,55 @@ class Entries(Columns):
     context: np.ndarray
     released: np.ndarray
     """True where the operator has released the sample from a hold of the gate."""
+
+
+@dataclass(frozen=True)
+class Labelled(Columns):
+    """Stored samples with the labels that people gave them."""
+
+    id: np.ndarray
+    y: np.ndarray
+    """Class names as text, or masks of class values."""
+    trained: np.ndarray
+    """The version that was first trained on each label, or 0."""
+
+
+class Receipt(TypedDict):
+    """What became of a file's labels."""
+
+    labels: int
+    new: int
+    """Those that were not stored already."""
+    unseen: int
+    """Those whose samples were not in the store."""
+    new_classes: list[int | str]
+
+
+class Interval(TypedDict):
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class DomainEstimate:
+    """The estimated accuracy of one model and of version 1, on a domain's latest samples."""
+
+    domain: float
+    model: str
+    version: int | None = None
+    """The version that gave the domain this model; None if another domain's model answers."""
+    live: Interval | None = None
+    frozen: Interval | None = None
+    source: float | None = None
+    """Version 1's accuracy on the source, against which a fall is measured."""
+    samples: int = 0
+    labels: int = 0
+    live_labels: int = 0
+    """Those of the labels that the model was not trained on, and that therefore score it."""
+    last_sample: int = 0
+    last_label: int = 0
+    """The ids of the newest sample and label that were known, which show when it is out of date."""
 
 
 @dataclass(frozen=True)

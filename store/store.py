@@ -11,12 +11,15 @@ from cueline.store.database import Database
 from cueline.store.disk import free_bytes
 from cueline.store.ownership import Ownership
 from cueline.store.repositories.control import Controls
+from cueline.store.repositories.estimates import Estimates
 from cueline.store.repositories.events import Events
 from cueline.store.repositories.headers import Headers
 from cueline.store.repositories.holds import Holds
 from cueline.store.repositories.inventory import Inventory
+from cueline.store.repositories.labels import Labels
 from cueline.store.repositories.ledger import Ledger
 from cueline.store.repositories.retention import Retention
+from cueline.store.repositories.stream import Stream
 from cueline.store.repositories.versions import Versions
 
 
@@ -34,6 +37,9 @@ class Store:
         self.versions = Versions(self.db, self.blobs, self.inventory)
         self.ledger = Ledger(self.db, self.blobs, self.inventory)
         self.holds = Holds(self.db, self.ledger)
+        self.stream = Stream(self.db)
+        self.labels = Labels(self.db)
+        self.estimates = Estimates(self.db)
         self.events = Events(self.db)
         self.control = Controls(self.db, lease_seconds)
 

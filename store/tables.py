@@ -111,10 +111,39 @@ samples = _numbered(
     Column("released", Boolean, nullable=False),
     Column("version", ForeignKey("versions.id")),
     Column("hold", ForeignKey("holds.id")),
+    Column("original", Text),  # The path of an image's file, within stream.processed.
     Index("ix_samples_state", "state", "domain", "offset"),
     Index("ix_samples_version", "version"),
     Index("ix_samples_hold", "hold"),
     Index("ix_samples_chunk", "chunk"),
+)
+
+# A row for each sample that was asked for or labelled. A change gets a new id.
+labels = _numbered(
+    "labels",
+    Column("sample", ForeignKey("samples.id"), nullable=False, unique=True),
+    Column("domain", Double, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("label", Text),
+    Column("mask", LargeBinary),
+    Column("trained", ForeignKey("versions.id")),
+    Index("ix_labels_state", "state", "domain"),
+)
+
+estimates = _numbered(
+    "estimates",
+    Column("domain", Double, nullable=False),
+    Column("model", Text, nullable=False),
+    Column("version", ForeignKey("versions.id")),
+    Column("live", JSON, nullable=False),
+    Column("frozen", JSON, nullable=False),
+    Column("source", Double),
+    Column("samples", Integer, nullable=False),
+    Column("labels", Integer, nullable=False),
+    Column("live_labels", Integer, nullable=False),
+    Column("last_sample", BigInteger, nullable=False),
+    Column("last_label", BigInteger, nullable=False),
+    Index("ix_estimates_domain", "domain", "model"),
 )
 
 events = _numbered(
@@ -148,7 +177,8 @@ headers = Table(
 )
 
 # One row: the pause switch, the trainer's lease, the count of stream samples, whether any of them
-# brought a context, the fingerprint of the place where the blobs lie, and the last data.columns.
+# brought a context, the fingerprint of the place where the blobs lie, the last data.columns, and
+# the domains whose fall in accuracy has been announced.
 control = Table(
     "control",
     metadata,
@@ -164,4 +194,5 @@ control = Table(
     Column("address", Text),
     Column("blobs", Text),
     Column("input_names", JSON),
+    Column("alerts", JSON),
 )

@@ -44,7 +44,7 @@ def _bridged(report: Report) -> str:
     )
     if report["reasons"]:
         refusal = f"The gate refused version {report['version']}, so the samples stay held."
-        advice = "With a few labels, `cueline teach` can cross."
+        advice = "A few labels can cross it: see `cueline ask`."
         return "\n".join([refusal, *report["reasons"], advice])
     return "\n".join([f"Version {report['version']} is live. {what}", *aftermath(report)])
 

@@ -5,14 +5,19 @@ from dataclasses import asdict
 import click
 
 from cueline.daemon.cli import views
-from cueline.daemon.cli.shared import command, emit, open_project, progress_bar
-from cueline.daemon.ops.formatting import place, places
+from cueline.daemon.cli.shared import command, emit, open_project, progress_bar, refresh_estimates
+from cueline.daemon.ops.formatting import place, places, table
+from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.reports import queries
 from cueline.daemon.ops.versions import held as holds
 from cueline.daemon.ops.versions import rollback as moves
 from cueline.daemon.ops.versions.confirmation import Confirmation
+from cueline.daemon.text import printable_lines
 
 reason_option = click.option("--reason", default="", help="Why; recorded with who and when.")
+all_option = click.option(
+    "-y", "--yes", "every", is_flag=True, help="Without HOLD, take all holds without asking."
+)
 holds_argument = click.argument("ids", metavar="[HOLD]...", type=int, nargs=-1)
 
 
@@ -25,12 +30,14 @@ def rollback(version: int | None, domain: str | None, reason: str, as_json: bool
 
     The samples behind the abandoned versions, and the backlog, are held until you release them.
     """
+    project = open_project()
     if domain is None:
-        move = moves.rollback(open_project(), version, reason)
+        move = moves.rollback(project, version, reason)
     else:
         with progress_bar() as progress:
-            move = moves.rollback_domain(open_project(), version, domain, reason, progress)
+            move = moves.rollback_domain(project, version, domain, reason, progress)
     emit(as_json, asdict(move), _moved)
+    refresh_estimates(project)
 
 
 @command("promote 13")
@@ -49,6 +56,7 @@ def promote(version: int, reason: str, yes: bool, as_json: bool) -> None:
     confirmation = None if yes else Confirmation(outlook.last_event, outlook.going_back)
     move = moves.promote(project, version, reason, confirmation=confirmation)
     emit(as_json, asdict(move), _moved)
+    refresh_estimates(project)
 
 
 @command("pause")
@@ -80,18 +88,32 @@ def list_held(as_json: bool) -> None:
 
 @command("held release 3 4", group=held)
 @holds_argument
-def release(ids: tuple[int, ...], as_json: bool) -> None:
-    """Return the given holds, or all, to the backlog. The gate still checks what they teach."""
-    count = holds.release(open_project(), ids)
+@all_option
+def release(ids: tuple[int, ...], every: bool, as_json: bool) -> None:
+    """Return the given holds to the backlog. The gate still checks what they teach."""
+    project = open_project()
+    count = holds.release(project, ids or _all_holds(project, "Release", every))
     emit(as_json, {"released": count}, lambda _: f"Released {count:,} samples.")
 
 
 @command("held discard 3", group=held)
 @holds_argument
-def discard(ids: tuple[int, ...], as_json: bool) -> None:
-    """Never learn from the given holds, or from any that are held now."""
-    count = holds.discard(open_project(), ids)
+@all_option
+def discard(ids: tuple[int, ...], every: bool, as_json: bool) -> None:
+    """Never learn from the given holds."""
+    project = open_project()
+    count = holds.discard(project, ids or _all_holds(project, "Discard", every))
     emit(as_json, {"discarded": count}, lambda _: f"Discarded {count:,} samples.")
+
+
+def _all_holds(project: Project, verb: str, confirmed: bool) -> list[int]:
+    """Only the holds that were shown, since the daemon may add others meanwhile."""
+    if (found := queries.held(project)) and not confirmed:
+        click.echo(printable_lines(table((), views.held_summary(found))), err=True)
+        if verb == "Release" and any(hold["bridgeable"] for hold in found):
+            click.echo("Once released, samples can no longer be bridged.", err=True)
+        click.confirm(f"{verb} them all (--yes skips this question)?", abort=True, err=True)
+    return [hold["id"] for hold in found]
 
 
 def _moved(move: queries.Report) -> str:

@@ -5,7 +5,14 @@ from pathlib import Path
 import click
 
 from cueline.daemon.cli import views
-from cueline.daemon.cli.shared import DATA, command, emit, open_project, progress_bar
+from cueline.daemon.cli.shared import (
+    DATA,
+    command,
+    emit,
+    open_project,
+    progress_bar,
+    refresh_estimates,
+)
 from cueline.daemon.ops.formatting import places, runs
 from cueline.daemon.ops.reports.queries import Report
 from cueline.daemon.text import printable
@@ -58,8 +65,9 @@ def teach(file: Path, as_json: bool) -> None:
     from cueline.daemon.ops.versions.teach import teach
 
     with progress_bar() as progress:
-        report = teach(open_project(), file, progress)
+        report = teach(project := open_project(), file, progress)
     emit(as_json, report, _taught)
+    refresh_estimates(project)
 
 
 @command("probe checked.csv")
@@ -69,8 +77,9 @@ def probe(file: Path, as_json: bool) -> None:
     from cueline.daemon.ops.setup.probe import add_probes
 
     with progress_bar() as progress:
-        report = add_probes(open_project(), file, progress)
+        report = add_probes(project := open_project(), file, progress)
     emit(as_json, report, _probed)
+    refresh_estimates(project)
 
 
 @command("export 12 model.keras")

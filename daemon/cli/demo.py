@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 from cueline.daemon.cli.shared import FILE, FOLDER, command, emit, port_option, progress_bar
-from cueline.daemon.ops.formatting import percent, place, table
+from cueline.daemon.ops.formatting import estimated, percent, place, table
 from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.reports.queries import Report
 
@@ -43,10 +43,11 @@ def demo(
     with run.daemon(project, dashboard(project), port) as server:
         with progress_bar() as progress:
             demo.await_adaptation(project, progress)
-        results = {
+        results: Report = {
             routing: evaluate.evaluate(project, folder / "test.npz", cue_only=routing == "cue")
             for routing in ("context", "cue")
         }
+        results["estimates"] = demo.awaited_estimates(project)
         emit(as_json, {"folder": str(folder), "url": server.url} | results, _results)
         urls = None if then_exit else (server.address, server.url)
         click.echo(_suggestions(folder, urls), err=as_json)
@@ -65,13 +66,16 @@ def _init(folder: Path) -> None:
 
 def _results(results: Report) -> str:
     pairs = zip(results["context"]["domains"], results["cue"]["domains"], strict=True)
-    rows = []
+    guesses, rows = {each["domain"]: each for each in results["estimates"]}, []
     for by_context, by_cue in pairs:
-        scores = by_context["frozen"], by_context["accuracy"], by_cue["accuracy"]
-        rows.append((f"{place(by_context['domain'])}°", *map(percent, scores)))
-    header = ("angle", "frozen", "adapted", "adapted, angle not given")
-    last = f"At {rows[-1][0]}: frozen {rows[-1][1]} %, adapted {rows[-1][2]} %."
-    return f"\nAccuracy (%) on held-out digits\n{table(header, rows)}\n\n{last}"
+        frozen, live = (estimated(guesses[by_context["domain"]][m], "") for m in ("frozen", "live"))
+        before, after = map(percent, (by_context["frozen"], by_context["accuracy"]))
+        angle = f"{place(by_context['domain'])}°"
+        rows.append((angle, before, frozen, after, live, percent(by_cue["accuracy"])))
+    header = ("angle", "frozen", "estimate", "adapted", "estimate", "adapted, angle not given")
+    last = f"At {rows[-1][0]}: frozen {rows[-1][1]} %, adapted {rows[-1][3]} %."
+    title = "Accuracy (%) on held-out digits, and what cueline estimated without their labels"
+    return f"\n{title}\n{table(header, rows)}\n\n{last}"
 
 
 def _suggestions(folder: Path, urls: tuple[str, str] | None) -> str:

@@ -10,7 +10,18 @@ import click
 from sqlalchemy.exc import DBAPIError
 
 from cueline.daemon import logs
-from cueline.daemon.cli import analyze, bridge, control, data, demo, init, inspect, run, storage
+from cueline.daemon.cli import (
+    analyze,
+    bridge,
+    control,
+    data,
+    demo,
+    init,
+    inspect,
+    labels,
+    run,
+    storage,
+)
 from cueline.daemon.text import printable_lines
 from cueline.store.database import explain
 from cueline.store.errors import CuelineError
@@ -50,7 +61,7 @@ def main(ctx: click.Context, config: Path) -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
 
-for module in (analyze, bridge, control, data, demo, init, inspect, run, storage):
+for module in (analyze, bridge, control, data, demo, init, inspect, labels, run, storage):
     for command in module.COMMANDS:
         command.short_help = str(command.help).partition("\n")[0]  # Else click cuts it short.
         main.add_command(command)

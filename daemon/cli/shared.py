@@ -45,6 +45,12 @@ def open_project() -> Project:
     return project
 
 
+def refresh_estimates(project: Project) -> None:
+    from cueline.daemon.ops.estimates.job import refresh_unattended  # It loads ONNX Runtime.
+
+    refresh_unattended(project)
+
+
 def show_contexts_of(axis: Axis) -> None:
     click.get_current_context().call_on_close(partial(AXIS.reset, AXIS.set(axis)))
 

@@ -1,10 +1,10 @@
 """Reports as tables for people."""
 
+from cueline.daemon.cli import estimate_views
 from cueline.daemon.ops.formatting import (
     MEASURES,
     METRICS,
     ROUTED,
-    around,
     beside_limits,
     counted,
     extent,
@@ -17,6 +17,7 @@ from cueline.daemon.ops.formatting import (
     span,
     table,
 )
+from cueline.daemon.ops.reports.hold_causes import by_cause
 from cueline.daemon.ops.reports.metrics import ROUTINGS
 from cueline.daemon.ops.reports.queries import Report, milestones
 from cueline.daemon.text import amount
@@ -24,19 +25,20 @@ from cueline.daemon.text import amount
 _READINGS = ("agreement", "confidence", "strangeness")
 _NO_METHOD = (
     "With learn.method: auto, version 1 goes on serving and samples that drift are held. "
-    "A few labels would then help: see `cueline teach`."
+    "A few labels would then help: see `cueline ask`."
 )
 _COMPARED = (
     "Compared on held-out labelled images that were restyled like its samples, corrected by each\n"
     "model's confidence on the samples. The estimates rank the models; they are not measurements."
 )
-_LABEL_FREE = "* Label-free readings, in %. They are not accuracy: that needs probes in the domain."
+_LABEL_FREE = "* The gate's readings, in %. They are not accuracy."
 
 
 def status(report: Report) -> str:
     since, daemon, samples = report["live_since"], report["daemon"], report["samples"]
     rows = [
         ("Live version", f"{report['live']} of {report['versions']}; {_move(since)}"),
+        *estimate_views.status_rows(report),
         ("Domains", places(report["domains"])),
         ("Probes", _probes(report["probes"])),
         ("Daemon", _daemon(daemon)),
@@ -59,7 +61,9 @@ def status(report: Report) -> str:
         rows.append(("Latest", f"{local(outcome['at'])} {outcome['message']}"))
     if report["rejected"]:
         rows.append(("Rejected", f"{report['rejected']:,} files; `cueline events` says why"))
-    return table((), rows + _held_summary(report["held"]))
+    if holds := report["held"]:
+        return table((), [*rows, *held_summary(holds), ("", "See `cueline held list`.")])
+    return table((), [*rows, ("Held", "nothing")])
 
 
 def held(holds: list[Report]) -> str:
@@ -93,6 +97,8 @@ def history(versions: list[Report], routing: str) -> str:
         "samples",
         "verdict",
         *MEASURES,
+        "P~",
+        "DA~",
         *(f"{r}*" for r in readings),
         "created",
         "",
@@ -106,6 +112,7 @@ def history(versions: list[Report], routing: str) -> str:
             v["samples"],
             v["verdict"],
             *(percent(v["measures"][routing][name]) for name in MEASURES),
+            *estimate_views.cells(v["estimate"]),
             *(percent(v["label_free"].get(name)) for name in readings),
             local(v["created_at"]),
             f"domain taken from version {v['restored_from']}"
@@ -115,7 +122,9 @@ def history(versions: list[Report], routing: str) -> str:
         for v in versions
     ]
     notes = [f"Measures are in % on the probes, {ROUTED[routing]}; - where no probes define one."]
-    return "\n".join([table(header, rows), "", *notes, *[_LABEL_FREE] * unprobed])
+    return "\n".join(
+        [table(header, rows), "", *notes, estimate_views.NOTE, *[_LABEL_FREE] * unprobed]
+    )
 
 
 def show(version: Report) -> str:
@@ -130,6 +139,7 @@ def show(version: Report) -> str:
         ("Samples", f"{version['samples']:,} ({version['passed_over']:,} passed over)"),
         ("Context", "-" if low is None else extent(low, high)),
         ("Verdict", " ".join([f"{version['verdict']}.", *version["reasons"]])),
+        ("Estimated P, DA", ", ".join(estimate_views.cells(version["estimate"]))),
         ("Label-free", ", ".join(f"{k} {v:.3g}" for k, v in version["label_free"].items()) or "-"),
         ("Created", f"{local(version['created_at'])}, in {version['seconds']:.1f} s"),
         *(("Went live", _move(move)) for move in version["went_live"]),
@@ -187,7 +197,7 @@ def _comparisons(comparisons: list[Report]) -> str:
 
 def metrics(report: Report, routing: str, every_version: bool) -> str:
     versions = report["versions"] if every_version else milestones(report["versions"])
-    parts = []
+    parts = [estimate_views.by_domain(report["estimates"])] if report["estimates"] else []
     if report["probed_domains"]:
         scores = [
             (_number(v), place(v["domain"]), *map(percent, v["scores"][routing])) for v in versions
@@ -291,7 +301,7 @@ def _number(version: Report) -> str:
 
 def _probes(probes: Report | None) -> str:
     if probes is None:
-        return "none in these domains, so the score is not known; see `cueline probe`"
+        return "none in these domains; see `cueline probe`"
     weakest, domains = probes["weakest"], counted(probes["domains"], "domain")
     return (
         f"{probes['metric']} {percent(probes['score'])} % over {domains} "
@@ -327,16 +337,9 @@ def _next_run(report: Report) -> str:
     return local(report["next_run"]) if report["next_run"] else "-"
 
 
-def _held_summary(holds: list[Report]) -> list[tuple[str, str]]:
+def held_summary(holds: list[Report]) -> list[tuple[str, str]]:
     rows = []
-    for reason in dict.fromkeys(hold["reason"] for hold in holds):
-        alike = [hold for hold in holds if hold["reason"] == reason]
-        count = sum(hold["samples"] for hold in alike)
-        where = around((h["context_low"], h["context_high"]) for h in alike)
-        retried = " They are tried again as the gap fills." * any(h["retried"] for h in alike)
-        rows.append(("Held", f"{count:,} samples at context {where}. {reason}{retried}"))
-    if any(hold["bridgeable"] for hold in holds):
-        rows.append(
-            ("", "If the light or the camera changed, `cueline bridge` can cross the jump.")
-        )
-    return [*rows, ("", "See `cueline held list`.")] if rows else [("Held", "nothing")]
+    for cause in by_cause(holds):
+        what = f"{cause['samples']:,} samples at context {cause['where']}. {cause['reason']}"
+        rows += [("Held", what), ("", cause["next_step"])]
+    return rows

@@ -11,9 +11,7 @@ from typing import Self
 import numpy as np
 
 from cueline.daemon.gate.outputs import ModelOutputs
-
-_SLOPE = 2
-"""Under drift, accuracy falls about twice as fast as mean confidence."""
+from cueline.daemon.measure.label_free import CONFIDENCE_SLOPE
 
 
 @dataclass(frozen=True)
@@ -67,4 +65,5 @@ class Estimate:
 
     @property
     def _terms(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.scores - _SLOPE * self.simulated_confidence, _SLOPE * self.confidence
+        simulated = self.scores - CONFIDENCE_SLOPE * self.simulated_confidence
+        return simulated, CONFIDENCE_SLOPE * self.confidence

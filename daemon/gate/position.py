@@ -10,7 +10,7 @@ from cueline.daemon.gate.reasons import Finding, Reason
 from cueline.daemon.stream.axis import Axis
 from cueline.daemon.stream.plan import Approach, Plan, approach
 from cueline.store.manifest import Manifest
-from cueline.store.records import BRIDGES, Entries, Hold, HoldKind, Version, check
+from cueline.store.records import BRIDGES, TAUGHT, Entries, Hold, HoldKind, Version, check
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def locate(
     axis, latest = Axis.of(frontier.spec), skipped[-pooled:]
     under_way = (
         live.domain is not None
-        and live.method not in ("reference", "teach", *BRIDGES)
+        and live.method not in ("reference", *TAUGHT, *BRIDGES)
         and len(skipped) < limits.quiet_windows * pooled
         and follows_a_drift(frontier, plan.approach, live.domain)
     )

@@ -22,7 +22,7 @@ class Reason(Enum):
     NO_MARGIN = "They have drifted, but no gap parts the classes, so only labels could do better."
     NO_METHOD = (
         "They have drifted, but no method proved safe in the rehearsal on the source. {summary} "
-        "A few labels would help: see `cueline teach`."
+        "A few labels would help: see `cueline ask`."
     )
     FEW_LABELS = "They have drifted, but this domain has too few labelled images to restyle."
     REFUSED = "The gate refused the version made from them; `cueline history` says why."

@@ -17,12 +17,19 @@ def propagated(scores: np.ndarray, features: np.ndarray, x: np.ndarray, most: in
     # More neighbours than a third of a class would reach into the next class.
     if not (count := min(most, len(x) // scores.shape[1] // 3)):
         return scores
-    neighbours = nearest(np.hstack([unit(features), unit(downsampled(x, x))]), count)
+    vectors = np.hstack([unit(features), unit(downsampled(x, x))])
+    return spread(scores, neighbour_graph(vectors, count))
+
+
+def neighbour_graph(vectors: np.ndarray, count: int) -> sparse.csr_array:
+    neighbours, shape = nearest(vectors, count), (len(vectors),) * 2
     starts = np.arange(0, neighbours.size + 1, count)
-    links = sparse.csr_array((np.ones(neighbours.size), neighbours.ravel(), starts), (len(x),) * 2)
-    links += links.T
-    degree = links.sum(1)[:, None]
-    spread = scores
+    links = sparse.csr_array((np.ones(neighbours.size), neighbours.ravel(), starts), shape)
+    return links + links.T
+
+
+def spread(scores: np.ndarray, links: sparse.csr_array) -> np.ndarray:
+    degree, found = links.sum(1)[:, None], scores
     for _ in range(_ROUNDS):
-        spread = _NEIGHBOUR_WEIGHT * (links @ spread) / degree + (1 - _NEIGHBOUR_WEIGHT) * scores
-    return spread
+        found = _NEIGHBOUR_WEIGHT * (links @ found) / degree + (1 - _NEIGHBOUR_WEIGHT) * scores
+    return found

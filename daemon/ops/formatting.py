@@ -1,5 +1,6 @@
 """Small pieces of text for people."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from datetime import datetime
@@ -8,12 +9,16 @@ from typing import Any
 
 from cueline.daemon.stream.axis import Axis
 from cueline.daemon.text import printable
-from cueline.store.records import Check
+from cueline.store.records import Check, Interval
 
 AXIS: ContextVar[Axis] = ContextVar("axis", default=Axis(1))  # noqa: B039
 """That of the project being shown, which says how its contexts are spelt."""
 MEASURES = ("P", "DG", "DA", "CF", "f_F", "f_C", "f_K")
 METRICS = {"accuracy": "Accuracy", "mIoU": "mIoU"}
+BLIND_SPOTS = (
+    "Without labels, an estimate cannot see classes that have swapped, labels that change while "
+    "inputs do not, or errors that adaptation has made the model sure of."
+)
 ROUTED = {
     "context": "routed by context",
     "cue": "routed by the cue head",
@@ -30,6 +35,14 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 def percent(share: float | None) -> str:
     return "-" if share is None else f"{round(100 * share, 1) + 0.0:.1f}"
+
+
+def estimated(estimate: Interval | None, unit: str = " %") -> str:
+    """Whole numbers, since an estimate is never good to a tenth of a point."""
+    if estimate is None:
+        return "not known"
+    low, high = math.floor(100 * estimate["low"]), math.ceil(100 * estimate["high"])
+    return f"{100 * estimate['value']:.0f}{unit} ({low} to {high})"
 
 
 def place(context: float | None) -> str:
@@ -88,6 +101,11 @@ def local(time: str) -> str:
 def signed(change: float | None) -> str:
     """In percentage points."""
     return "-" if change is None else f"{round(100 * change, 1) + 0.0:+.1f}"
+
+
+def points(change: float | None) -> str:
+    """An estimated change, in whole percentage points."""
+    return "-" if change is None else f"{round(100 * change):+}"
 
 
 def figure(value: float | None) -> str:

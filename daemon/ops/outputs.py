@@ -1,5 +1,6 @@
 """Writing the output files of commands, without overwriting files that cueline did not write."""
 
+import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -34,6 +35,11 @@ def writing(output: Path) -> Iterator[Path]:
         return
     with disk.replacing(output) as draft:
         yield draft
+
+
+def array_names(path: Path) -> set[str]:
+    with zipfile.ZipFile(path) as archive:
+        return {name.removesuffix(".npy") for name in archive.namelist()}
 
 
 def head(path: Path) -> str:

@@ -1,4 +1,4 @@
-"""At-least-once delivery of holds, refusals, failures and rollbacks to a webhook."""
+"""At-least-once delivery of the events that need an operator to a webhook."""
 
 import html
 import re
@@ -16,7 +16,7 @@ _TOPICS = {
     "held": "hold",
     "refused": "refusal",
     "rollback": "rollback",
-    **dict.fromkeys(("failed", "damaged", "low_disk", "outage", "rejected"), "failure"),
+    **dict.fromkeys(("failed", "damaged", "low_disk", "outage", "rejected", "accuracy"), "failure"),
 }
 _CURSOR = "notified"
 """Names the id of the last event sent. It is kept with the blobs, which all machines share."""

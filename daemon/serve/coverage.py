@@ -10,10 +10,9 @@ from cueline.daemon.measure.novelty import Description, Detector
 from cueline.daemon.serve.detectors import Detectors
 from cueline.daemon.stream.axis import Axis, Stretches
 from cueline.store.manifest import Manifest
-from cueline.store.records import Hold, HoldKind
+from cueline.store.records import DRIFT_HOLDS, Hold
 from cueline.store.store import Store
 
-_DRIFT_HOLDS = (HoldKind.UNLIKE, HoldKind.GROUNDLESS, HoldKind.REFUSED, HoldKind.ROLLBACK)
 _LATEST_SAMPLES = 20
 _ROUNDING = 1e-6
 """In domain widths. A context is stored as a centre and an offset, whose sum is not exact."""
@@ -23,7 +22,7 @@ _MAX_VALUES = 2**20
 
 def held_contexts(store: Store) -> list[Hold]:
     """The holds that concern the drift, and that later samples have not overtaken."""
-    return store.holds.prevailing(_DRIFT_HOLDS, _LATEST_SAMPLES)
+    return store.holds.prevailing(DRIFT_HOLDS, _LATEST_SAMPLES)
 
 
 def covered_stretches(frontier: Manifest, holds: Sequence[Hold]) -> Stretches:

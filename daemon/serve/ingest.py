@@ -1,18 +1,22 @@
-"""Storing samples from /ingest, and from predictions if `serve.learn_from_requests` is set."""
+"""Storing what /ingest and /label get, and predictions' samples if learning from requests."""
 
 import logging
 import threading
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from cueline.daemon.settings import Settings
 from cueline.daemon.stream.axis import Axis
 from cueline.daemon.stream.ingest import ingest_together, needs_context, require_room
 from cueline.daemon.stream.validate import BadInputError
 from cueline.store.manifest import Spec
-from cueline.store.records import Samples
+from cueline.store.records import Receipt, Samples
 from cueline.store.store import Store
+
+if TYPE_CHECKING:
+    from cueline.daemon.serve.uploads import Upload
 
 log = logging.getLogger(__name__)
 _FLUSH_SECONDS = 1.0
@@ -24,19 +28,29 @@ class Ingester:
         self._store = store
         self._spec = spec
         self._learns_from_requests = settings.serve.learn_from_requests
-        self._retention = settings.retention
+        self._retention, self._data = settings.retention, settings.data
         self._buffered: deque[Samples] = deque()
         self._waiting_bytes = 0
 
+    def needs_context(self) -> bool:
+        return needs_context(self._store, self._spec)
+
     def store(self, *parts: Samples) -> int:
         """Write the samples to disk, and return how many were new."""
-        if parts[0].context is None and needs_context(self._store, self._spec):
+        if parts[0].context is None and self.needs_context():
             raise BadInputError("This store needs a context. Send it along, or as ?context=VALUE.")
         require_room(self._store, self._retention)
         added = ingest_together(self._store, parts, Axis.of(self._spec), "HTTP")
         if added:
             self._store.events.add_once("ingested", "Samples are coming in over HTTP.")
         return added
+
+    def label(self, upload: Upload) -> Receipt:
+        from cueline.daemon.stream.labelling import take_labels  # The readers are slow to import.
+
+        require_room(self._store, self._retention)
+        with upload.as_labels() as path:
+            return take_labels(self._store, path, self._data, "An HTTP client")
 
     def buffer(self, samples: Samples) -> None:
         """Queue a prediction's samples for storing. They are dropped if the disk falls behind."""

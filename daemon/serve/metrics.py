@@ -11,11 +11,13 @@ import numpy as np
 
 from cueline.daemon.serve.hot_swap import HotSwap
 from cueline.daemon.stream.axis import spell
+from cueline.daemon.stream.estimates import estimates
 from cueline.store.records import State
 from cueline.store.store import Store
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 """Names the folder in which workers pool their counts. prometheus_client reads it on import."""
+_MAX_DOMAINS = 64
 _BUCKETS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10)
 
 
@@ -73,6 +75,8 @@ class Metrics:
         try:
             backlog, held = (store.ledger.count(state) for state in (State.QUEUED, State.HELD))
             verdicts, paused = store.versions.verdicts(), store.control.get().paused
+            estimated = estimates(store, self._hot_swap.live.version)
+            current = store.stream.current_domain()
             adapting = store.control.trainer() is not None and not paused
         except Exception:  # Request metrics must still be served while the store is down.
             yield gauge("store_up", "Whether the store answers.", 0)
@@ -87,3 +91,26 @@ class Metrics:
         for labels, count in verdicts.items():
             increments.add_metric(labels, count)
         yield increments
+        yield from _estimate_gauges(estimated, current)
+
+
+def _estimate_gauges(estimated: list[dict[str, Any]], current: float | None) -> Iterator[Any]:
+    """What is not known has no sample. A context that only grows would add series for ever."""
+    from prometheus_client.core import GaugeMetricFamily
+
+    def family(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
+        return GaugeMetricFamily(f"cueline_estimated_{name}", meaning, labels=labels)
+
+    each = family("accuracy", "Estimated, by domain.", "domain", "model", "bound")
+    now = family("accuracy_now", "Estimated, where the stream is now.", "model", "bound")
+    gain = family("da", "The estimated gain over version 1.", "domain")
+    for entry in sorted(estimated, key=lambda e: abs(e["domain"] - (current or 0)))[:_MAX_DOMAINS]:
+        domain = spell(entry["domain"])
+        for model in ("live", "frozen"):
+            for bound, value in (entry[model] or {}).items():
+                each.add_metric((domain, model, bound), value)
+                if entry["domain"] == current:
+                    now.add_metric((model, bound), value)
+        if entry["DA"] is not None:
+            gain.add_metric((domain,), entry["DA"])
+    yield from (each, now, gain)

@@ -1,8 +1,8 @@
 """The OpenAPI document, generated from the routes' types, and a self-contained page of it."""
 
 import json
-import math
 import re
+from dataclasses import dataclass
 from functools import cache
 from html import escape
 from typing import Any, get_args, get_type_hints
@@ -10,22 +10,32 @@ from typing import Any, get_args, get_type_hints
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
+from cueline.daemon.serve.examples import curl
 from cueline.daemon.serve.http.messages import BINARY, JSON, Route
 from cueline.daemon.serve.router import Router
-from cueline.daemon.serve.schemas import Arrays, Failure, InferRequest, InputTensor, Row
-from cueline.store.manifest import Spec
+from cueline.daemon.serve.schemas import Failure
 
 Schema = dict[str, Any]
-_MAX_EXAMPLE_VALUES = 1_024
 _STYLE = """body{font:16px/1.5 system-ui;max-width:52rem;margin:2rem auto;padding:0 1rem}
 h2{font:600 1.05rem monospace;margin:2rem 0 0}p{margin:.3rem 0}summary{cursor:pointer}
 pre{background:#8882;padding:.6rem;overflow:auto;max-height:20rem}:root{color-scheme:light dark}"""
 
 
-def document(routes: list[Route], name: str, release: str, router: Router) -> Schema:
-    paths = {
-        route.path: {route.method.lower(): _operation(route, name, router)} for route in routes
-    }
+@dataclass(frozen=True)
+class Served:
+    """What the examples must fit."""
+
+    name: str
+    router: Router
+    address: str
+    context: float | str | None
+    """None if the store takes samples without one."""
+    token_file: str
+    is_local: bool
+
+
+def document(routes: list[Route], release: str, served: Served) -> Schema:
+    paths = {route.path: {route.method.lower(): _operation(route, served)} for route in routes}
     return {
         "openapi": "3.1.0",
         "info": {"title": "cueline", "version": release},
@@ -39,7 +49,9 @@ def page(schema: Schema) -> str:
         '<!doctype html><html lang="en"><meta name="viewport" content="width=device-width">',
         f"<title>cueline API</title><style>{_STYLE}</style><h1>cueline API</h1>",
         '<p>Every failure is <code>{"error": "…"}</code>. '
-        'For tools: <a href="openapi.json">openapi.json</a>.</p>',
+        "Run the commands in the project's folder. "
+        'For tools: <a href="openapi.json">openapi.json</a>. '
+        'Back to the <a href="./">dashboard</a>.</p>',
     ]
     for path, methods in schema["paths"].items():
         for method, operation in methods.items():
@@ -55,34 +67,19 @@ def _html_of(operation: Schema) -> list[str]:
     body = operation.get("requestBody", {}).get("content", {}).get(JSON, {})
     answer = next(iter(operation["responses"]["200"]["content"].values()))
     blocks = {
-        "Example body": "example" in body and json.dumps(body["example"]),
         "Body": body and json.dumps(body["schema"], indent=2),
         "Answer": "schema" in answer and json.dumps(answer["schema"], indent=2),
     }
-    return [f"<p>{escape(line)}</p>" for line in lines] + [
+    command = f'<pre class="command">{escape(operation["x-codeSamples"][0]["source"])}</pre>'
+    return [*(f"<p>{escape(line)}</p>" for line in lines), command] + [
         f"<details><summary>{title}</summary><pre>{escape(text)}</pre></details>"
         for title, text in blocks.items()
         if text
     ]
 
 
-def infer_example(spec: Spec) -> InferRequest:
-    x: InputTensor = {
-        "name": "x",
-        "datatype": "UINT8" if spec.is_image else "FP32",
-        "shape": [1, *spec.shape],
-        "data": [0] * math.prod(spec.shape),
-    }
-    return {"inputs": [x]}
-
-
-def samples_example(spec: Spec) -> Row | Arrays | None:
-    if features := spec.layout.features:
-        return {feature.name: (*feature.categories, 0)[0] for feature in features}
-    return None if spec.is_image else Arrays(x=[0] * spec.shape[0])
-
-
-def _operation(route: Route, name: str, router: Router) -> Schema:
+def _operation(route: Route, served: Served) -> Schema:
+    name, router = served.name, served.router
     content: Schema = {media_type: {} for media_type in route.media_types}
     if answer := get_args(get_type_hints(route.handler)["return"]):
         content[JSON] = {"schema": _schema(*answer)}
@@ -95,11 +92,15 @@ def _operation(route: Route, name: str, router: Router) -> Schema:
             "default": {"description": "Why it failed.", "content": failure},
         },
     }
+    url = served.address + route.path.format(name=name, version=router.version)
+    token = served.token_file if route.writes or not (served.is_local or route.public) else None
+    example = route.example(router.spec, served.context) if route.example else None
+    command = example.command(url, token) if example else curl(url, token)
+    operation["x-codeSamples"] = [{"lang": "Shell", "source": command}]
     if route.body:
         body = {"schema": _schema(route.body)}
-        small = math.prod(router.spec.shape) <= _MAX_EXAMPLE_VALUES
-        if small and route.example and (example := route.example(router.spec)):
-            body["example"] = example
+        if example and example.body:
+            body["example"] = example.body
         binary = {"schema": {"type": "string", "format": "binary"}}
         operation["requestBody"] = {"required": True, "content": {JSON: body, BINARY: binary}}
     return operation | ({"security": [{"token": []}]} if route.writes else {})

@@ -7,8 +7,9 @@ from importlib.metadata import version as installed_version
 from typing import TYPE_CHECKING, Any, cast
 from urllib.parse import parse_qsl
 
-from cueline.daemon.serve import openapi, protocol, schemas
+from cueline.daemon.serve import examples, openapi, protocol, schemas
 from cueline.daemon.serve.hot_swap import HotSwap
+from cueline.daemon.serve.http.auth import is_loopback, names_loopback
 from cueline.daemon.serve.http.messages import BINARY, JSON, Request, Response, Route, json
 from cueline.daemon.serve.inference import Inference
 from cueline.daemon.serve.ingest import Ingester
@@ -16,7 +17,9 @@ from cueline.daemon.serve.metrics import Metrics
 from cueline.daemon.serve.router import Router
 from cueline.daemon.settings import Settings
 from cueline.daemon.stream.validate import BadInputError
+from cueline.daemon.text import printable
 from cueline.store.errors import NotFoundError
+from cueline.store.records import Receipt
 
 if TYPE_CHECKING:
     from cueline.daemon.serve.uploads import Upload
@@ -32,14 +35,15 @@ class Routes:
         self._hot_swap = hot_swap
         self._ingester = ingester
         self._metrics = metrics
-        self._max_bytes = settings.serve.max_body_bytes
+        self._serve = settings.serve
         self._release = installed_version("cueline")
         self.inference = Inference(settings, ingester, metrics)
 
     def all(self) -> list[Route]:
         models = ("/v2/models/{name}", "/v2/models/{name}/versions/{version}")
-        tensors: dict[str, Any] = {"body": schemas.InferRequest, "example": openapi.infer_example}
-        samples: dict[str, Any] = {"body": schemas.SamplesBody, "example": openapi.samples_example}
+        tensors: dict[str, Any] = {"body": schemas.InferRequest, "example": examples.tensors}
+        samples: dict[str, Any] = {"body": schemas.SamplesBody, "example": examples.samples}
+        labels: dict[str, Any] = {"body": schemas.LabelsBody, "example": examples.labels}
         return [
             *(
                 Route("POST", f"{model}/infer", self.infer, media_types=(JSON, BINARY), **tensors)
@@ -47,6 +51,7 @@ class Routes:
             ),
             Route("POST", "/predict", self.predict, schemas.PredictQuery, **samples),
             Route("POST", "/ingest", self.ingest, schemas.IngestQuery, writes=True, **samples),
+            Route("POST", "/label", self.label, schemas.FileQuery, writes=True, **labels),
             Route("GET", "/v2/health/live", self.live, public=True),
             Route("GET", "/v2/health/ready", self.ready, public=True),
             *(Route("GET", f"{model}/ready", self.model_ready) for model in models),
@@ -85,6 +90,11 @@ class Routes:
         new = await self.inference.executors.writing.run(self._ingester.store, samples)
         return json({"samples": len(samples), "new": new})
 
+    async def label(self, request: Request) -> Response[Receipt]:
+        """Give labels: by the ids from `cueline ask`, or as whole labelled samples."""
+        upload = self._upload(request, {**_query(request, schemas.FileQuery)})
+        return json(await self.inference.executors.writing.run(self._ingester.label, upload))
+
     async def live(self, _request: Request) -> Response[dict[str, bool]]:
         """Whether the server runs."""
         return json({"live": True})
@@ -117,16 +127,27 @@ class Routes:
         text = await asyncio.to_thread(self._metrics.render)
         return Response(text, "text/plain; version=0.0.4; charset=utf-8")
 
-    async def schema(self, _request: Request) -> Response[openapi.Schema]:
+    async def schema(self, request: Request) -> Response[openapi.Schema]:
         """These routes as an OpenAPI document."""
-        return json(self._document())
+        return json(await self._document(request))
 
-    async def docs(self, _request: Request) -> Response:
+    async def docs(self, request: Request) -> Response:
         """These routes as a page."""
-        return Response(openapi.page(self._document()).encode(), "text/html; charset=utf-8")
+        page = openapi.page(await self._document(request))
+        return Response(page.encode(errors="replace"), "text/html; charset=utf-8")
 
-    def _document(self) -> openapi.Schema:
-        return openapi.document(self.all(), self._name, self._release, self._hot_swap.live)
+    async def _document(self, request: Request) -> openapi.Schema:
+        live, host = self._hot_swap.live, request.headers.get("host", "127.0.0.1")
+        needs_context = await asyncio.to_thread(self._ingester.needs_context)
+        served = openapi.Served(
+            self._name,
+            live,
+            f"http://{printable(host)}",
+            examples.context_for(live.manifest) if needs_context else None,
+            str(self._serve.token_file.expanduser()),
+            is_loopback(self._serve.host) and names_loopback(host),
+        )
+        return openapi.document(self.all(), self._release, served)
 
     async def _router(self, name: str, version: str | None = None) -> Router:
         live = self._hot_swap.live
@@ -144,7 +165,9 @@ class Routes:
         if request.headers.get("content-type", "").startswith("multipart/"):
             raise BadInputError("Send the file as the whole body: curl --data-binary @FILE.")
         name, context = query.get("name", ""), query.get("context")
-        return Upload(request.body, self._max_bytes, _json_length(request), name, context)
+        return Upload(
+            request.body, self._serve.max_body_bytes, _json_length(request), name, context
+        )
 
 
 def _json_length(request: Request) -> int | None:
@@ -155,7 +178,7 @@ def _json_length(request: Request) -> int | None:
     return int(length) or None
 
 
-def _query[Query: schemas.IngestQuery](request: Request, schema: type[Query]) -> Query:
+def _query[Query: schemas.FileQuery](request: Request, schema: type[Query]) -> Query:
     """A misspelt name is refused, since a missing context would silently change the routing."""
     # The plus in a time's UTC offset must not be decoded as a space.
     text = re.sub(r"(:\d\d(?:\.\d+)?)\+", r"\1%2B", request.query.decode("latin-1"))

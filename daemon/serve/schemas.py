@@ -16,11 +16,14 @@ OutputName = Literal["label", "probabilities", "domain", "covered"]
 Datatype = Annotated[str, Field(json_schema_extra={"enum": [*DATATYPES, "BOOL"]})]
 
 
-class IngestQuery(TypedDict, total=False):
+class FileQuery(TypedDict, total=False):
+    name: Annotated[str, Field(description="The file name, for its time or its table format.")]
+
+
+class IngestQuery(FileQuery, total=False):
     context: Annotated[
         str, Field(description="A number or time that overrides the context of every sample.")
     ]
-    name: Annotated[str, Field(description="The file name, for its time or its table format.")]
 
 
 class PredictQuery(IngestQuery, total=False):
@@ -36,6 +39,18 @@ class Arrays(TypedDict):
 
 Row = Annotated[dict[str, Any], Field(description="Values by column name.")]
 SamplesBody = Row | list[Row] | Arrays
+
+
+class LabelArrays(TypedDict):
+    """y, with either the samples' ids or x and context."""
+
+    y: list[Any]
+    id: NotRequired[list[int]]
+    x: NotRequired[list[Any]]
+    context: NotRequired[Any]
+
+
+LabelsBody = Row | list[Row] | LabelArrays
 
 
 class TensorParameters(TypedDict, total=False):

@@ -11,11 +11,14 @@ from cueline.daemon.serve.http.messages import RefusalError, Request, Response, 
 
 _MAX_FORM_BYTES = 2**16
 _MAX_WAIT_SECONDS = 30
+# No page may frame this one, and no script may run but the one that the page itself names.
+_POLICY = (
+    "default-src 'none'; style-src 'unsafe-inline'; img-src 'self' data:; form-action 'self'; "
+    "frame-ancestors 'none'; base-uri 'none'"
+)
 _HEADERS = {
-    # No script may run and no page may frame this one, whatever text the page shows.
-    "content-security-policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
-    "form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
     "x-content-type-options": "nosniff",
+    "cross-origin-resource-policy": "same-origin",
     "cache-control": "no-store",
 }
 
@@ -31,9 +34,21 @@ class PageRequest:
 
 @dataclass(frozen=True)
 class Page:
-    html: str
+    content: str | bytes
+    """HTML, or a JPEG image."""
     status: int = 200
     location: str | None = None
+    nonce: str | None = None
+    """That of its script, if it has one."""
+
+    def response(self) -> Response:
+        script = f"; script-src 'nonce-{self.nonce}'" if self.nonce else ""
+        headers = _HEADERS | {"content-security-policy": _POLICY + script}
+        headers |= {"location": self.location} if self.location else {}
+        if isinstance(self.content, bytes):
+            return Response(self.content, "image/jpeg", self.status, headers)
+        body = self.content.encode(errors="replace")
+        return Response(body, "text/html; charset=utf-8", self.status, headers)
 
 
 @dataclass(frozen=True)
@@ -57,10 +72,7 @@ class Pages:
     def _route(self, method: str, path: str) -> Route:
         async def page(request: Request) -> Response:
             parsed = self._parse(path, request, posted=method == "POST")
-            rendered = await self.executor.run(self._site.answer, parsed)
-            headers = _HEADERS | ({"location": rendered.location} if rendered.location else {})
-            body = rendered.html.encode(errors="replace")
-            return Response(body, "text/html; charset=utf-8", rendered.status, headers)
+            return (await self.executor.run(self._site.answer, parsed)).response()
 
         return Route(method, path, page, page=True)
 

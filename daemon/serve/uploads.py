@@ -1,9 +1,15 @@
 """Samples from a request body: an image, JSON, a table or a file of arrays."""
 
+import io
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+import orjson
 
 from cueline.daemon.serve import protocol, tensors
 from cueline.daemon.settings import DataSettings
@@ -17,6 +23,7 @@ from cueline.store.manifest import Spec
 from cueline.store.records import Samples
 
 _MAGIC_BYTES = {b"PK\x03\x04": ".npz", b"\x89HDF": ".h5", b"PAR1": ".parquet"}
+_LABEL_ARRAYS = ("id", "x", "y", "context")
 _WITH_CURL = "With curl, send a file as --data-binary @FILE."
 
 
@@ -60,8 +67,17 @@ class Upload:
             raise BadInputError(f"{error} {_WITH_CURL}") from None
         return replace(samples, context=validate.contexts(context, len(samples))), single
 
+    @contextmanager
+    def as_labels(self) -> Iterator[Path]:
+        """The body as a file that `label` would take."""
+        if self.is_image:
+            raise BadInputError("An image has no label in it. Send ids, or arrays x and y.")
+        body, suffix = _as_file(protocol.decode(self.body)) if self.is_json else (self.body, "")
+        with self._on_disk(body, suffix or self._suffix()) as path:
+            yield path
+
     def _read(self, spec: Spec, data: DataSettings) -> tuple[Samples, bool]:
-        body, suffix = self.body, Path(self.name).suffix.lower()
+        body = self.body
         if self.json_length is not None:
             request = protocol.unpack(body, self.json_length, spec)
             return protocol.samples_of(request, spec, data), False
@@ -69,20 +85,46 @@ class Upload:
             return files.decode_image(body, spec, data, self.name), True
         if self.is_json:
             return _from_json(protocol.decode(body), spec, data, self.predicting)
-        if body.startswith(b"\x1f\x8b"):
-            raise BadInputError(
-                "The body is packed with gzip. Send Content-Encoding: gzip with it."
-            )
-        suffix = _MAGIC_BYTES.get(body[:4], suffix if suffix in tables.SUFFIXES else ".csv")
-        if spec.is_image and suffix in tables.SUFFIXES:  # It would be taken for a manifest.
+        if spec.is_image and not self.is_arrays:  # A table would be taken for a manifest.
+            self._refuse_gzip()
             raise BadInputError(
                 f"The body is not a {images.KINDS} image, arrays, or JSON. {_WITH_CURL}"
             )
-        if suffix == ".csv" and b"\n" not in body:
+        with self._on_disk(body, self._suffix()) as path:
+            return files.read_unlabelled(path, spec, data, self.predicting), False
+
+    def _suffix(self) -> str:
+        self._refuse_gzip()
+        named = Path(self.name).suffix.lower()
+        suffix = _MAGIC_BYTES.get(self.body[:4], named if named in tables.SUFFIXES else ".csv")
+        if suffix == ".csv" and b"\n" not in self.body:
             raise BadInputError(f"The body is not JSON, or a table of several lines. {_WITH_CURL}")
+        return suffix
+
+    def _refuse_gzip(self) -> None:
+        if self.body.startswith(b"\x1f\x8b"):
+            raise BadInputError(
+                "The body is packed with gzip. Send Content-Encoding: gzip with it."
+            )
+
+    @contextmanager
+    def _on_disk(self, body: bytes, suffix: str) -> Iterator[Path]:
         with tempfile.TemporaryDirectory() as folder, tightened(self.max_bytes):
             (path := Path(folder) / f"body{suffix}").write_bytes(body)
-            return files.read_unlabelled(path, spec, data, self.predicting), False
+            yield path
+
+
+def _as_file(message: Any) -> tuple[bytes, str]:
+    """JSON rows as JSON Lines, or JSON arrays as an .npz file."""
+    if isinstance(message, list) or not isinstance(message.get("y"), list):
+        rows = message if isinstance(message, list) else [message]
+        return b"".join(orjson.dumps(row) + b"\n" for row in rows), ".jsonl"
+    try:
+        given: dict[str, Any] = {k: np.array(message[k]) for k in _LABEL_ARRAYS if k in message}
+        np.savez(file := io.BytesIO(), allow_pickle=False, **given)
+    except ValueError:
+        raise BadInputError("Each array must hold only numbers or texts, in equal rows.") from None
+    return file.getvalue(), ".npz"
 
 
 def _from_json(

@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -69,6 +70,14 @@ def require_room(store: Store, policy: RetentionSettings) -> None:
 
 def stored_ids(store: Store, samples: Samples, state: State) -> np.ndarray:
     return store.ledger.ids(_digests(samples, state))
+
+
+def record_originals(store: Store, frames: Sequence[tuple[Samples, Path]]) -> None:
+    """Note where the file of each of these single images is kept."""
+    if frames:
+        ids = store.ledger.ids([_digests(frame, State.QUEUED)[0] for frame, _ in frames])
+        paths = (path.as_posix() for _, path in frames)
+        store.stream.set_originals(dict(zip(ids.tolist(), paths, strict=True)))
 
 
 def _add(

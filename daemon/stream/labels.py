@@ -43,6 +43,27 @@ def encode(samples: Samples, spec: Spec) -> Samples:
     return spec.task_type.encode(samples, to_indices, len(spec.classes), spec.void)
 
 
+def encode_for_teaching(samples: Samples, spec: Spec) -> tuple[Samples, Spec]:
+    """The samples with class indices, and the spec with any new classes."""
+    assert samples.y is not None
+    spec = with_classes_of(samples.y, spec)
+    samples = spec.task_type.for_teaching(encode(samples, spec))
+    assert samples.y is not None
+    if problem := spec.task_type.why_unteachable(samples.y, spec.void):
+        raise BadInputError(problem)
+    return samples, spec
+
+
+def typed(y: np.ndarray, spec: Spec) -> np.ndarray:
+    """Stored labels are text, also where the classes are numbers."""
+    return y if isinstance(spec.classes[0], str) else y.astype(np.int64)
+
+
+def indices_or_unknown(y: np.ndarray, spec: Spec) -> np.ndarray:
+    """The class index of each sample's one label, or -1 if the spec lacks that class."""
+    return _look_up(y, spec.classes)
+
+
 def _indices(labels: np.ndarray, spec: Spec) -> np.ndarray:
     indices = _look_up(labels, spec.classes)
     if (indices < 0).any():

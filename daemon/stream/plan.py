@@ -1,7 +1,7 @@
 """Which samples the next increment takes, and from which model it starts. Pure functions."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -85,6 +85,13 @@ def extended(frontier: Manifest, start: Domain, span: Queue | Hold) -> Domain:
     place = start.lent_to(span.domain, span.low, span.high)
     is_source = any(domain.centre == span.domain for domain in frontier.sources)
     return replace(place, grown_from=None) if is_source else place
+
+
+def answering(manifest: Manifest, contexts: Iterable[float]) -> list[Domain]:
+    """For each context, the domain whose model it is routed to."""
+    domains, centres = list(manifest.domains.values()), np.array(list(manifest.domains))
+    nearest = Axis.of(manifest.spec).nearest(np.array(list(contexts)), centres)
+    return [domains[index] for index in nearest]
 
 
 def ample(spec: Spec) -> int:

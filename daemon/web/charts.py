@@ -1,149 +1,152 @@
-"""Charts over versions. Positions are in % of the plot, so that it scales to any screen."""
+"""Charts over versions. A long history is thinned, but keeps its highs and lows."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 
 from cueline.daemon.measure.similarity import evenly
-from cueline.daemon.ops.formatting import local, place
+from cueline.daemon.ops.formatting import place
 from cueline.daemon.ops.reports.queries import Report, milestones
 from cueline.daemon.settings import GateSettings
+from cueline.daemon.web.vega import Chart, chart, colours, layer, number, tip
 
-_MAX_POINTS, _MAX_LINES = 300, 12
+_MAX_POINTS, _MAX_LINES = 360, 12
+"""The points are shared out among a chart's lines."""
 _MAX_COLUMNS, _MAX_ROWS = 24, 36
-
-Ticks = list[tuple[float, str]]
-
-
-@dataclass(frozen=True)
-class Line:
-    name: str
-    colour: str
-    path: str
-    dashed: bool = False
-
-
-@dataclass(frozen=True)
-class Plot:
-    lines: list[Line]
-    x: Ticks
-    y: Ticks
-    marks: list[tuple[str, str]] = field(default_factory=list)
-    """Dots, as a path and its colour."""
-    note: str = ""
+_MAX_MARKED, _MAX_ROLLBACKS = 120, 60
+_VERSION = number(
+    "version",
+    title="version",
+    axis={"format": "d", "tickMinStep": 1, "tickCount": 6, "grid": False},
+    scale={"zero": False, "nice": False},
+)
+_FATES = {
+    "live": "#1a9f5b",
+    "its ancestors": "#3d7be0",
+    "abandoned": "#8b95a3",
+    "refused": "#d9434f",
+    "rollback or promotion": "#e8912d",
+}
 
 
-@dataclass(frozen=True)
-class Scale:
-    low: float
-    high: float
-
-    def __call__(self, values: np.ndarray | float) -> np.ndarray:
-        share = np.divide(np.subtract(values, self.low), self.high - self.low or 1)
-        return np.round(100 * (share + 0.5 * (self.high == self.low)), 2)
-
-    def ticks(self, min_step: float = 0) -> list[float]:
-        """Round values, five at most."""
-        if self.high == self.low:
-            return [self.low]
-        rough = max((self.high - self.low) / 5, min_step)
-        power = 10 ** math.floor(math.log10(rough))
-        step = next(power * m for m in (1, 2, 5, 10) if power * m >= rough)
-        steps = range(math.ceil(self.low / step - 1e-9), math.floor(self.high / step + 1e-9) + 1)
-        return [float(f"{n * step:.12g}") for n in steps]
-
-
-def colour(index: int, count: int) -> str:
+def palette(names: Sequence[str]) -> dict[str, str]:
     """From teal over blue and violet to orange."""
-    return f"hsl({175 + 215 * index / max(count - 1, 1):.0f} 70% 47%)"
+    hues = np.linspace(175, 390, len(names)) % 360
+    return {name: f"hsl({hue:.0f}, 70%, 47%)" for name, hue in zip(names, hues, strict=True)}
 
 
-def dots(x: np.ndarray, y: np.ndarray) -> str:
-    """An SVG path of dots. Dots that would coincide are drawn once."""
-    places = dict.fromkeys(zip(np.round(x, 1).tolist(), np.round(y, 1).tolist(), strict=True))
-    return "".join(f"M{left},{top}h0" for left, top in places)
-
-
-def version_axis(last: int) -> tuple[Scale, Ticks]:
-    scale = Scale(1, last)
-    return scale, [(float(scale(v)), f"{v:.0f}") for v in dict.fromkeys([1, *scale.ticks(1)])]
-
-
-def scores(domains: Sequence[float], line: list[Report], routing: str) -> Plot | None:
+def scores(domains: Sequence[float], line: list[Report], routing: str) -> Chart | None:
     """Each domain's score along the live version's ancestry (thesis figures 5.14 and 5.18)."""
-    if not domains:
-        return None
-    numbers = np.array([version["version"] for version in line])
-    columns = evenly(len(domains), _MAX_LINES)
-    table = 100 * np.array([[v["scores"][routing][c] for c in columns] for v in line], float)
-    (to_x, x), (to_y, y) = version_axis(numbers[-1]), _percent_axis(np.nanmin(table, initial=100))
-    lines, marks = [], []
-    last_trained = {version["domain"]: row for row, version in enumerate(line)}
-    for index, (column, values) in enumerate(zip(columns, table.T, strict=True)):
-        shade = colour(index, len(columns))
-        lines.append(Line(place(domains[column]), shade, _path(to_x(numbers), to_y(values))))
-        if (row := last_trained.get(domains[column])) is not None and not np.isnan(values[row]):
-            marks.append((dots(to_x(numbers[[row]]), to_y(values[[row]])), shade))
-    shown = f" {len(columns)} of {len(domains)} domains are shown." * (len(columns) < len(domains))
-    return Plot(lines, x, y, marks, f"A dot is the last version that trained the domain.{shown}")
+    series = {
+        f"domain {place(domains[column])}": [v["scores"][routing][column] for v in line]
+        for column in evenly(len(domains), _MAX_LINES)
+    }
+    return chart("Scores by version", 200, *_lines(line, series)) if domains else None
 
 
-def readings(versions: list[Report], gate: GateSettings) -> Plot | None:
+def readings(versions: list[Report], gate: GateSettings) -> Chart | None:
     """The gate's readings of every candidate, with its limits."""
     if not (checked := [version for version in versions if "agreement" in version["label_free"]]):
         return None
-    to_x, x = version_axis(versions[-1]["version"])
-    to_y, y = _percent_axis(0)
-    places = to_x(np.array([version["version"] for version in checked]))
-    limits = {"agreement": gate.min_agreement, "strangeness": gate.tolerance}
-    lines = []
-    for index, name in enumerate(("agreement", "retention", "confidence", "strangeness")):
-        values = np.array([version["label_free"].get(name) for version in checked], float)
-        path = _path(places, to_y(100 * values.clip(0, 1)))
-        lines.append(Line(name, colour(index, 4), path))
-        if name in limits:
-            level = f"M0,{to_y(100 * limits[name])}H100"
-            lines.append(Line(f"{name} limit", colour(index, 4), level, dashed=True))
-    refused = places[[version["verdict"] == "refused" for version in checked]]
-    first, last = (local(version["created_at"]) for version in (checked[0], checked[-1]))
-    marks = [(dots(refused, np.full(len(refused), 100)), "var(--bad)")]
-    note = f"From {first} to {last}. A red dot is a refusal. Values under 0 lie on 0."
-    return Plot(lines, x, y, marks, note)
+    names = ("agreement", "retention", "confidence", "strangeness")
+    series = {name: [version["label_free"].get(name) for version in checked] for name in names}
+    limits = [{"value": 100 * limit} for limit in (gate.min_agreement, gate.tolerance)]
+    dashes = {"type": "rule", "strokeDash": [4, 5], "color": "currentColor"}
+    rules = layer(dashes, limits, y=number("value"))
+    return chart("Gate readings by version", 200, *_lines(checked, series), rules)
+
+
+def lineage(versions: list[Report], line: list[Report], moves: list[Report]) -> Chart:
+    """The live version's ancestry is the top row; abandoned and refused versions hang below."""
+    fates = {v["version"]: "refused" if v["reasons"] else "abandoned" for v in versions}
+    fates |= {v["version"]: "live" if v["live"] else "its ancestors" for v in line}
+    rows = {n: {"abandoned": 1, "refused": 0}.get(fate, 2) for n, fate in fates.items()}
+    shown = _spread_out(versions, fates)
+
+    def edge(before: int, after: int, fate: str) -> Report:
+        ends = {"version": before, "row": rows[before], "to": after, "to_row": rows[after]}
+        return ends | {"fate": fate}
+
+    edges = [edge(1, line[-1]["version"], "its ancestors")]
+    edges += [edge(v["parent"], v["version"], "abandoned") for v in shown if rows[v["version"]] < 2]
+    edges += [
+        edge(before["version"], move["version"], "rollback or promotion") | {"row": 2.8}
+        for before, move in pairwise(moves)
+        if move["action"] in ("rollback", "promote")
+        and {before["version"], move["version"]} <= rows.keys()
+    ][-_MAX_ROLLBACKS:]
+    points = [
+        {"version": (n := v["version"]), "row": rows[n], "fate": fates[n]}
+        | {"tip": tip(f"Version {n}: {v['method']}, domain {place(v['domain'])}, {v['verdict']}")}
+        for v in shown
+    ]
+    y = number("row", axis=None, scale={"domain": [-0.4, 3]})
+    where = {"x": _VERSION, "y": y, "color": colours("fate", _FATES)}
+    return chart(
+        "The lineage of versions",
+        110,
+        layer("rule", edges, **where, x2={"field": "to"}, y2={"field": "to_row"}),
+        layer({"type": "circle", "size": 70, "opacity": 1}, points, **where),
+    )
 
 
 def heat(metrics: Report, routing: str) -> Report | None:
-    """A heat map by domain and version. A long history is thinned, preferring milestones."""
+    """A table by domain and version. It has the largest rise and fall, with their parents."""
     if not (domains := metrics["probed_domains"]):
         return None
     versions = metrics["versions"]
-    if len(versions) > _MAX_COLUMNS:
-        ends = milestones(versions)
-        kept = {ends[row]["version"] for row in evenly(len(ends), _MAX_COLUMNS)}
-        kept |= {row + 1 for row in evenly(len(versions), _MAX_COLUMNS - len(kept)).tolist()}
-        versions = [v for v in versions if v["version"] in kept or v["live"]]
-    rows = [
+    table = np.array([version["scores"][routing] for version in versions], float)
+    parents = np.array([version["parent"] or 1 for version in versions]) - 1
+    changes = np.nan_to_num(table - table[parents])
+    peaks, rows = np.unravel_index([changes.argmax(), changes.argmin()], changes.shape)
+    kept = {*peaks, *parents[peaks], metrics["live"] - 1}
+    ends = [version["version"] - 1 for version in milestones(versions)]
+    kept |= {ends[index] for index in evenly(len(ends), _MAX_COLUMNS - len(kept))}
+    kept |= {
+        *evenly(
+            len(versions),
+            _MAX_COLUMNS - len(kept) if len(versions) > _MAX_COLUMNS else len(versions),
+        )
+    }
+    versions = [versions[index] for index in sorted(kept)]
+    cells = [
         (domains[row], [version["scores"][routing][row] for version in versions])
-        for row in evenly(len(domains), _MAX_ROWS)
+        for row in np.union1d(evenly(len(domains), _MAX_ROWS), rows)
     ]
-    whole = (len(versions), len(rows)) == (len(metrics["versions"]), len(domains))
-    return {"versions": versions, "rows": rows, "whole": whole, "routing": routing}
+    whole = (len(versions), len(cells)) == (len(metrics["versions"]), len(domains))
+    return {"versions": versions, "rows": cells, "whole": whole, "routing": routing}
 
 
-def _percent_axis(lowest: float) -> tuple[Scale, Ticks]:
-    low = min(lowest // 20 * 20, 80)
-    scale = Scale(100, low)
-    return scale, [(float(scale(value)), f"{value:g}") for value in Scale(low, 100).ticks()]
+def _spread_out(versions: list[Report], fates: dict[int, str]) -> list[Report]:
+    """Some versions of each fate."""
+    groups = ([v for v in versions if fates[v["version"]] == fate] for fate in _FATES)
+    return [group[index] for group in groups for index in evenly(len(group), _MAX_MARKED)]
 
 
-def _path(x: np.ndarray, y: np.ndarray) -> str:
-    """An SVG path with gaps at NaN. Downsampling keeps each bucket's minimum and maximum."""
-    rows, breaks = np.flatnonzero(~np.isnan(y)), np.isnan(y).cumsum()
-    if len(rows) > _MAX_POINTS:
-        parts = np.array_split(rows, _MAX_POINTS // 2)
-        ends = [part[end(y[part])] for part in parts for end in (np.argmin, np.argmax)]
-        rows = np.unique([rows[0], *ends, rows[-1]])
-    starts = np.diff(breaks[rows], prepend=-1) > 0
-    points = zip(starts, x[rows].tolist(), y[rows].tolist(), strict=True)
-    return "".join(f"M{left},{top}h0" if new else f"L{left},{top}" for new, left, top in points)
+def _lines(versions: list[Report], series: dict[str, list[float | None]]) -> list[Chart]:
+    """The legend gives each line's last value, and each point its own."""
+    points, names = [], []
+    for name, shares in series.items():
+        values = (100 * np.array(shares, float).clip(0, 1)).round(1)
+        if len(rows := _extremes(values, _MAX_POINTS // len(series))):
+            names.append(legend := f"{name}: {values[rows[-1]]}")
+            for row in rows:
+                point = {"version": versions[row]["version"], "value": values[row], "line": legend}
+                points.append(
+                    point | {"tip": tip(f"Version {point['version']}, {name}: {values[row]} %")}
+                )
+    y = number("value", scale={"zero": False}, axis={"tickCount": 5})
+    where = {"x": _VERSION, "y": y, "color": colours("line", palette(names))}
+    plain = [{key: value for key, value in point.items() if key != "tip"} for point in points]
+    dots = {"type": "circle", "size": 22, "opacity": 1}
+    return [layer("line", plain, **where), layer(dots, points, **where)]
+
+
+def _extremes(values: np.ndarray, most: int) -> np.ndarray:
+    """The first and last known values' rows, and those of each stretch's lowest and highest."""
+    if len(rows := np.flatnonzero(~np.isnan(values))) <= most:
+        return rows
+    parts = np.array_split(rows, most // 2)
+    ends = [part[end(values[part])] for part in parts for end in (np.argmin, np.argmax)]
+    return np.unique([rows[0], *ends, rows[-1]])

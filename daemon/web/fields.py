@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from cueline.daemon.stream.validate import BadInputError
 
+_MAX_NAME = 80
+
 
 def integer(fields: Mapping[str, str], name: str, default: int) -> int:
     try:
@@ -24,3 +26,7 @@ def choice(fields: Mapping[str, str], name: str, choices: Sequence[str]) -> str:
     if (value := fields.get(name, choices[0])) not in choices:
         raise BadInputError(f"{name} must be one of {', '.join(choices)}, not {value!r:.40}.")
     return value
+
+
+def signature(fields: Mapping[str, str]) -> str:
+    return f"{fields.get('by', '')[:_MAX_NAME].strip() or 'someone'} on the dashboard"

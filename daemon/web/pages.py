@@ -11,7 +11,7 @@ from cueline.daemon.ops.reports.diff import diff
 from cueline.daemon.ops.reports.filters import Selection
 from cueline.daemon.ops.reports.metrics import ROUTINGS
 from cueline.daemon.serve.site import Page, PageRequest
-from cueline.daemon.web import changes, sections
+from cueline.daemon.web import changes, labelling, sections
 from cueline.daemon.web.fields import choice, integer
 from cueline.daemon.web.render import render
 from cueline.store.database import explain
@@ -24,8 +24,8 @@ Fields = Mapping[str, str]
 def answer(project: Project, request: PageRequest) -> Page:
     try:
         AXIS.set(project.axis)
-        if request.path == "/change":
-            return changes.answer(project, request)
+        if request.path in _OTHERS:
+            return _OTHERS[request.path](project, request)
         return Page(_PAGES[request.path](project, request.fields))
     except CuelineError as error:
         status, message = 404 if isinstance(error, NotFoundError) else 400, str(error)
@@ -34,8 +34,9 @@ def answer(project: Project, request: PageRequest) -> Page:
     return Page(render(project, "error", message=message), status)
 
 
-def _now(project: Project, _fields: Fields) -> str:
-    return render(project, "now", now=sections.now(project, queries.metrics(project)))
+def _now(project: Project, fields: Fields) -> str:
+    done = project.store.events.get(integer(fields, "done", 0))
+    return render(project, "now", now=sections.now(project, queries.metrics(project)), done=done)
 
 
 def _history(project: Project, fields: Fields) -> str:
@@ -65,7 +66,8 @@ def _version(project: Project, fields: Fields) -> str:
 def _compare(project: Project, fields: Fields) -> str:
     b = integer(fields, "b", project.version(None))
     a = integer(fields, "a", project.store.versions.get(b).parent or b)
-    return render(project, "compare", diff=diff(project, a, b))
+    sides = [project.store.versions.get(version) for version in (a, b)]
+    return render(project, "compare", diff=diff(project, a, b), sides=sides)
 
 
 def _map(project: Project, fields: Fields) -> str:
@@ -79,4 +81,9 @@ _PAGES: dict[str, Callable[[Project, Fields], str]] = {
     "/version": _version,
     "/compare": _compare,
     "/map": _map,
+}
+_OTHERS: dict[str, Callable[[Project, PageRequest], Page]] = {
+    "/change": changes.answer,
+    "/labelling": labelling.answer,
+    "/original": labelling.original,
 }

@@ -8,7 +8,7 @@ from PIL import Image
 
 from cueline.daemon.measure.similarity import evenly
 
-_SIDE = 128
+_SIDE, _QUALITY = 128, 97
 _BAR_HEIGHT, _MAX_BARS = 24, 48
 
 
@@ -16,6 +16,12 @@ def of(samples: np.ndarray, count: int) -> list[str]:
     """Data URLs. A feature vector is drawn as bars, with one scale for all samples."""
     samples = samples[evenly(len(samples), count)]
     return [_url(image) for image in (samples if samples.ndim == 4 else _bars(samples))]
+
+
+def jpeg(image: Image.Image) -> bytes:
+    """Encoded anew, so that any format shows, and no metadata leaves the machine."""
+    image.convert("RGB").save(file := io.BytesIO(), "JPEG", quality=_QUALITY, subsampling=0)
+    return file.getvalue()
 
 
 def _url(pixels: np.ndarray) -> str:

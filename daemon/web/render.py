@@ -10,11 +10,12 @@ from cueline.daemon.ops import formatting
 from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.reports.metrics import ROUTINGS
 from cueline.daemon.text import printable
+from cueline.daemon.web import vega
 
 
 def _with_code(text: str) -> Markup:
     """Messages put commands between backticks."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(printable(text))))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(printable(text)))))
 
 
 def _shown(value: object) -> object:
@@ -33,10 +34,11 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.filters |= {
     name: getattr(formatting, name)
     for name in ("percent", "signed", "place", "places", "local", "runs", "figure", "pairs")
-} | {"thousands": "{:,}".format, "code": _with_code}
+} | {"thousands": "{:,}".format, "code": _with_code, "svg": vega.svg}
+_TEMPLATES.filters |= {"estimated": formatting.estimated, "points": formatting.points}
 _TEMPLATES.globals |= {
     name: getattr(formatting, name)
-    for name in ("span", "extent", "beside_limits", "ROUTED", "METRICS", "MEASURES")
+    for name in ("span", "extent", "beside_limits", "ROUTED", "METRICS", "MEASURES", "BLIND_SPOTS")
 } | {"ROUTINGS": ROUTINGS}
 
 

@@ -4,24 +4,32 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
 from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.reports import health, queries, sample_previews, tsne
+from cueline.daemon.ops.reports.hold_causes import by_cause
 from cueline.daemon.ops.reports.queries import Report
+from cueline.daemon.stream.plan import answering
 from cueline.daemon.web import charts, figures, pictures
 from cueline.store.errors import DamagedError, NotFoundError
 
-_MAX_HOLDS, _THUMBNAILS, _EVENTS = 8, 8, 8
+_THUMBNAILS, _ORDINARY, _EVENTS = 6, 2, 8
+_MAX_CAUSES, _MAX_ESTIMATES, _MAX_MOVES = 20, 24, 20
 _ROUTINE = ("ingested", "steady", "skipped", "increment", "held")
 
 
 def now(project: Project, metrics: Report) -> dict[str, Any]:
     status = queries.status(project)
-    holds = sorted(status["held"], key=lambda hold: -hold["id"])[:_MAX_HOLDS]
+    causes = by_cause(status["held"])[:_MAX_CAUSES]
     return {
         "status": status,
         "findings": health.findings(status, metrics),
+        "current": health.current_estimate(status),
+        "estimates": _nearest(project, metrics["estimates"], status["current_domain"]),
+        "can_label": project.spec.task_type.one_label_per_sample,
         "frontier": figures.frontier(project),
-        "holds": [hold | {"pictures": _pictures(project, hold["id"])} for hold in holds],
+        "causes": [cause | _pictures(project, cause["holds"][-1]) for cause in causes],
         "events": _news(project),
     }
 
@@ -30,9 +38,11 @@ def history(project: Project, metrics: Report, routings: Sequence[str]) -> dict[
     line = health.ancestry(metrics["versions"], metrics["live"])
     probed = set(metrics["probed_domains"])
     adapted = {version["domain"] for version in line} - {None}
+    moves = queries.moves(project)
     return {
         "metrics": metrics,
-        "lineage": figures.lineage(metrics["versions"], line, queries.moves(project)),
+        "lineage": charts.lineage(metrics["versions"], line, moves),
+        "moves": [move for move in moves[::-1] if move["action"] != "increment"][:_MAX_MOVES],
         "scores": {by: charts.scores(metrics["probed_domains"], line, by) for by in routings},
         "heat": charts.heat(metrics, routings[0]),
         "readings": charts.readings(metrics["versions"], project.settings.gate),
@@ -41,7 +51,7 @@ def history(project: Project, metrics: Report, routings: Sequence[str]) -> dict[
     }
 
 
-def domain_map(project: Project, version: int) -> list[Report]:
+def domain_map(project: Project, version: int) -> Report | None:
     return figures.scatter(tsne.domain_map(project, version)["groups"])
 
 
@@ -55,9 +65,26 @@ def bridge(project: Project, version: Report) -> dict[str, Any] | None:
     return None
 
 
-def _pictures(project: Project, hold: int) -> list[str]:
-    samples = sample_previews.of_hold(project.store, hold, _THUMBNAILS)
-    return pictures.of(samples.x, _THUMBNAILS) if samples else []
+def _nearest(project: Project, estimates: list[Report], current: float | None) -> list[Report]:
+    """Those of the domains nearest to the stream's, in the order of the context."""
+    by_distance = sorted(
+        estimates, key=lambda e: abs(project.axis.offset(e["domain"], current or 0))
+    )
+    return sorted(by_distance[:_MAX_ESTIMATES], key=lambda each: each["domain"])
+
+
+def _pictures(project: Project, hold: Report) -> dict[str, list[str]]:
+    """A cause's first samples, and ordinary ones of the model that answers there."""
+    store = project.store
+    if not (held := sample_previews.of_hold(store, hold["id"], _THUMBNAILS)):
+        return {"pictures": [], "ordinary": []}
+    with suppress(DamagedError):
+        (domain,) = answering(store.versions.manifest(project.version(None)), [hold["domain"]])
+        ids = sample_previews.remembered(store, domain)[-_ORDINARY:]
+        both = held.x if not len(ids) else np.concatenate([held.x, store.ledger.load(ids).x])
+        drawn = pictures.of(both, len(both))  # Together, so that bars have one scale.
+        return {"pictures": drawn[: len(held)], "ordinary": drawn[len(held) :]}
+    return {"pictures": pictures.of(held.x, _THUMBNAILS), "ordinary": []}
 
 
 def _news(project: Project) -> list[Report]:

@@ -7,12 +7,13 @@ from cueline.daemon.ops.project import Project
 from cueline.daemon.serve.site import Page, PageRequest, Site
 from cueline.daemon.settings import Settings
 
-PATHS = ("/", "/history", "/version", "/compare", "/map", "/change")
+PATHS = ("/", "/history", "/version", "/compare", "/map", "/change", "/labelling")
 _project = lru_cache(1)(Project)
 
 
 def dashboard(project: Project) -> Site:
-    return Site(PATHS, ("/change",), partial(_answer, project.folder, project.settings))
+    answer = partial(_answer, project.folder, project.settings)
+    return Site((*PATHS, "/original"), ("/change", "/labelling"), answer)
 
 
 def _answer(folder: Path, settings: Settings, request: PageRequest) -> Page:

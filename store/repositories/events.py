@@ -43,6 +43,13 @@ class Events:
     def last_id(self) -> int:
         return max((event.id for event in self.latest(1)), default=0)
 
+    def get(self, event: int) -> Event | None:
+        if not 0 < event <= self.last_id():
+            return None
+        return next(
+            (Event(*row) for row in self._db.rows(sa.select(events).filter_by(id=event))), None
+        )
+
     def last_of(self, kinds: Collection[str]) -> Event | None:
         query = sa.select(events).where(events.c.kind.in_(kinds)).order_by(events.c.id.desc())
         return next((Event(*row) for row in self._db.rows(query.limit(1))), None)

@@ -7,9 +7,12 @@ import sqlalchemy as sa
 
 from cueline.store.database import Database
 from cueline.store.records import State
-from cueline.store.tables import chunks, pins, samples, thinned
+from cueline.store.tables import chunks, labels, pins, samples, thinned
 
 _CONSUMED = (State.LEARNT, State.PASSED_OVER, State.STEADY, State.DISCARDED)
+_LAST_LABEL = sa.select(sa.func.max(labels.c.id)).correlate(None).scalar_subquery()
+_KEPT_LABELS = 10_000
+"""Late ground truth may label every sample, and must not keep them all."""
 
 
 class Retention:
@@ -42,10 +45,13 @@ class Retention:
         return dict(map(tuple, self._db.rows(query.order_by(chunks.c.id))))
 
     def unconsumed_chunks(self) -> set[int]:
-        """The chunks with a sample that is labelled, waiting or held."""
+        """The chunks with a sample that is labelled, waiting or held, or was lately asked for."""
         states = [state for state in State if state not in (*_CONSUMED, State.EXPIRED)]
-        query = sa.select(samples.c.chunk).where(samples.c.state.in_(states)).distinct()
-        return {chunk for (chunk,) in self._db.rows(query)}
+        query = sa.select(samples.c.chunk).where(samples.c.state.in_(states))
+        asked = (
+            sa.select(samples.c.chunk).join(labels).where(labels.c.id > _LAST_LABEL - _KEPT_LABELS)
+        )
+        return {chunk for (chunk,) in self._db.rows(query.union(asked))}
 
     def chunks_of(self, ids: np.ndarray) -> set[int]:
         query = sa.select(samples.c.chunk).distinct()

@@ -147,6 +147,11 @@ class Versions:
             if move.version != live.version:
                 yield move.version
 
+    def replaced_by(self, live: Live) -> int | None:
+        """The version that was live just before that move."""
+        rows = self._db.rows(_LATEST_MOVE.where(live_history.c.id < live.id))
+        return rows[0].version if rows else None
+
     def moves(self) -> dict[int, Live]:
         rows = self._db.rows(sa.select(live_history).order_by(live_history.c.id))
         return {row.id: Live(*row) for row in rows}

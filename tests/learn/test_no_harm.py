@@ -73,7 +73,7 @@ def test_nothing_made_from_a_jump_goes_live_even_when_released(project):
     adapt(project, stream)
     assert sum(count for _, count, _ in held(project)) == pytest.approx(400, abs=10)
     assert "too unlike any adapted domain" in cli(project, "status").stdout
-    ask(project, "held", "release")
+    ask(project, "held", "release", "--yes")
     adapt(project)
     assert ask(project, "status")["live"] == 1
     assert {version["verdict"] for version in ask(project, "history")[1:]} == {"refused"}

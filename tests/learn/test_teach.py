@@ -71,7 +71,7 @@ def test_a_class_can_be_added_under_a_running_trainer_and_taken_back(fresh):
         teach(fresh, elms(60, 30))
         assert accuracy(fresh, join(elms(60, 50, 1), orbit(58, 58, 150, 2))) > 0.95
         ask(fresh, "rollback", before["version"][0])
-        ask(fresh, "held", "release")
+        ask(fresh, "held", "release", "--yes")
         drain(increments)
     assert predict(fresh, others)["probabilities"].shape == (100, 3)
 

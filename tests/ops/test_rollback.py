@@ -38,7 +38,7 @@ def test_a_rollback_sticks_until_its_samples_are_released(adapted):
     status = ask(adapted, "status")
     assert (status["live"], status["live_since"]["reason"]) == (3, "dirty lens")
     assert "@" in status["live_since"]["by"]
-    ask(adapted, "held", "release")
+    ask(adapted, "held", "release", "--yes")
     adapt(adapted)
     assert ask(adapted, "show", last + 1)["parent"] == 3
     assert ask(adapted, "status")["held"] == []
@@ -61,7 +61,7 @@ def test_going_forward_again_lifts_the_holds(adapted):
 
 def test_discarded_samples_stay_out_even_if_dropped_again(adapted):
     held = ask(adapted, "rollback", 3)["held"]
-    assert ask(adapted, "held", "discard") == {"discarded": held}
+    assert ask(adapted, "held", "discard", "--yes") == {"discarded": held}
     adapt(adapted, orbit(0, 100, 1000))
     assert ask(adapted, "status")["live"] == 3
 
@@ -158,3 +158,14 @@ def test_a_damaged_version_never_goes_live(adapted):
     adapted.store.blobs.delete(models(adapted, 1)[0])
     assert "is missing" in refusal(adapted, "rollback", 1)
     assert ask(adapted, "status")["live"] == last
+
+
+@pytest.mark.parametrize("verb", ["release", "discard"])
+def test_deciding_on_every_hold_needs_a_yes(adapted, verb):
+    held = ask(adapted, "rollback")["held"]
+    for answer in ("", "n\n"):
+        result = cli(adapted, "held", verb, input=answer)
+        assert result.exit_code == 1 and f"{held:,} samples at context" in result.stderr
+        assert ask(adapted, "status")["samples"]["held"] == held
+    assert cli(adapted, "held", verb, input="y\n").exit_code == 0
+    assert ask(adapted, "held", "list") == []

@@ -3,6 +3,7 @@
 import gzip
 import io
 import json
+import re
 
 import numpy as np
 import pytest
@@ -131,7 +132,7 @@ def test_prometheus_sees_requests_and_the_store(client, adapted):
 def test_the_api_page_stands_alone_and_its_examples_work(client):
     schema, page = client.get("openapi.json").json(), client.get("docs").text
     assert all(f" {path}</h2>" in page for path in schema["paths"])
-    assert "://" not in page
+    assert not re.search(r'(src|href)="\w+:', page)
     for path in ("/v2/models/{name}/infer", "/predict"):
         body = schema["paths"][path]["post"]["requestBody"]["content"]["application/json"]
         client.post(path.format(name="default"), json=body["example"]).raise_for_status()

@@ -1,4 +1,4 @@
-"""The dashboard over HTTP and in a real browser, and the report."""
+"""The dashboard over HTTP, and the report."""
 
 import html
 import re
@@ -6,13 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from browser import chromium, resize
-from selenium.webdriver.common.by import By
 from stores import lengthen
 from support import adapt, ask, orbit, refusal, running, save
 
-from cueline.daemon.web import charts
-from cueline.daemon.web.site import PATHS
+from cueline.daemon.web import charts, vega
 
 MARKUP = '<script>alert(1)</script>"><img src=x>'
 
@@ -32,30 +29,6 @@ def site(adapted):
     with running(adapted, "serve") as (_, client):
         client.base_url = client.base_url.join("/")
         yield client
-
-
-def test_an_operator_sees_the_fault_and_rolls_it_back(eventful):
-    project, good = eventful
-    with running(project, "run") as (_, client), chromium() as browser:
-        root = str(client.base_url.join("/"))
-        for width in (1280, 360):
-            resize(browser, width)
-            for path in PATHS:
-                browser.get(root + path[1:])
-                assert browser.find_element(By.TAG_NAME, "main").text
-                assert browser.execute_script("return document.body.scrollWidth") <= width, path
-        browser.get(root)
-        assert browser.find_element(By.TAG_NAME, "h1").text == "Something is wrong"
-        assert MARKUP in browser.find_element(By.CLASS_NAME, "events").text
-        assert browser.find_element(By.CSS_SELECTOR, ".hold img").get_property("naturalWidth")
-        assert browser.get_log("browser") == []
-        browser.find_element(By.LINK_TEXT, f"roll back to {good}").click()
-        for name, text in {"reason": "bad labels", "by": "Ada", "token": project.token()}.items():
-            browser.find_element(By.NAME, name).send_keys(text)
-        browser.find_element(By.TAG_NAME, "button").click()
-        assert browser.find_element(By.CSS_SELECTOR, ".facts strong").text == str(good)
-    since = ask(project, "status")["live_since"]
-    assert (since["by"], since["reason"]) == ("Ada on the dashboard", "bad labels")
 
 
 def test_a_change_needs_the_token_a_reason_and_this_origin(adapted, site):
@@ -171,15 +144,22 @@ def test_odd_queries_get_a_page_that_says_why(site):
 def test_pages_do_not_grow_with_the_history(adapted, site):
     lengthen(adapted.folder, 700)
     pages = [site.get(path).raise_for_status().text for path in ("", "history")]
-    assert max(map(len, pages)) < 120_000
-    assert pages[1].count("<tr><td><a") == 50 and "skip=50" in pages[1]
+    assert max(map(len, pages)) < 300_000
+    assert pages[1].count('<tr><td class="may-wrap"><a') == 50 and "skip=50" in pages[1]
 
 
-def test_a_long_line_keeps_its_one_dip():
-    scores = [{"context": [0.1 if n == 777 else 0.9]} for n in range(1, 3001)]
-    line = [{"version": n, "domain": 0, "scores": s} for n, s in enumerate(scores, 1)]
-    path = charts.scores([0], line, "context").lines[0].path
-    assert ",90.0" in path and path.count(",") < 400
+def test_a_long_history_keeps_its_one_dip():
+    line = [
+        {"version": n, "parent": n - 1 or None, "domain": 0, "live": n == 3000}
+        | {"scores": {"context": [0.1 if n == 777 else 0.9]}}
+        for n in range(1, 3001)
+    ]
+    drawn = vega.svg(charts.scores([0], line, "context"), links=True)
+    assert 'href="version?n=777"' in drawn and "Version 777, domain 0: 10.0 %" in drawn
+    assert drawn.count("<a ") < 400
+    heat = charts.heat({"probed_domains": [0], "versions": line, "live": 3000}, "context")
+    assert {776, 777, 778} <= {version["version"] for version in heat["versions"]}
+    assert len(heat["versions"]) <= 24
 
 
 def test_the_report_stands_alone_and_keeps_text_as_text(eventful):

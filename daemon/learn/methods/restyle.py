@@ -4,7 +4,6 @@ True labels cannot compound errors, so this needs neither small steps nor a stro
 Self-training beside it covers the part of the drift that the simulation misses.
 """
 
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -20,7 +19,6 @@ _MAX_EPOCHS = 5
 """Over the labelled images in one stage. More would overfit a small set."""
 _MIN_STATISTICS = 256
 _FULL_WEIGHT_SAMPLES = 100
-_BALANCE = 0.25
 _UNSURE_SHARE = 0.3
 """This share of each class, that of lowest confidence, gets no pseudo-label."""
 
@@ -71,8 +69,6 @@ class Restyle(Method):
         assert given.simulation
         labelled, most = given.simulation.training, 4 * window_size(self.spec, self.settings.window)
         some = labelled[np.resize(given.rng.permutation(len(labelled)), most)]
-        # Rare classes are the first that a drift wipes out, so the mix moves towards an even one.
-        some = replace(some, weights=np.bincount(some.labels)[some.labels] ** -_BALANCE)
         return given.simulation.change(some, given.rng).with_total_weight(1)
 
     def _most_steps(self, given: AdaptInput) -> int:

@@ -2,13 +2,12 @@
 
 import re
 import zipfile
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from cueline.daemon.ops import outputs
-from cueline.daemon.ops.reports.csv_export import write_rows
+from cueline.daemon.ops.reports.csv_export import write_table
 from cueline.daemon.stream.read.options import Reading
 from cueline.store.errors import CuelineError
 from cueline.store.manifest import Spec
@@ -42,9 +41,8 @@ def _holds_predictions(path: Path) -> bool:
     """Whether the file holds only predictions, and no data that someone has added to them."""
     if not zipfile.is_zipfile(path):
         return bool(_CSV_HEADER.match(outputs.head(path)))
-    with zipfile.ZipFile(path) as archive:
-        names = {name.removesuffix(".npy") for name in archive.namelist()}
-    return names - {"file", "covered"} == _ARRAYS  # Earlier releases wrote no `covered`.
+    # Earlier releases wrote no `covered`.
+    return outputs.array_names(path) - {"file", "covered"} == _ARRAYS
 
 
 def _write_npz(output: Path, columns: dict[str, np.ndarray], reading: Reading) -> None:
@@ -70,7 +68,4 @@ def _write_csv(output: Path, columns: dict[str, np.ndarray], reading: Reading, s
         # Last, so that the older columns keep their places.
         "covered": columns["covered"].astype(int).tolist(),
     }
-    # Excel takes a file without a byte-order mark for its own region's encoding.
-    plain = all(str(text).isascii() for text in (*spec.classes, *places))
-    with output.open("w", encoding="utf-8" if plain else "utf-8-sig", newline="") as stream:
-        write_rows(stream, chain([list(table)], zip(*table.values(), strict=True)))
+    write_table(output, table)

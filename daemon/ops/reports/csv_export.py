@@ -1,7 +1,8 @@
 """CSV export, with protection against formula injection."""
 
 import csv
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -16,6 +17,14 @@ _FIELDS = ("version", "live", "parent", "domain", "method", "verdict", "samples"
 def write_rows(stream: IO[str], rows: Iterable[Sequence[object]]) -> None:
     writer = csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerows(map(_escape_formula, row) for row in rows)
+
+
+def write_table(path: Path, columns: Mapping[str, Sequence[object]]) -> None:
+    # Excel takes a file without a byte-order mark for its own region's encoding.
+    texts = (cell for cell in chain(columns, *columns.values()) if isinstance(cell, str))
+    encoding = "utf-8" if all(map(str.isascii, texts)) else "utf-8-sig"
+    with path.open("w", encoding=encoding, newline="") as stream:
+        write_rows(stream, chain([list(columns)], zip(*columns.values(), strict=True)))
 
 
 def metrics_rows(metrics: dict[str, Any], routing: str) -> list[list[object]]:

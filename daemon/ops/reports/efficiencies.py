@@ -9,7 +9,7 @@ from cueline.daemon.measure.efficiency import ratio, saving
 from cueline.daemon.ops.project import Project
 from cueline.store.lineage import effective_ancestors
 from cueline.store.manifest import Manifest
-from cueline.store.records import State, Version
+from cueline.store.records import TAUGHT, State, Version
 from cueline.store.store import Store
 
 Formula = Callable[[float, float, float | None], float]
@@ -19,7 +19,7 @@ def efficiencies(project: Project, versions: Mapping[int, Version], number: int)
     store, limits, source = project.store, project.settings.limits, versions[1]
     first, manifest = store.versions.manifest(1), store.versions.whole_manifest(number)
     steps = [versions[v] for v in effective_ancestors(versions, number) - {1}]
-    labels = sum(step.samples for step in steps if step.method == "teach")
+    labels = sum(step.samples for step in steps if step.method in TAUGHT)
     kept = _kept_samples(store, manifest) if steps else 0
     trained = source.seconds if source.method == "source" else None
     sizes = store.inventory.sizes(manifest.serving_blobs() | first.serving_blobs())

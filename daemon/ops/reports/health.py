@@ -6,30 +6,47 @@ from dataclasses import dataclass
 from operator import itemgetter
 from typing import Literal
 
-from cueline.daemon.ops.formatting import counted, percent, place
+from cueline.daemon.measure.label_free import SERIOUS_FALL
+from cueline.daemon.ops.formatting import counted, estimated, percent, place
 from cueline.daemon.ops.reports.queries import Report
 from cueline.store import lineage
 
-_MIN_REGRESSION, _MIN_SHORTFALL = 0.05, 0.2
+_MIN_REGRESSION, _MIN_SHORTFALL = 0.05, SERIOUS_FALL
 """The smallest reported drop in a probe score: from an earlier version's, and from the source's."""
 _MIN_STANDARD_ERRORS = 3
-_MAX_FINDINGS = 3
+_MAX_FALLS = 4
 _MAX_BACKLOG_WINDOWS = 20
 
 
 @dataclass(frozen=True)
 class Finding:
-    level: Literal["trouble", "attention"]
+    level: Literal["trouble", "attention", "unknown"]
     text: str
     domain: float | None = None
     go_back_to: int | None = None
 
 
 def findings(status: Report, metrics: Report) -> list[Finding]:
-    regressions = _regressions(status, metrics)
-    named = {finding.domain for finding in regressions}
-    shortfalls = [found for found in _shortfalls(status, metrics) if found.domain not in named]
-    return [*_failures(status), *regressions, *shortfalls[:_MAX_FINDINGS], *_waiting(status)]
+    fallen = falls(status, metrics)
+    if (more := len(fallen) - _MAX_FALLS) > 0:
+        fallen[-more:] = [Finding("attention", f"Accuracy has fallen in {more:,} more domains.")]
+    return [*_failures(status), *fallen, *_waiting(status), *_doubts(status, metrics, fallen)]
+
+
+def falls(status: Report, metrics: Report) -> list[Finding]:
+    """One for each domain, with the stream's own first. A measurement goes before an estimate."""
+    found: dict[float | None, Finding] = {}
+    for fall in (
+        *_regressions(status, metrics),
+        *_shortfalls(status, metrics),
+        *_estimated(status),
+    ):
+        found.setdefault(fall.domain, fall)
+    return sorted(found.values(), key=lambda fall: fall.domain != status["current_domain"])
+
+
+def current_estimate(status: Report) -> Report | None:
+    return next((e for e in status["estimates"] if e["domain"] == status["current_domain"]), None)
 
 
 def ancestry(versions: list[Report], start: int) -> list[Report]:
@@ -56,7 +73,7 @@ def _regressions(status: Report, metrics: Report) -> list[Finding]:
             continue
         if _is_below(now, best := max(scores.values()), _MIN_REGRESSION, domain["probes"]):
             found.append((best - now, _regression(domain["domain"], now, scores)))
-    return [finding for _, finding in sorted(found, key=lambda pair: -pair[0])[:_MAX_FINDINGS]]
+    return [finding for _, finding in sorted(found, key=lambda pair: -pair[0])]
 
 
 def _regression(domain: float, now: float, scores: Mapping[int, float]) -> Finding:
@@ -84,9 +101,35 @@ def _shortfalls(status: Report, metrics: Report) -> Iterator[Finding]:
         if _is_below(now, source, _MIN_SHORTFALL, domain["probes"]):
             text = (
                 f"Domain {place(domain['domain'])} scores {percent(now)} % on its probes, where "
-                f"the source scores {percent(source)} %. A few labels and `cueline teach` can help."
+                f"the source scores {percent(source)} %. A few labels can help: see `cueline ask`."
             )
             yield Finding("trouble" if now < source / 2 else "attention", text, domain["domain"])
+
+
+def _estimated(status: Report) -> Iterator[Finding]:
+    fallen = [each for each in status["estimates"] if each["verdict"] == "fallen"]
+    for each in sorted(fallen, key=lambda each: each["live"]["value"]):
+        text = (
+            f"Domain {place(each['domain'])} is estimated at {estimated(each['live'])}, where the "
+            f"source scores {percent(each['source'])} %. Labels would tell: see `cueline ask`."
+        )
+        severe = each["live"]["high"] < each["source"] - SERIOUS_FALL
+        yield Finding("trouble" if severe else "attention", text, each["domain"])
+
+
+def _doubts(status: Report, metrics: Report, fallen: list[Finding]) -> Iterator[Finding]:
+    """Nothing is called well unless probes or an estimate show it where the stream is now."""
+    domain, now = status["current_domain"], current_estimate(status)
+    if domain is None:
+        yield Finding("unknown", "No samples have come yet, so only the source is known.")
+    elif domain not in (*metrics["probed_domains"], *(fall.domain for fall in fallen)):
+        where = f"Domain {place(domain)}, where the stream is now,"
+        if not (now and now["live"]):
+            advice = "`cueline ask`" if metrics["metric"] == "accuracy" else "`cueline probe`"
+            yield Finding("unknown", f"{where} has no estimate. Labels would tell: see {advice}.")
+        elif now["verdict"] != "well":
+            text = f"is estimated at {estimated(now['live'])}, which does not rule out a fall."
+            yield Finding("unknown", f"{where} {text} Labels would tell: see `cueline ask`.")
 
 
 def _is_below(score: float, other: float, min_drop: float, probes: int) -> bool:
@@ -99,7 +142,8 @@ def _waiting(status: Report) -> Iterator[Finding]:
     if status["daemon"] is None:
         yield Finding("attention", "No daemon trains this store. Start one with `cueline run`.")
     if status["paused"]:
-        yield Finding("attention", "Adaptation is paused.")
+        pause = status["pause"]["message"] if status["pause"] else ""
+        yield Finding("attention", f"Adaptation is paused. {pause}".strip())
     if held := sum(hold["samples"] for hold in status["held"]):
         yield Finding("attention", f"{counted(held, 'sample')} held, and not learnt from.")
     if status["rejected"]:

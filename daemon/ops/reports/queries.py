@@ -11,7 +11,8 @@ from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.reports.efficiencies import efficiencies
 from cueline.daemon.ops.reports.filters import Selection
 from cueline.daemon.ops.reports.metrics import ROUTINGS, Measures
-from cueline.daemon.ops.versions.confirmation import MOVES
+from cueline.daemon.ops.versions.confirmation import MOVES, SWITCHES
+from cueline.daemon.stream import estimates
 from cueline.daemon.stream.axis import Axis
 from cueline.daemon.stream.bridge_plan import is_bridgeable
 from cueline.daemon.stream.inbox.arrivals import waiting_files
@@ -37,9 +38,12 @@ def status(project: Project) -> Report:
         "live": live.version,
         "live_since": _move(live),
         "previous": next(store.versions.earlier(live), None),
+        "replaced": store.versions.replaced_by(live),
         "versions": store.versions.count(),
         "domains": domains,
         "probes": _probes(project, live.version, domains),
+        "current_domain": store.stream.current_domain(),
+        "estimates": estimates.estimates(store, live.version),
         "backlog": counts[State.QUEUED],
         "window": window_size(project.spec, project.settings.learn.window),
         "inbox": len(waiting_files(project.inbox)),
@@ -48,11 +52,18 @@ def status(project: Project) -> Report:
         "held": held(project),
         "storage": _storage(project),
         "paused": store.control.get().paused,
+        "pause": pause(project),
         "daemon": trainer
         and {"pid": trainer.pid, "host": trainer.host, "address": trainer.address},
         "next_run": _time(next_run) if next_run else None,
         "last_outcome": outcome and event_report(outcome),
     }
+
+
+def pause(project: Project) -> Report | None:
+    """The event of the pause that is in force, which says who paused and why."""
+    switch = project.store.events.last_of(SWITCHES)
+    return event_report(switch) if switch and switch.kind == "paused" else None
 
 
 def _probes(project: Project, version: int, domains: list[float]) -> Report | None:
@@ -158,6 +169,7 @@ def show(project: Project, number: int) -> Report:
     scores = [measures.domains.tolist(), *measures.scores(number).values()]
     return _summary(version, live, measures.of_versions()[number], _keeping(project)) | {
         "times": times(project.spec, version.context_low, version.context_high),
+        "estimate": estimates.of_versions(store).get(number),
         "seed": version.seed,
         "settings": version.settings,
         "libraries": version.libraries,
@@ -183,6 +195,7 @@ def metrics(project: Project) -> Report:
         "domains": [d | {"probes": probes[d["domain"]]} for d in measures.of_domains(live)],
         "measures": next(summary["measures"] for summary in summaries if summary["live"]),
         "means": measures.means(live),
+        "estimates": estimates.with_forgetting(project.store, versions, live),
         "efficiencies": _efficiencies(project, versions, live),
         "versions": [s | {"scores": measures.scores(s["version"])} for s in summaries],
     }
@@ -209,9 +222,10 @@ def _snapshot(project: Project) -> tuple[int, dict[int, Version], Measures]:
 def _summaries(
     project: Project, live: int, versions: dict[int, Version], measures: Measures
 ) -> list[Report]:
-    kept = _keeping(project)
+    kept, estimated = _keeping(project), estimates.of_versions(project.store)
     return [
-        _summary(versions[v], live, values, kept) for v, values in measures.of_versions().items()
+        _summary(versions[v], live, values, kept) | {"estimate": estimated.get(v)}
+        for v, values in measures.of_versions().items()
     ]
 
 

@@ -1,12 +1,15 @@
 """The worker's loop: take in files, plan an increment, and have its outcome recorded."""
 
 import time
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cueline.daemon.gate.limits import Limits
 from cueline.daemon.gate.position import Position, locate
+from cueline.daemon.ops.estimates.job import EstimateJob
+from cueline.daemon.ops.labels.act import LabelJob
 from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.service.record import record
 from cueline.daemon.ops.service.retention_job import RetentionJob
@@ -24,7 +27,7 @@ from cueline.store.records import Hold, HoldKind, Live, Queue, State, Version
 if TYPE_CHECKING:
     from cueline.daemon.learn.increment import Learner
 
-_INGEST_SECONDS = 20
+_INGEST_SECONDS, _ESTIMATE_SECONDS = 20, 60
 _LOW_DISK = "Adaptation is paused: less disk is free than retention.min_free_mib."
 _DAMAGED = "Their blob is damaged. Mend it from a backup, then release them."
 
@@ -39,6 +42,7 @@ class IncrementLoop:
         self._unbridgeable: list[Hold] = []
         self._drafter = Drafter(project)
         self._retention_job = RetentionJob(project)
+        self._estimates = EstimateJob(project)
         self._inbox = Inbox(self._store, project.spec, project.settings, project.folder)
 
     def take_in(self) -> bool:
@@ -49,7 +53,18 @@ class IncrementLoop:
         return self._inbox.take_all(time.monotonic() + _INGEST_SECONDS)
 
     def step(self, max_wait: float) -> bool:
-        """Deal with one window if one is due. Returns False if none was."""
+        """Do one piece of work if any is due. Returns False if none was.
+
+        Estimates wait until adaptation has caught up, but not for long if it never does.
+        """
+        busy = self._adapt(max_wait)
+        if busy and time.monotonic() < self._estimates.last_run + _ESTIMATE_SECONDS:
+            return True
+        with suppress(DamagedError):  # The next increment reports that.
+            busy |= self._estimates.run()
+        return busy
+
+    def _adapt(self, max_wait: float) -> bool:
         store = self._store
         self._retention_job.apply_policy()
         if store.control.get().paused:
@@ -58,10 +73,15 @@ class IncrementLoop:
             store.events.add_once("low_disk", _LOW_DISK)
             return False
         commit = Commit(self._project, self._lease, self._drafter)
-        self._retry_holds(commit.frontier)
-        queues, waited = store.ledger.queues(), max(time.time() - store.ledger.queued_since(), 0)
         try:
-            if not planning.is_due(sum(q.count for q in queues), self._window, waited, max_wait):
+            if labels := store.labels.waiting():
+                # The domain with the most goes first, since its model may serve its neighbours.
+                LabelJob(self._project, commit, max(labels, key=labels.__getitem__)).run()
+                return True
+            self._retry_holds(commit.frontier)
+            queues, waited = store.ledger.queues(), time.time() - store.ledger.queued_since()
+            backlog = sum(queue.count for queue in queues)
+            if not planning.is_due(backlog, self._window, max(waited, 0), max_wait):
                 return self._bridge(commit, max_wait)
             self._increment(commit, queues)
         except ConflictError as error:
@@ -74,6 +94,7 @@ class IncrementLoop:
         queue = planning.next_queue(frontier, queues, live.domain)
         if not len(queued := self._store.ledger.entries(State.QUEUED, queue.domain)):
             return
+        self._estimates.screened.add(queue.domain)
         plan = planning.plan(frontier, queue, queued, self._window, sum(q.count for q in queues))
         rng = np.random.default_rng([self._project.settings.learn.seed, live.id, plan.span.id[0]])
         try:

@@ -7,7 +7,7 @@ from cueline.daemon.gate.reasons import HOLD_KINDS, Finding, Reason
 from cueline.daemon.ops.formatting import counted
 from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.versions.commit import Commit
-from cueline.daemon.stream.plan import Plan
+from cueline.daemon.stream.plan import Plan, answering
 from cueline.store.records import HoldKind, Provenance, State
 
 
@@ -35,9 +35,8 @@ def _skip(project: Project, commit: Commit, skipped: Skipped) -> None:
     """No version is needed, unless another model than the one that fits would answer there."""
     store, plan, readings = project.store, skipped.plan, skipped.finding.readings
     place, served = plan.reached(commit.frontier), store.versions.manifest(commit.live.version)
-    centres = np.array(list(served.domains))
-    answering = served.domains[centres[project.axis.nearest(plan.span.context, centres)[0]]]
-    if skipped.proven and answering.model_key != place.model_key:
+    (serving,) = answering(served, plan.span.context[:1])
+    if skipped.proven and serving.model_key != place.model_key:
         manifest, values = commit.frontier.with_domains(place), skipped.finding.values()
         _add_version(
             project, commit, Candidate("steady", plan, plan.window, manifest, values, readings)
@@ -47,7 +46,7 @@ def _skip(project: Project, commit: Commit, skipped: Skipped) -> None:
     with commit.transaction() as live:
         store.ledger.mark(plan.span.id, State.STEADY, version=live.version)
         if skipped.proven:
-            store.versions.add_sighting(live.version, place, answering.centre)
+            store.versions.add_sighting(live.version, place, serving.centre)
         # Only the first of a run is news for `status`, but every window records its readings.
         if not (skipped.proven and store.events.add_once("steady", message, readings=readings)):
             store.events.add("skipped", message, readings=readings)

@@ -4,6 +4,7 @@ import itertools
 import json
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +13,9 @@ from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.setup import demo_data
 from cueline.daemon.progress import Progress
 from cueline.daemon.serve.server import listen
+from cueline.daemon.stream.estimates import estimates
 from cueline.daemon.stream.inbox.arrivals import waiting_files
+from cueline.daemon.stream.plan import answering
 from cueline.store.errors import CuelineError
 from cueline.store.records import Samples
 
@@ -46,11 +49,27 @@ def await_adaptation(project: Project, progress: Progress) -> None:
     """Return once the running daemon has worked through the inbox."""
     store = project.store
     while waiting_files(project.inbox) or store.ledger.backlog():
-        if failure := store.events.last_of(["failed"]):
-            raise CuelineError(failure.message)
         total = store.ledger.streamed()
         progress("Adapting as the digits turn", total - store.ledger.backlog(), total)
-        time.sleep(0.3)
+        _pause(project)
+
+
+def awaited_estimates(project: Project) -> list[dict[str, Any]]:
+    """The daemon brings them up to date once it has nothing left to learn."""
+    store = project.store
+    while True:
+        newest, known = store.stream.last_ids(), store.estimates.latest()
+        manifest = store.versions.manifest(live := project.version(None))
+        models = (str(domain.model_key) for domain in answering(manifest, newest))
+        if all(d in known and known[d].model == m for d, m in zip(newest, models, strict=True)):
+            return estimates(store, live)
+        _pause(project)
+
+
+def _pause(project: Project) -> None:
+    if failure := project.store.events.last_of(["failed"]):
+        raise CuelineError(failure.message)
+    time.sleep(0.3)
 
 
 def free_port(project: Project) -> int:

@@ -126,9 +126,9 @@ def _holds(project: Project, ids: Collection[int]) -> list[Hold]:
     if not crossings.can_translate(project.spec):
         raise CuelineError(
             "A bridge translates images, of 8 × 8 pixels or more, and this model takes none. "
-            "Label a few of the held samples, and use `cueline teach`."
+            "Label a few of the held samples: see `cueline ask`."
         )
-    holds = chosen(project, ids)
+    holds = chosen(project, ids) if ids else project.store.holds.all()
     if ids and (other := next((h for h in holds if not is_bridgeable(project.spec, h)), None)):
         raise CuelineError(
             f"Hold {other.id} is of kind {other.kind}; only unlike ones are bridged."

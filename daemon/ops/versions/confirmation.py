@@ -10,6 +10,7 @@ from cueline.store.store import Store
 from cueline.store.text import storable
 
 SWITCHES = ("paused", "resumed")
+DECISIONS = ("released", "discarded")
 MOVES = ("rollback", "promote", "taught", "bridged")
 """The kinds of event that record a move of the live pointer, other than an increment."""
 
@@ -35,11 +36,11 @@ class Confirmation:
         """
         if not 0 <= self.last_event <= store.events.last_id():
             raise ConflictError("The store is not the one that you were shown.")
-        rivals = SWITCHES if kind in SWITCHES else MOVES
+        rivals = next(kinds for kinds in (SWITCHES, DECISIONS, MOVES) if kind in kinds)
         if not (since := store.events.of(rivals, after=self.last_event)):
             return
         last = since[-1]
-        is_same = (last.kind, last.version) == (kind, version)
+        is_same = last.kind == kind and version in (None, last.version)
         if len(since) == 1 and is_same and last.message.endswith(storable(ending)):
             raise AlreadyDoneError(f"This was already done: {printable(last.message)}")
         raise ConflictError(f"Another change came in between ({printable(last.message)}).")

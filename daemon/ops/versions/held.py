@@ -10,8 +10,8 @@ from cueline.store.records import Hold, HoldKind
 from cueline.store.store import Store
 
 
-def release(project: Project, ids: Collection[int] = ()) -> int:
-    """Return the given holds, or all, to the backlog. Returns how many samples that was."""
+def release(project: Project, ids: Collection[int], by: str | None = None, reason: str = "") -> int:
+    """Return the holds to the backlog. Returns how many samples that was."""
     store = project.store
     with store.transaction():
         # These may never have been screened, so releasing them overrules nothing.
@@ -21,16 +21,22 @@ def release(project: Project, ids: Collection[int] = ()) -> int:
             for hold in chosen(project, ids)
         )
         if count:
-            store.events.add("released", f"{operator()} released {count:,} held samples.")
+            store.events.add(
+                "released",
+                with_reason(f"{by or operator()} released {count:,} held samples", reason),
+            )
     return count
 
 
-def discard(project: Project, ids: Collection[int] = ()) -> int:
-    """Never learn from the given holds, or from any. Returns how many samples that was."""
+def discard(project: Project, ids: Collection[int], by: str | None = None, reason: str = "") -> int:
+    """Never learn from the holds. Returns how many samples that was."""
     store = project.store
     with store.transaction():
         if count := sum(store.holds.discard(hold.id) for hold in chosen(project, ids)):
-            store.events.add("discarded", f"{operator()} discarded {count:,} held samples.")
+            store.events.add(
+                "discarded",
+                with_reason(f"{by or operator()} discarded {count:,} held samples", reason),
+            )
     return count
 
 
@@ -65,4 +71,4 @@ def chosen(project: Project, ids: Collection[int]) -> list[Hold]:
     holds = {hold.id: hold for hold in project.store.holds.all()}
     if missing := sorted(set(ids) - holds.keys()):
         raise NotFoundError(f"There is no hold {missing[0]}. `cueline held list` shows them.")
-    return [holds[hold] for hold in set(ids) or holds]
+    return [holds[hold] for hold in set(ids)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,12 +14,17 @@ from cueline.daemon.ops.versions.held import retry
 from cueline.daemon.ops.webhook import announced
 from cueline.daemon.progress import Progress, silent
 from cueline.daemon.stream.axis import Axis
+from cueline.daemon.stream.plan import approach, extended, span_of
 from cueline.store.errors import CuelineError, NotFoundError
 from cueline.store.lineage import effective_ancestors
 from cueline.store.manifest import Manifest
 from cueline.store.records import BRIDGES, HoldKind, Live, Provenance, Version
 from cueline.store.store import Store
 
+if TYPE_CHECKING:
+    from cueline.daemon.ops.versions.commit import Commit
+
+_MAX_CHOICES = 20
 _BEHIND = "They are behind a version that was rolled back."
 _BACKLOG = "They were waiting when the operator rolled back."
 
@@ -54,6 +60,8 @@ class _Order:
     action: str
     by: str
     reason: str
+    doubts_backlog: bool = True
+    """An operator who rolls back may have seen bad inputs, which labels do not suggest."""
 
     @property
     def signature(self) -> str:
@@ -98,6 +106,7 @@ def rollback_domain(
     name: float | str,
     reason: str = "",
     progress: Progress = silent,
+    by: str | None = None,
 ) -> Move:
     """Make a version that is the live one, with one domain as it was in `target`."""
     from cueline.daemon.ops.versions.commit import Commit  # It loads ONNX Runtime.
@@ -116,10 +125,47 @@ def rollback_domain(
         rng = np.random.default_rng(project.settings.learn.seed)
         return replace(manifest, cue=workspace.refit_cue(manifest, rng))
 
+    order = _Order("rollback", by or operator(), reason)
     provenance = Provenance(method="rollback", domain=domain, restored_from=origin)
     with announced(project), work.recording(applied_to, provenance) as (version, live):
-        move = _move(store, _Order("rollback", operator(), reason), live, version, live.id, domain)
+        move = _move(store, order, live, version, live.id, domain)
         return replace(move, grown_from_abandoned=_offspring(store, move, domain))
+
+
+def earlier_models(project: Project, domain: float) -> list[Version]:
+    """The latest versions to which the domain alone can go back, newest first."""
+    store, live = project.store, project.version(None)
+    current, thinned = store.versions.frontier(live), store.retention.thinned()
+    versions = store.versions.all().values()
+    found: list[Version] = []
+    for version in reversed([v for v in versions if v.domain in (domain, None) and not v.reasons]):
+        if version.id not in thinned and len(found) < _MAX_CHOICES:
+            old = store.versions.manifest(version.id)
+            own, now = old.domains.get(domain), current.domains.get(domain)
+            if own and old.spec == current.spec and not (now and now.model_key == own.model_key):
+                found.append(version)
+    return found
+
+
+def revert_domain(
+    project: Project, work: Commit, domain: float, contexts: np.ndarray, reason: str
+) -> None:
+    """The daemon's own rollback of one domain to version 1, on labels at these contexts."""
+    store, span = project.store, span_of(project.axis, domain, contexts)
+
+    def applied_to(frontier: Manifest) -> Manifest:
+        place, first = extended(frontier, approach(frontier, span).start, span), frontier.first
+        where = ("centre", "low", "high", "grown_from", "borrowed")
+        restored = replace(first, **{name: getattr(place, name) for name in where})
+        bridges = tuple(bridge for bridge in frontier.bridges if bridge.centre != domain)
+        return replace(frontier, bridges=bridges).with_domains(restored)
+
+    provenance = Provenance.of(
+        contexts, {}, method="rollback", domain=domain, restored_from=1, samples=len(contexts)
+    )
+    with work.recording(applied_to, provenance) as (version, live):
+        order = _Order("rollback", "daemon", f"{reason} So it has version 1's model again.", False)
+        _move(store, order, live, version, live.id, domain)
 
 
 def promote(
@@ -151,7 +197,8 @@ def _move(
     versions = store.versions.all()
     before = effective_ancestors(versions, live.version)
     after = effective_ancestors(versions, target)
-    held = store.holds.add_backlog(_BACKLOG) if order.action == "rollback" else 0
+    doubted = order.action == "rollback" and order.doubts_backlog
+    held = store.holds.add_backlog(_BACKLOG) if doubted else 0
     held += store.holds.add_behind(before - after, _BEHIND)
     store.holds.lift_behind(after - before)
     store.versions.move_live(target, previous, order.action, order.by, order.reason)

@@ -13,8 +13,8 @@ from cueline.daemon.ops.versions.held import retry
 from cueline.daemon.progress import Progress, silent
 from cueline.daemon.stream import files, labels
 from cueline.daemon.stream.ingest import ingest, stored_ids
+from cueline.daemon.stream.labelling import implied_context
 from cueline.daemon.stream.read.errors import naming
-from cueline.daemon.stream.validate import BadInputError
 from cueline.store.manifest import Manifest, Spec
 from cueline.store.records import HoldKind, Provenance, Samples, State
 from cueline.store.text import storable
@@ -58,24 +58,9 @@ def teach(project: Project, file: Path, progress: Progress = silent) -> dict[str
 def _read(project: Project, file: Path, frontier: Manifest) -> tuple[Samples, Spec]:
     """The samples with contexts and class indices, and the spec with any new classes."""
     samples = files.read_labelled(file, frontier.spec, project.settings.data)
-    assert samples.y is not None
     with naming(file.absolute().name):
-        spec = labels.with_classes_of(samples.y, frontier.spec)
-        samples = spec.task_type.for_teaching(labels.encode(samples, spec))
-        assert samples.y is not None
-        if problem := spec.task_type.why_unteachable(samples.y, spec.void):
-            raise BadInputError(problem)
-    if samples.context is None:
-        context = _implied_context(project, frontier, file)
-        samples = replace(samples, context=np.full(len(samples), context))
+        samples, spec = labels.encode_for_teaching(samples, frontier.spec)
+        if samples.context is None:
+            context = implied_context(project.store, frontier)
+            samples = replace(samples, context=np.full(len(samples), context))
     return samples, spec
-
-
-def _implied_context(project: Project, frontier: Manifest, file: Path) -> float:
-    """The context for samples that have none. Raise if more than one is possible."""
-    ledger = project.store.ledger
-    if ledger.streamed() and not ledger.stream_has_context():
-        return ledger.streamed() - 1
-    if len(frontier.domains) == 1 and not ledger.streamed():
-        return min(frontier.domains)
-    raise BadInputError(f"{file.name}: there is no context, so no telling which domain to train.")

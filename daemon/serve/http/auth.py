@@ -25,7 +25,7 @@ class Access:
         if origin is not None and origin.partition("://")[2] != host:
             raise RefusalError(403, "Pages of another origin may not use this server.")
         # With DNS rebinding, a foreign page reaches loopback, but its Host header gives it away.
-        is_local = not self._exposed and (not host or _names_loopback(host))
+        is_local = not self._exposed and (not host or names_loopback(host))
         needs_token = route.writes or not (is_local or route.public)
         if needs_token and not self.has_token(headers, route.page):
             if route.page:
@@ -52,7 +52,7 @@ def is_loopback(host: str) -> bool:
 
 
 @lru_cache(64)
-def _names_loopback(host_header: str) -> bool:
+def names_loopback(host_header: str) -> bool:
     try:
         return is_loopback(urlsplit(f"//{host_header}").hostname or "")
     except ValueError:

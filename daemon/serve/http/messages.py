@@ -6,6 +6,7 @@ from typing import Any
 
 import orjson
 
+from cueline.daemon.serve.examples import Example
 from cueline.store.manifest import Spec
 
 JSON, BINARY = "application/json", "application/octet-stream"
@@ -49,8 +50,8 @@ class Route:
     query: type | None = None
     body: Any = None
     """The type of a JSON request body."""
-    example: Callable[[Spec], Any] | None = None
-    """Makes an example of such a body for the served model."""
+    example: Callable[[Spec, float | str | None], Example] | None = None
+    """Makes an example request for the served model, given a context if one is needed."""
     media_types: tuple[str, ...] = (JSON,)
     """The media types of a successful answer."""
     writes: bool = False

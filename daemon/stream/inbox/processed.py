@@ -25,12 +25,13 @@ class Processed:
         self._sizes: deque[tuple[Path, int]] | None = None
         self._total = 0
 
-    def keep(self, file: Path, name: Path) -> None:
-        """Move a file into the current batch, where `name` is its path."""
+    def keep(self, file: Path, name: Path) -> Path:
+        """Move a file into the current batch as `name`, and return its path within the folder."""
         now = datetime.now(UTC)
         self._batch = self._batch or self._folder / f"{now:%Y-%m-%d/%H%M%S.%f}Z"
         (self._batch / name).parent.mkdir(parents=True, exist_ok=True)
         move(file, self._batch / name)
+        return self._batch.relative_to(self._folder) / name
 
     def end_batch(self) -> None:
         """Delete the oldest files that are over the budget."""

@@ -13,6 +13,7 @@ from cueline.daemon.stream.batch import Batch, NoContextError
 from cueline.daemon.stream.inbox.arrivals import Arrival, scan, set_aside
 from cueline.daemon.stream.inbox.attempts import Attempts
 from cueline.daemon.stream.inbox.processed import Processed
+from cueline.daemon.stream.ingest import record_originals
 from cueline.daemon.stream.read import formats
 from cueline.daemon.stream.read.errors import IncompleteError, NoRowsError, RowError
 from cueline.daemon.stream.read.imagery import image_sets, images
@@ -58,6 +59,8 @@ class Inbox:
         self._queue: deque[Arrival] = deque()
         self._batch = Batch(store, spec)
         self._leaving: list[Arrival] = []
+        self._frames: dict[Path, Samples] = {}
+        """The samples of the image files among those."""
         self._manifests: dict[Path, _Manifest] = {}
         self._catalogue = Catalogue(folder, (), self._options)
         self._headers: dict[Path, Sequence[str]] = {}
@@ -158,6 +161,7 @@ class Inbox:
             if not waits:
                 raise
             return
+        self._frames[path] = samples
         for listing, index in rows if added else ():
             self._manifests[listing.path].taken.add(index)
             self._manifests[listing.path].used_at = time.monotonic()
@@ -214,17 +218,19 @@ class Inbox:
         self._batch.store()
         if self._headers:
             self._store.headers.remember(self._headers)
-        for arrival in filter(Arrival.unchanged, self._leaving):
-            self._move_out(arrival)
-        self._leaving, self._headers = [], {}
+        kept = {each.path: self._move_out(each) for each in self._leaving if each.unchanged()}
+        frames = ((self._frames.get(path), place) for path, place in kept.items())
+        record_originals(self._store, [(x, place) for x, place in frames if x and place])
+        self._leaving, self._headers, self._frames = [], {}, {}
 
-    def _move_out(self, arrival: Arrival) -> None:
+    def _move_out(self, arrival: Arrival) -> Path | None:
         try:
-            self._processed.keep(arrival.path, arrival.path.relative_to(self._folder))
+            return self._processed.keep(arrival.path, arrival.path.relative_to(self._folder))
         except OSError as error:
             if arrival.unchanged():  # Otherwise its owner has changed or removed it.
                 self._lingering[arrival.path] = arrival.stamp, None
                 self._report(error)
+        return None
 
     def _retire_manifests(self) -> None:
         for each in self._manifests.values():

@@ -35,7 +35,8 @@ def read_arrays(path: Path, options: ReadOptions, labelled: bool) -> Reading:
     reading = checked(arrays, options)
     x = reading.samples.x
     omits = _omits(arrays["omits"], len(x)) if "omits" in arrays else None
-    y = _masks(arrays["y"], x) if options.reads_masks else validate.labels(arrays["y"], len(x))
+    y = arrays["y"]
+    y = masks(y, x.shape) if options.reads_masks else validate.labels(y, len(x))
     return replace(reading, samples=replace(reading.samples, y=y, omits=omits))
 
 
@@ -77,13 +78,14 @@ def _texts(values: np.ndarray) -> list[str]:
     return [str(value).strip() for value in values.ravel().tolist()]
 
 
-def _masks(y: np.ndarray, x: np.ndarray) -> np.ndarray:
-    if x.ndim != 4 or y.shape not in (x.shape[:3], (*x.shape[:3], 1)):
+def masks(y: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """`shape` is that of x."""
+    if len(shape) != 4 or y.shape not in (shape[:3], (*shape[:3], 1)):
         raise BadInputError(
-            f"y has shape {list(y.shape)} and x {list(x.shape)}. To segment, give images "
+            f"y has shape {list(y.shape)} and x {list(shape)}. To segment, give images "
             "[n, height, width, channels] and a mask of class values for each, [n, height, width]."
         )
-    y = y.reshape(x.shape[:3])
+    y = y.reshape(shape[:3])
     if y.dtype.kind in "bui":
         return y.astype(np.uint8) if y.dtype.kind == "b" else y
     if y.dtype.kind != "f" or not (np.abs(y) < np.float64(2**31)).all() or (y % 1).any():
@@ -190,7 +192,7 @@ def _find(present: Iterable[str], required: Names, optional: Names) -> dict[str,
             found[name] = matches[0]
         elif name in required:
             raise BadInputError(f"there is no array {name!r}; the file holds {spellings[:20]}.")
-    if "context" not in found:
+    if "context" in optional and "context" not in found:
         _refuse_misspelt_context(spellings)
     return found
 

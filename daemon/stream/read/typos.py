@@ -1,15 +1,16 @@
-"""Typing mistakes in a source, which would affect the store permanently."""
+"""Typing mistakes in labelled samples, which would affect the store permanently."""
 
 import logging
 import re
 from collections import Counter
+from collections.abc import Collection, Iterable
 from difflib import SequenceMatcher
 
 import numpy as np
 
 from cueline.daemon.measure.outliers import bulk
 from cueline.daemon.stream.read.errors import quoted
-from cueline.daemon.stream.read.options import Reading
+from cueline.daemon.stream.read.options import Reading, fold
 from cueline.daemon.stream.validate import BadInputError
 from cueline.store.layout import SECONDS, Layout
 
@@ -59,6 +60,15 @@ def refuse_mistyped_labels(reading: Reading) -> None:
             "The label %s becomes a class, though only %d of %d samples have it (first: %s).",
             *(quoted(label), count, len(labels), place),
         )
+
+
+def refuse_mistyped_classes(new: Iterable[str], known: Collection[str]) -> None:
+    for label in new:
+        if meant := [other for other in known if _is_typo(fold(label), fold(other), 1)]:
+            raise BadInputError(
+                f"the label {quoted(label)} looks like a mistyped {quoted(meant[0])}. Correct it "
+                "or, if it is a new class, give it a less similar name."
+            )
 
 
 def _is_typo(label: str, other: str, count: int) -> bool:

@@ -75,7 +75,7 @@ def read_image(
     source: Path | bytes, shape: tuple[int, ...], bits: int
 ) -> tuple[np.ndarray, Header]:
     """Upright uint8 pixels, stretched to `shape`."""
-    from PIL import Image, ImageOps
+    from PIL import Image
 
     if len(shape) != 3:
         raise BadInputError("this is an image, but the model takes feature vectors.")
@@ -84,10 +84,21 @@ def read_image(
         header = Header.of(image)
         # A large JPEG decodes many times faster at a fraction of its size.
         image.draft(None, (_DRAFT_MARGIN * max(height, width),) * 2)
-        bits = 16 if image.format == "PPM" else bits  # Pillow scales a PPM to 16 bits.
-        upright = _eight_bit(ImageOps.exif_transpose(image), bits).convert(_MODES[channels])
+        upright = _upright(image, bits).convert(_MODES[channels])
         resized = upright.resize((width, height), Image.Resampling.BILINEAR)
         return np.asarray(resized).reshape(shape), header
+
+
+def as_image(pixels: np.ndarray) -> Image:
+    from PIL import Image
+
+    return Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
+
+
+def read_upright(source: Path, bits: int) -> Image:
+    """At full size."""
+    with _opened(source) as image:
+        return _upright(image, bits).convert("RGB")
 
 
 def read_mask(source: Path, shape: tuple[int, ...], of: Header) -> np.ndarray:
@@ -143,6 +154,13 @@ def _check(image: Image) -> None:
     # A phone's JPEG (MPO) may hold a preview or depth map as well, which is no sample.
     if image.format != "MPO" and getattr(image, "is_animated", False):
         raise BadInputError("the file holds several images. Save each as a file of its own.")
+
+
+def _upright(image: Image, bits: int) -> Image:
+    from PIL import ImageOps
+
+    bits = 16 if image.format == "PPM" else bits  # Pillow scales a PPM to 16 bits.
+    return _eight_bit(ImageOps.exif_transpose(image), bits)
 
 
 def _eight_bit(image: Image, bits: int) -> Image:

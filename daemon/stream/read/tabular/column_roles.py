@@ -31,7 +31,7 @@ def expected_names(options: ReadOptions) -> set[str]:
         *layout.context,
         *(() if options.ignores_context else (data.context or "").split("+")),
         *(layout.label, data.label, *LABEL_NAMES, "y", "context", *TIME_NAMES),
-        *("file", "filename", "image"),
+        *("file", "filename", "image", "id"),
     )
     return {fold(name) for name in names if name}
 

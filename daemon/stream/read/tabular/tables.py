@@ -73,7 +73,7 @@ def is_note(path: Path) -> bool:
 
 def learn_layout(table: Table, options: ReadOptions) -> Layout:
     options = replace(options, layout=column_roles.learn_roles(table, options))
-    _label_column(table, options)
+    label_column(table, options)
     return replace(options.layout, features=learn_features(table, options))
 
 
@@ -84,7 +84,7 @@ def read_table(table: Table, options: ReadOptions, labelled: bool) -> Reading:
     context, kind = column_roles.read_contexts(table, options)
     y = None
     if labelled:
-        y = column_roles.read_labels(table, _label_column(table, options), options)
+        y = column_roles.read_labels(table, label_column(table, options), options)
     return Reading(Samples(x, context, y), kind, rows=table.rows, offsets=offsets)
 
 
@@ -107,7 +107,7 @@ def _text(path: Path, options: ReadOptions, growing: bool) -> str:
     return unicodedata.normalize("NFC", text.removeprefix("\ufeff"))
 
 
-def _label_column(table: Table, options: ReadOptions) -> str:
+def label_column(table: Table, options: ReadOptions) -> str:
     if name := column_roles.label_column(table, options):
         table.cells(name)
         return name

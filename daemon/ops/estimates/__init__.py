@@ -1,0 +1,1 @@
+"""Estimating each domain's accuracy, and announcing a fall."""

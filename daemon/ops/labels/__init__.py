@@ -1,0 +1,1 @@
+"""Asking for labels, and acting on those that come back."""
