@@ -186,11 +186,11 @@ serve:
 webhook:
   # Where events are posted, as JSON. null: nowhere.
   url: null
-  # Which events: any of hold, refusal, failure and rollback.
+  # Which events: any of hold, refusal, failure (also of accuracy) and rollback.
   topics: ["hold", "refusal", "failure", "rollback"]
 
 limits:
-  # Labels given to teach. This and the other limits only score the efficiencies in metrics.
+  # Labels trained on. This and the other limits only score the efficiencies in metrics.
   labels: null
   # Samples kept for replay.
   samples: null

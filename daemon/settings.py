@@ -317,7 +317,7 @@ class ServeSettings(Section):
 
 class LimitSettings(Section):
     labels: Positive | None = None
-    """Labels given to teach. This and the other limits only score the efficiencies in metrics."""
+    """Labels trained on. This and the other limits only score the efficiencies in metrics."""
     samples: Positive | None = None
     """Samples kept for replay."""
     model_mib: Positive | None = None
@@ -332,7 +332,7 @@ class WebhookSettings(Section):
     url: str | None = None
     """Where events are posted, as JSON. null: nowhere."""
     topics: tuple[Topic, ...] = get_args(Topic)
-    """Which events: any of hold, refusal, failure and rollback."""
+    """Which events: any of hold, refusal, failure (also of accuracy) and rollback."""
 
     @field_validator("url")
     @classmethod

@@ -131,7 +131,8 @@ def summary(rows: list[Figures]) -> str:
         f"{len(rows)} estimates, {1 - len(known) / len(rows):.0%} not known; error "
         f"{100 * abs(value - actual).mean():.1f} (ATC {100 * np.nanmean(abs(atc - actual)):.1f}); "
         f"{np.mean((low <= actual) & (actual <= high)):.0%} in range, of median width "
-        f"{100 * np.median(high - low):.1f}; {sum(row['false_comfort'] for row in rows)} wrongly well"
+        f"{100 * np.median(high - low):.1f}; "
+        f"{sum(row['false_comfort'] for row in rows)} wrongly well"
     )
 
 
@@ -160,10 +161,8 @@ def main(results: Any, data: Path, folder: Path) -> None:
                 )
                 click.echo(f"  with {count} labels: {asked:.1f} from ask, {random:.1f} at random")
     click.echo(f"In all: {summary(every)}")
-    asked, random = np.reshape(named, (-1, 2)).sum(0)
-    click.echo(
-        f"The better model was named in {asked} of {len(named)} domains; at random, {random}."
-    )
+    asked, random = np.reshape(named, (-1, 2)).sum(0, dtype=int)
+    click.echo(f"Of {len(named)} close calls, ask got {asked} right, and random labels {random}.")
 
 
 if __name__ == "__main__":

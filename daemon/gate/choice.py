@@ -32,6 +32,7 @@ class Rivals:
         margin = 0 if self.parent_leads else max(over_first.error, limits.min_gain)
         return {
             "gain_over_version_1": check(over_first.value, margin),
+            "gain_at_window_mix": check(candidate.gain_as_served(self.first), -limits.min_gain),
             "gain_over_parent": check(over_parent.value, -errors * over_parent.error),
             "lowest_recall": check(
                 candidate.lowest_recall(smallest),
@@ -40,7 +41,7 @@ class Rivals:
         }
 
     def objections(self, candidate: Estimate, limits: Limits) -> list[Finding]:
-        reasons = (Reason.NO_BETTER, Reason.WORSE, Reason.CLASS_LOST)
+        reasons = (Reason.NO_BETTER, Reason.WORSE_AS_SERVED, Reason.WORSE, Reason.CLASS_LOST)
         return [
             Finding(reason, {name: each})
             for reason, (name, each) in zip(

@@ -35,11 +35,13 @@ class Estimate:
     correct: np.ndarray
     simulated_confidence: np.ndarray
     confidence: np.ndarray
+    predicted: np.ndarray
+    """The model's labels for the window."""
 
     @classmethod
     def of(cls, simulated: ModelOutputs, truth: np.ndarray, window: ModelOutputs) -> Self:
         confidences = (np.nan_to_num(each.probabilities).max(-1) for each in (simulated, window))
-        return cls(truth, 1.0 * (simulated.labels == truth), *confidences)
+        return cls(truth, 1.0 * (simulated.labels == truth), *confidences, window.labels)
 
     @property
     def accuracy(self) -> float:
@@ -48,6 +50,17 @@ class Estimate:
     def gain_over(self, other: Self) -> Difference:
         """Both models saw the same samples, so the differences are paired."""
         return Difference.of(*map(np.subtract, self._terms, other._terms, strict=True))
+
+    def gain_as_served(self, other: Self) -> float:
+        """In plain accuracy, at the class mix that this model finds in the window."""
+        members = np.bincount(self.truth)
+        found = np.bincount(self.predicted, minlength=len(members))
+        weights = (found[self.truth] + 1e-9) / members[self.truth]
+        return self._at_mix(weights) - other._at_mix(weights)
+
+    def _at_mix(self, weights: np.ndarray) -> float:
+        simulated = self.correct - CONFIDENCE_SLOPE * self.simulated_confidence
+        return float(np.average(simulated, weights=weights) + self._terms[1].mean())
 
     def lowest_recall(self, min_class_samples: int) -> float:
         members = np.bincount(self.truth)

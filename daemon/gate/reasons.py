@@ -38,6 +38,7 @@ class Reason(Enum):
     CLASS_COLLAPSE = "A class collapsed: it keeps {retention[value]:.0%} of its samples."
     DISAGREEMENT = "It agrees with its parent on only {agreement[value]:.0%} of samples."
     NO_BETTER = "It is not measurably better than version 1."
+    WORSE_AS_SERVED = "It is worse than version 1 on the classes that the stream now has."
     WORSE = "It is measurably worse than its parent."
     CLASS_LOST = "A class collapsed: it gets {lowest_recall[value]:.0%} of its samples right."
     STILL_OOD = (

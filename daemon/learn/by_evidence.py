@@ -16,6 +16,7 @@ from cueline.daemon.learn.candidates import Candidates, Increment
 from cueline.daemon.learn.methods.restyle import Restyle
 from cueline.daemon.learn.simulation import Simulation
 from cueline.daemon.learn.workspace import Workspace
+from cueline.store.manifest import Domain, ModelKey
 from cueline.store.records import Check, check
 
 _ENOUGH = 250
@@ -28,6 +29,8 @@ class ByEvidence:
     ) -> None:
         self._workspace, self._model = workspace, workspace.domain_model
         self._candidates, self._limits, self._may_warp = candidates, limits, may_warp
+        self._failure: tuple[ModelKey, float] | None = None
+        """The model whose warm-up last gained nothing, and what the drift then cost it."""
 
     def attempt(self, increment: Increment, finding: Finding) -> Outcome | None:
         """`finding` is the gate's. Returns None if version 1 fits better than the parent does."""
@@ -66,9 +69,13 @@ class ByEvidence:
             checks |= (hope := self._prospect(increment, simulation))
             if self._limits.enabled and not is_promising(hope):
                 return unexplained(Reason.NO_PROSPECT, checks)
+            if unchanged := self._as_at_last_failure(plan.approach.start, hope["simulated_cost"]):
+                return unexplained(Reason.NO_GAIN, checks | unchanged)
             self._method.warm_up(increment.given)
             window = self._model.observe(simulation.window)
             failed = self._against_going_on(simulation, window, rivals, is_ood)
+            if failed and not is_ood:
+                self._failure = plan.approach.start.model_key, hope["simulated_cost"]["value"] or 0
             if "strangeness_after" in failed:
                 return unexplained(Reason.NO_GAIN, checks | failed)
             if failed:
@@ -108,6 +115,13 @@ class ByEvidence:
             self._method.renormalise(increment.given)
             gain = simulation.estimate(self._model).gain_over(simulation.start)
         return prospect(cost, gain, self._limits)
+
+    def _as_at_last_failure(self, start: Domain, cost: Check) -> dict[str, Check]:
+        """A warm-up takes minutes, so a failed one is repeated only once the drift has moved on."""
+        if not self._failure or self._failure[0] != start.model_key:
+            return {}
+        change = abs((cost["value"] or 0) - self._failure[1])
+        return {"change_in_cost": check(change, cost["limit"])} if change < cost["limit"] else {}
 
     def _against_going_on(
         self, simulation: Simulation, window: ModelOutputs, rivals: Rivals, is_ood: bool

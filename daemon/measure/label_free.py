@@ -3,7 +3,7 @@
 docs/estimates.md gives the formulas, and what they cannot see.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -22,6 +22,7 @@ _PRIOR_PROBES = 10
 _BELOW, _ABOVE = 0.06, 0.03
 """What drift adds to the sampling error. Self-training inflates confidence, so more lies below."""
 _PER_FALL, _PER_DOUBT = 0.4, 0.08
+_MEMORISED_ERROR = 0.03
 _MAX_WIDTH = 0.5
 
 
@@ -42,6 +43,11 @@ class Calibration:
         accuracy = float((correct.sum() + _PRIOR_PROBES * confidence) / count)
         error = np.sqrt(accuracy * (1 - accuracy) / count)
         return cls(accuracy, float(error), confidence, _power_for(probabilities, accuracy), mix)
+
+    def if_memorised(self) -> Self:
+        """An adopted model may have been trained on the probes, which then flatter it."""
+        error = float(np.hypot(self.error, _MEMORISED_ERROR))
+        return replace(self, error=error, power=min(self.power, 1))
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,14 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from cueline.daemon.measure.label_free import SERIOUS_FALL
 from cueline.daemon.stream.plan import answering
 from cueline.store.errors import DamagedError
 from cueline.store.lineage import ancestry
 from cueline.store.records import DomainEstimate, Version
 from cueline.store.store import Store
 
-_FALL = 0.1
+_FALL, _RULED_OUT = 0.1, 0.12
+"""A domain is well only if its whole range lies within `_RULED_OUT` of the source."""
 
 
 def estimates(store: Store, version: int) -> list[dict[str, Any]]:
@@ -80,4 +80,4 @@ def _verdict(estimate: DomainEstimate) -> str:
         return "unknown"
     if live["value"] <= source - _FALL and live["high"] < source:
         return "fallen"
-    return "well" if live["low"] > source - SERIOUS_FALL else "unsure"
+    return "well" if live["low"] > source - _RULED_OUT else "unsure"

@@ -71,7 +71,8 @@ def lineage(versions: list[Report], line: list[Report], moves: list[Report]) -> 
     edges = [edge(1, line[-1]["version"], "its ancestors")]
     edges += [edge(v["parent"], v["version"], "abandoned") for v in shown if rows[v["version"]] < 2]
     edges += [
-        edge(before["version"], move["version"], "rollback or promotion") | {"row": 2.8}
+        edge(before["version"], move["version"], "rollback or promotion")
+        | {"row": 2.7, "to_row": 2.7}
         for before, move in pairwise(moves)
         if move["action"] in ("rollback", "promote")
         and {before["version"], move["version"]} <= rows.keys()
@@ -130,7 +131,7 @@ def _lines(versions: list[Report], series: dict[str, list[float | None]]) -> lis
     for name, shares in series.items():
         values = (100 * np.array(shares, float).clip(0, 1)).round(1)
         if len(rows := _extremes(values, _MAX_POINTS // len(series))):
-            names.append(legend := f"{name}: {values[rows[-1]]}")
+            names.append(legend := f"{name.removeprefix('domain ')}: {values[rows[-1]]} %")
             for row in rows:
                 point = {"version": versions[row]["version"], "value": values[row], "line": legend}
                 points.append(

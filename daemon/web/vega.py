@@ -19,7 +19,7 @@ _CONFIG = {
     "background": None,
     "view": {"stroke": None},
     "axis": _GUIDE | {"gridColor": _INK, "gridOpacity": 0.15, "labelOverlap": True},
-    "legend": _GUIDE | {"orient": "bottom", "title": None, "columns": 3, "labelLimit": 150},
+    "legend": _GUIDE | {"orient": "bottom", "title": None, "columns": 2, "labelLimit": 190},
     "text": {"color": _INK, "fontSize": 12},
 }
 

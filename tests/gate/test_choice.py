@@ -12,11 +12,12 @@ from cueline.daemon.settings import GateSettings
 TRUTH = np.repeat([0, 1, 2], [240, 240, 20])
 
 
-def model(accuracy, confidence_drop=0.0, rare=None, seed=0):
+def model(accuracy, confidence_drop=0.0, rare=None, seed=0, window=TRUTH):
     rng = np.random.default_rng([seed, round(100 * accuracy)])
     chance = np.where(TRUTH == 2, accuracy if rare is None else rare, accuracy)
     correct = 1.0 * (rng.random(len(TRUTH)) < chance)
-    return Estimate(TRUTH, correct, np.full(len(TRUTH), 0.8), np.full(300, 0.8 - confidence_drop))
+    confidences = np.full(len(TRUTH), 0.8), np.full(len(window), 0.8 - confidence_drop)
+    return Estimate(TRUTH, correct, *confidences, window)
 
 
 CASES = {
@@ -26,10 +27,16 @@ CASES = {
         model(0.7, 0.03),
         None,
         model(0.9, 0.25),
-        [Reason.NO_BETTER, Reason.WORSE],
+        [Reason.NO_BETTER, Reason.WORSE_AS_SERVED, Reason.WORSE],
     ),
     "as good as a parent that leads": (model(0.4), model(0.8), model(0.8, seed=1), []),
     "far worse than that parent": (model(0.4), model(0.9), model(0.6), [Reason.WORSE]),
+    "a gain on all but the class that the stream has": (
+        model(0.3, rare=1),
+        None,
+        model(0.9, rare=0.6, window=np.full(500, 2)),
+        [Reason.WORSE_AS_SERVED],
+    ),
     "a rare class lost": (model(0.5), None, model(0.98, rare=0), [Reason.CLASS_LOST]),
 }
 

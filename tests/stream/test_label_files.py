@@ -49,7 +49,8 @@ def test_arrays_hold_distinct_stored_samples_and_none_is_asked_for_twice(waiting
 )
 def test_a_table_as_people_save_it_gives_the_same_labels(waiting, text):
     ask(waiting, "ask", "--count", 3, "-o", file := waiting.folder / "rows.csv")
-    assert list((rows := rows_of(file))[0]) == ["id", "context", "x0", "x1", "x2", "label"]
+    rows = rows_of(file)
+    assert list(rows[0]) == ["id", "context", "x0", "x1", "x2", "label"]
     assert "no sample has a label yet" in refusal(waiting, "label", file)
     ids = [int(row["id"]) for row in rows]
     file.write_text(text.format(*ids))

@@ -74,18 +74,22 @@ class Estimator:
         """The two estimates, and the share of samples on which the two versions disagree."""
         samples = self._store.ledger.load(some.id)
         live, frozen = self._both(samples)
-        own = _own_estimate(live, float(some.held.mean()), source)
-        judge, trust = live, own
+        judge, held = live, float(some.held.mean())
+        trust = _own_estimate(live, held, source)
         if abandoned := self._abandoned(domain):
             judge = _predict(abandoned, samples)
             trust = _own_estimate(judge, 0, source)
 
         def judged(answers: Prediction) -> Interval | None:
-            labels = answers.probabilities.argmax(1)
-            is_judge = np.array_equal(labels, judge.probabilities.argmax(1))
-            found = trust if is_judge else judged_by(judge.probabilities, trust, labels)
-            if abandoned:  # The operator may have had reason to distrust that version.
-                found = found | {"high": max(found["high"], own["high"])}
+            own = _own_estimate(answers, held, source)
+            if np.array_equal(answers.label, judge.label):
+                return if_informative(trust, source.accuracy)
+            if trust["low"] < source.accuracy / 2:  # A judge that may be mostly wrong is none.
+                return if_informative(own, source.accuracy)
+            found = judged_by(judge.probabilities, trust, answers.probabilities.argmax(1))
+            if abandoned and np.array_equal(answers.label, live.label):
+                # The operator may have had reason to distrust the abandoned version.
+                found["high"] = max(found["high"], own["high"])
             return if_informative(found, source.accuracy)
 
         return judged(live), judged(frozen), float(np.mean(live.label != frozen.label))
@@ -132,7 +136,8 @@ class Estimator:
         labels = probabilities.argmax(1)
         correct = labels == samples.y if has_probes else np.zeros(0, bool)
         mix = np.bincount(labels, minlength=probabilities.shape[1]) / len(labels)
-        return Calibration.of(probabilities, correct, mix)
+        found = Calibration.of(probabilities, correct, mix)
+        return found.if_memorised() if self._versions[1].method == "adopted" else found
 
     def _changes(self, domain: float) -> list[Version]:
         """The versions that adapted the domain, or that took it back on the evidence of labels."""
