@@ -2,9 +2,8 @@
 
 from cueline.daemon.ops.formatting import (
     BLIND_SPOTS,
-    counted,
+    backing,
     estimated,
-    percent,
     place,
     places,
     points,
@@ -57,9 +56,8 @@ def _now(status: Report) -> str:
         return "not known, since no samples have come yet"
     if not (now := current_estimate(status)) or not now["live"]:
         return f"not known in domain {place(domain)}"
-    backing = counted(now["live_labels"], "label") if now["live_labels"] else "no labels"
-    source = "" if now["source"] is None else f"; the source: {percent(now['source'])} %"
+    source = "" if now["source"] is None else f"; the source: about {100 * now['source']:.0f} %"
     return (
-        f"estimated {estimated(now['live'])} in domain {place(domain)}, from {backing}; "
+        f"estimated {estimated(now['live'])} in domain {place(domain)}, {backing(now)}; "
         f"version 1 there: {estimated(now['frozen'])}{source}"
     )

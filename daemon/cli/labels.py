@@ -51,10 +51,10 @@ def label(file: Path, as_json: bool) -> None:
 
 
 def _asked(report: Report) -> str:
-    output = printable(report["output"])
+    what, where = counted(report["samples"], "sample"), places(report["domains"])
     return (
-        f"Wrote {counted(report['samples'], 'sample')} of domains {places(report['domains'])} to "
-        f"{output}.\nFill in their labels, and give them to `cueline label`."
+        f"Wrote {what} to {printable(report['output'])}. Their domains: {where}.\n"
+        "Fill in their labels, and give them to `cueline label`."
     )
 
 

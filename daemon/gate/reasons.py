@@ -39,7 +39,7 @@ class Reason(Enum):
     DISAGREEMENT = "It agrees with its parent on only {agreement[value]:.0%} of samples."
     NO_BETTER = "It is not measurably better than version 1."
     WORSE_AS_SERVED = "It is worse than version 1 on the classes that the stream now has."
-    WORSE = "It is measurably worse than its parent."
+    WORSE = "It is measurably worse than its parent, with a gain of {gain_over_parent[value]:+.1%}."
     CLASS_LOST = "A class collapsed: it gets {lowest_recall[value]:.0%} of its samples right."
     STILL_OOD = (
         "The held samples still lie near no known class (strangeness {after:.2f}, from "

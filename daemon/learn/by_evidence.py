@@ -71,11 +71,11 @@ class ByEvidence:
                 return unexplained(Reason.NO_PROSPECT, checks)
             if unchanged := self._as_at_last_failure(plan.approach.start, hope["simulated_cost"]):
                 return unexplained(Reason.NO_GAIN, checks | unchanged)
+            if not is_ood:  # It is cleared below if the candidate passes.
+                self._failure = plan.approach.start.model_key, hope["simulated_cost"]["value"] or 0
             self._method.warm_up(increment.given)
             window = self._model.observe(simulation.window)
             failed = self._against_going_on(simulation, window, rivals, is_ood)
-            if failed and not is_ood:
-                self._failure = plan.approach.start.model_key, hope["simulated_cost"]["value"] or 0
             if "strangeness_after" in failed:
                 return unexplained(Reason.NO_GAIN, checks | failed)
             if failed:
@@ -91,6 +91,7 @@ class ByEvidence:
         objections = candidate.objections(compared, replace(self._limits, enabled=False))
         objections += rivals.objections(estimate, self._limits)
         checks |= rivals.checks(estimate, self._limits)
+        self._failure = self._failure if objections else None
         values = finding.values() | compared | rivals.readings(estimate)
         return Candidate("restyle", plan, increment.entries, manifest, values, checks, objections)
 
@@ -118,7 +119,7 @@ class ByEvidence:
 
     def _as_at_last_failure(self, start: Domain, cost: Check) -> dict[str, Check]:
         """A warm-up takes minutes, so a failed one is repeated only once the drift has moved on."""
-        if not self._failure or self._failure[0] != start.model_key:
+        if not (self._limits.enabled and self._failure and self._failure[0] == start.model_key):
             return {}
         change = abs((cost["value"] or 0) - self._failure[1])
         return {"change_in_cost": check(change, cost["limit"])} if change < cost["limit"] else {}

@@ -3,6 +3,7 @@
 docs/estimates.md gives the formulas, and what they cannot see.
 """
 
+import math
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -36,13 +37,16 @@ class Calibration:
     power: float
     """The inverse temperature at which mean confidence equals accuracy."""
     mix: np.ndarray
+    count: int
+    """How many samples the class mix was counted on."""
 
     @classmethod
-    def of(cls, probabilities: np.ndarray, correct: np.ndarray, mix: np.ndarray) -> Self:
+    def of(cls, probabilities: np.ndarray, correct: np.ndarray) -> Self:
         count, confidence = len(correct) + _PRIOR_PROBES, float(probabilities.max(1).mean())
         accuracy = float((correct.sum() + _PRIOR_PROBES * confidence) / count)
         error = np.sqrt(accuracy * (1 - accuracy) / count)
-        return cls(accuracy, float(error), confidence, _power_for(probabilities, accuracy), mix)
+        power, mix = _power_for(probabilities, accuracy), _class_mix(probabilities)
+        return cls(accuracy, float(error), confidence, power, mix, len(probabilities))
 
     def if_memorised(self) -> Self:
         """An adopted model may have been trained on the probes, which then flatter it."""
@@ -59,6 +63,7 @@ class Answers:
     """The share of the inputs that its novelty detectors reject."""
     held: float
     """The share that the gate would not adapt it to."""
+    adapted: bool = False
 
 
 def own_estimate(answers: Answers, source: Calibration) -> Interval:
@@ -67,14 +72,16 @@ def own_estimate(answers: Answers, source: Calibration) -> Interval:
     p = answers.probabilities
     calibrated = min(float(_tempered(p, source.power).max(1).mean()), source.accuracy)
     fall = max(source.confidence - float(p.max(1).mean()), 0)
-    mix = np.bincount(p.argmax(1), minlength=p.shape[1]) / len(p)
-    moved = np.maximum(mix - np.pad(source.mix, (0, len(mix) - len(source.mix))), 0).sum()
+    moved = _moved(p, source)
     wary = min(source.accuracy - CONFIDENCE_SLOPE * fall, 1 - answers.unfamiliar * moved)
     doubt = max(answers.held, answers.unfamiliar)
     value = float(np.clip(calibrated + doubt * min(wary - calibrated, 0), 0, 1))
     error = Z * np.hypot(source.error, _sampling_error(value, len(p)))
     margin = _PER_FALL * (source.accuracy - value) + _PER_DOUBT * doubt
-    return _interval(value, np.hypot(error, _BELOW) + margin, np.hypot(error, _ABOVE) + margin)
+    below = np.hypot(error, _BELOW) + margin
+    if answers.adapted:  # Adapting makes inputs familiar, also if it has merged two classes.
+        below = max(below, value - (1 - moved))
+    return _interval(value, below, np.hypot(error, _ABOVE) + margin)
 
 
 def judged_by(judge: np.ndarray, estimate: Interval, labels: np.ndarray) -> Interval:
@@ -94,6 +101,19 @@ def if_informative(estimate: Interval, source: float) -> Interval | None:
     """A wide range is worth showing only if all of it lies well below the source's accuracy."""
     is_narrow = estimate["high"] - estimate["low"] <= _MAX_WIDTH
     return estimate if is_narrow or estimate["high"] < source - SERIOUS_FALL else None
+
+
+def _moved(probabilities: np.ndarray, source: Calibration) -> float:
+    """The total variation distance from the source's class mix, less what chance gives."""
+    mix = _class_mix(probabilities)
+    usual = np.pad(source.mix, (0, len(mix) - len(source.mix)))
+    variance = usual * (1 - usual) * (1 / len(probabilities) + 1 / source.count)
+    return max(float(np.maximum(mix - usual, 0).sum() - np.sqrt(variance / math.tau).sum()), 0)
+
+
+def _class_mix(probabilities: np.ndarray) -> np.ndarray:
+    labels = probabilities.argmax(1)
+    return np.bincount(labels, minlength=probabilities.shape[1]) / len(labels)
 
 
 def _at_accuracy(probabilities: np.ndarray, accuracy: float) -> np.ndarray:

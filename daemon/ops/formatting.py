@@ -45,6 +45,13 @@ def estimated(estimate: Interval | None, unit: str = " %") -> str:
     return f"{100 * estimate['value']:.0f}{unit} ({low} to {high})"
 
 
+def backing(estimate: Mapping[str, Any]) -> str:
+    """The labels behind the live model's estimate."""
+    scoring, trained = estimate["live_labels"], estimate["labels"] - estimate["live_labels"]
+    text = f"from {counted(scoring, 'label') if scoring else 'no labels'}"
+    return text + f" (it was trained on {trained:,})" * bool(trained)
+
+
 def place(context: float | None) -> str:
     return "-" if context is None else AXIS.get().name(context)
 

@@ -17,7 +17,8 @@ from cueline.daemon.serve.schemas import Failure
 
 Schema = dict[str, Any]
 _STYLE = """body{font:16px/1.5 system-ui;max-width:52rem;margin:2rem auto;padding:0 1rem}
-h2{font:600 1.05rem monospace;margin:2rem 0 0}p{margin:.3rem 0}summary{cursor:pointer}
+h2{font:600 1.05rem monospace;margin:2rem 0 0;overflow-wrap:anywhere}
+p{margin:.3rem 0}summary{cursor:pointer}
 pre{background:#8882;padding:.6rem;overflow:auto;max-height:20rem}:root{color-scheme:light dark}"""
 
 

@@ -83,7 +83,7 @@ class Routes:
         return Response((await self.inference.predict(router, self._upload(request, query))).body)
 
     async def ingest(self, request: Request) -> Response[schemas.IngestAnswer]:
-        """Add samples to the stream. The answer comes once they are on disk."""
+        """Add samples to the stream, the example's too. The answer comes once they are on disk."""
         upload = self._upload(request, _query(request, schemas.IngestQuery))
         upload = replace(upload, predicting=False)
         samples, _ = await self.inference.read(upload, self._hot_swap.live.spec)

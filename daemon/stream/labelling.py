@@ -1,5 +1,6 @@
 """Storing the labels that people give, each with the stored sample that it belongs to."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from cueline.store.manifest import Manifest, Spec
 from cueline.store.records import Receipt, Samples, State
 from cueline.store.store import Store
 from cueline.store.text import storable
+
+_ROUNDING = 0.01
 
 
 def take_labels(store: Store, path: Path, data: DataSettings, by: str) -> Receipt:
@@ -80,13 +83,14 @@ def _read(
     """
     options = ReadOptions.of(spec, data)
     ids = by_id.read_ids(path, options)
-    if ids is not None and (asked := store.labels.were_asked(ids)).all():
+    asked = np.zeros(1, bool) if ids is None else store.labels.were_asked(ids)
+    if ids is not None and asked.all() and not _has_other_inputs(store, path, ids, spec, data):
         rows, y = by_id.read_labels(path, len(ids), options)
         return ids[rows], y
     try:
         samples = files.read_labelled(path, spec, data)
     except BadInputError as error:
-        if ids is None:
+        if ids is None or asked.all():
             raise
         cause = str(error).removeprefix(f"{path.absolute().name}: ")
         raise BadInputError(
@@ -95,6 +99,18 @@ def _read(
         ) from None
     assert samples.y is not None
     return replace(samples, y=None, omits=None), samples.y
+
+
+def _has_other_inputs(
+    store: Store, path: Path, ids: np.ndarray, spec: Spec, data: DataSettings
+) -> bool:
+    """A spreadsheet may have rounded them, and someone may have edited a few."""
+    with suppress(BadInputError):  # The file need not have inputs at all.
+        x = files.read_unlabelled(path, spec, data.model_copy(update={"context": "none"})).x
+        if len(x) == len(ids) and store.retention.unexpired(ids).all():
+            same = np.isclose(x, store.ledger.load(ids).x, rtol=_ROUNDING, atol=_ROUNDING)
+            return bool(same.reshape(len(x), -1).all(1).mean() < 0.5)
+    return False
 
 
 def _find_or_add(

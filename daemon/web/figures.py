@@ -30,7 +30,7 @@ def frontier(project: Project) -> Chart:
     rows = _stretches(project)
     kinds = {kind: shade for kind, shade in _KINDS.items() if any(r["kind"] == kind for r in rows)}
     # The outline keeps a single context visible.
-    shades = {"fill": colours("kind", kinds), "stroke": colours("kind", kinds, legend=None)}
+    shades = {"fill": colours("kind", kinds), "stroke": colours("kind", kinds)}
     if period := project.spec.period:
         return _dial(rows, period, shades)
     x = number("low", scale={"zero": False, "padding": 12}, axis={"tickCount": 5})

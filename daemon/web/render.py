@@ -31,15 +31,12 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters |= {
-    name: getattr(formatting, name)
-    for name in ("percent", "signed", "place", "places", "local", "runs", "figure", "pairs")
-} | {"thousands": "{:,}".format, "code": _with_code, "svg": vega.svg}
-_TEMPLATES.filters |= {"estimated": formatting.estimated, "points": formatting.points}
-_TEMPLATES.globals |= {
-    name: getattr(formatting, name)
-    for name in ("span", "extent", "beside_limits", "ROUTED", "METRICS", "MEASURES", "BLIND_SPOTS")
-} | {"ROUTINGS": ROUTINGS}
+_FILTERS = "percent signed place places local runs figure pairs estimated points"
+_GLOBALS = "span extent beside_limits backing ROUTED METRICS MEASURES BLIND_SPOTS"
+_TEMPLATES.filters |= {name: getattr(formatting, name) for name in _FILTERS.split()}
+_TEMPLATES.filters |= {"thousands": "{:,}".format, "code": _with_code, "svg": vega.svg}
+_TEMPLATES.globals |= {name: getattr(formatting, name) for name in _GLOBALS.split()}
+_TEMPLATES.globals |= {"ROUTINGS": ROUTINGS}
 
 
 def render(project: Project, template: str, static: bool = False, **values: Any) -> str:

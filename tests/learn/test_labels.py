@@ -17,7 +17,7 @@ def test_labels_that_agree_train_nothing_and_narrow_the_estimate(adapted):
     after = estimate(adapted, 90)
     assert ask(adapted, "status")["live"] == live and after["live_labels"] == 40
     assert width(after["live"]) < width(before["live"])
-    assert "the labels back its estimate" in ask(adapted, "events")[-1]["message"]
+    assert "The model stays as it is" in ask(adapted, "events")[-1]["message"]
 
 
 @pytest.mark.every_backend

@@ -21,7 +21,7 @@ def model(margin, count, seed, classes=4, temperature=1.0):
 @pytest.mark.parametrize("temperature", [0.5, 1, 2])
 def test_calibration_undoes_over_and_underconfidence(temperature):
     p, y = model(3, 2000, 0, temperature=temperature)
-    source = Calibration.of(p, p.argmax(1) == y, np.full(4, 0.25))
+    source = Calibration.of(p, p.argmax(1) == y)
     p, y = model(2, 2000, 1, temperature=temperature)
     found = own_estimate(Answers(p, 0, 0), source)
     assert found["value"] == pytest.approx(np.mean(p.argmax(1) == y), abs=0.05)
@@ -29,15 +29,22 @@ def test_calibration_undoes_over_and_underconfidence(temperature):
 
 def test_one_answer_for_all_unfamiliar_inputs_is_no_success():
     p, y = model(4, 500, 0)
-    source = Calibration.of(p, p.argmax(1) == y, np.full(4, 0.25))
-    assert own_estimate(Answers(p[y == 0], 1, 0), source)["value"] < 0.3
+    source = Calibration.of(p, p.argmax(1) == y)
+    assert own_estimate(Answers(p[y == 0], 1, 0), source)["value"] < 0.35
     assert own_estimate(Answers(p[y == 0], 0, 0), source)["value"] > 0.95
+
+
+def test_an_adapted_model_that_gives_one_answer_may_have_merged_the_classes():
+    p, y = model(4, 500, 0)
+    source = Calibration.of(p, p.argmax(1) == y)
+    assert own_estimate(Answers(p[y == 0], 0, 0, adapted=True), source)["low"] < 0.35
+    assert own_estimate(Answers(p[:100], 0, 0, adapted=True), source)["low"] > 0.9
 
 
 @given(st.floats(0.1, 6), st.integers(2, 12), st.floats(0, 1), st.floats(0, 1), st.integers(0, 99))
 def test_every_range_holds_its_value(margin, classes, unfamiliar, held, seed):
     p, y = model(margin, 30, seed, classes)
-    source = Calibration.of(p, p.argmax(1) == y, np.full(classes, 1 / classes))
+    source = Calibration.of(p, p.argmax(1) == y)
     own = own_estimate(Answers(model(2, 20, seed, classes)[0], unfamiliar, held), source)
     weights = Weights.stratified(y == 0, held, np.ones(30))
     for each in (own, judged_by(p, own, y), updated(own, p.argmax(1) == y, weights)):

@@ -36,7 +36,7 @@ def test_arrays_hold_distinct_stored_samples_and_none_is_asked_for_twice(waiting
     assert ask(waiting, "label", save(waiting.folder / "a.npz", first | {"y": y}))["labels"] == 10
     assert set(asked(waiting, 500)["id"]).isdisjoint(first["id"][:10])
     assert len(asked(waiting, 500)["id"]) == 90
-    assert "did not write it" in refusal(waiting, "ask", "-o", waiting.folder / "a.npz")
+    assert "may hold labels" in refusal(waiting, "ask", "-o", waiting.folder / "a.npz")
 
 
 @pytest.mark.parametrize(
@@ -73,8 +73,10 @@ def test_a_doubtful_file_stores_nothing(waiting, text, cause):
     assert stored(waiting) == {}
 
 
-def test_ground_truth_with_ids_of_its_own_is_matched_by_its_inputs(waiting):
-    late = {name: each[:5] for name, each in STREAM.items()} | {"id": np.arange(600, 605)}
+@pytest.mark.parametrize("clashes", [False, True])
+def test_ground_truth_with_ids_of_its_own_is_matched_by_its_inputs(waiting, clashes):
+    ids = asked(waiting, 5)["id"] if clashes else np.arange(600, 605)
+    late = {name: each[:5] for name, each in STREAM.items()} | {"id": ids}
     assert ask(waiting, "label", save(waiting.folder / "late.npz", late))["unseen"] == 0
     found = waiting.store.ledger.load(np.array(list(labels := stored(waiting))))
     assert truth({"x": found.x}, STREAM).tolist() == list(labels.values())

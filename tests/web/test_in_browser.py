@@ -145,7 +145,8 @@ def test_samples_are_labelled_by_key_with_skip_and_undo(adapted, browser):
         keys = [{"ash": "1", "birch": "2", "cedar": "3"}[name] for name in y]
         assert "Sample 1 of 40" in ada.text() and str(x[0, 0]) in ada.text(".sample")
         assert "1 ash" in ada.text(".classes")
-        ada.press(Keys.SPACE, "123".replace(keys[1], "")[0], Keys.BACKSPACE, *keys[1:])
+        ada.press(Keys.SPACE, "123".replace(keys[1], "")[0], Keys.BACKSPACE, *keys[1:-1])
+        ada.press(Keys.ENTER, y[-1].upper(), Keys.ENTER)
         assert ada.text("#progress") == "Done: 39 labels to save"
         ada.submit("#save", token="typo")
         assert ada.text("#progress") == "Done: 39 labels to save"

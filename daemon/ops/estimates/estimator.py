@@ -75,13 +75,15 @@ class Estimator:
         samples = self._store.ledger.load(some.id)
         live, frozen = self._both(samples)
         judge, held = live, float(some.held.mean())
-        trust = _own_estimate(live, held, source)
+        manifest = self._live.manifest
+        adapted = answering(manifest, [domain])[0].model_key != manifest.first.model_key
+        trust = _own_estimate(live, held, adapted, source)
         if abandoned := self._abandoned(domain):
             judge = _predict(abandoned, samples)
-            trust = _own_estimate(judge, 0, source)
+            trust = _own_estimate(judge, 0, True, source)
 
         def judged(answers: Prediction) -> Interval | None:
-            own = _own_estimate(answers, held, source)
+            own = _own_estimate(answers, held, False, source)
             if np.array_equal(answers.label, judge.label):
                 return if_informative(trust, source.accuracy)
             if trust["low"] < source.accuracy / 2:  # A judge that may be mostly wrong is none.
@@ -133,10 +135,8 @@ class Estimator:
             return None
         samples = store.ledger.load(ids[evenly(len(ids), _MAX_PROBES)])
         probabilities = _predict(self._frozen, samples).probabilities
-        labels = probabilities.argmax(1)
-        correct = labels == samples.y if has_probes else np.zeros(0, bool)
-        mix = np.bincount(labels, minlength=probabilities.shape[1]) / len(labels)
-        found = Calibration.of(probabilities, correct, mix)
+        correct = probabilities.argmax(1) == samples.y if has_probes else np.zeros(0, bool)
+        found = Calibration.of(probabilities, correct)
         return found.if_memorised() if self._versions[1].method == "adopted" else found
 
     def _changes(self, domain: float) -> list[Version]:
@@ -179,6 +179,6 @@ def _predict(router: Router, samples: Samples) -> Prediction:
     return Prediction.join(*(router.predict(part.x, part.context) for part in parts))
 
 
-def _own_estimate(answers: Prediction, held: float, source: Calibration) -> Interval:
+def _own_estimate(answers: Prediction, held: float, adapted: bool, source: Calibration) -> Interval:
     unfamiliar = float(1 - answers.covered.mean())
-    return own_estimate(Answers(answers.probabilities, unfamiliar, held), source)
+    return own_estimate(Answers(answers.probabilities, unfamiliar, held, adapted), source)

@@ -21,6 +21,7 @@ from cueline.daemon.stream.labelling import with_given_classes
 from cueline.daemon.stream.plan import answering, span_of, window_size
 from cueline.daemon.stream.recent import is_held, recent_samples
 from cueline.store.errors import ConflictError, CuelineError, LeaseError
+from cueline.store.lineage import effective_ancestors
 from cueline.store.manifest import Manifest, Spec
 from cueline.store.records import HoldKind, Labelled, Provenance, Samples
 
@@ -57,11 +58,11 @@ class LabelJob:
         router = Router(0, frontier, Runtime(self._store.blobs, 2, threads=0))
         (own,), first = answering(frontier, [self._domain]), frontier.first
         live, frozen = (scores(router, model, samples.x, y) for model in (own, first))
-        found = (
-            f"On {counted(len(y), 'label')} in {self._name}, the live model gets "
-            f"{percent(live.mean())} % right, and version 1 {percent(frozen.mean())} %."
-        )
-        if is_worse(live, frozen):  # The labels stay new, since they may yet teach that model.
+        ancestors = effective_ancestors(self._store.versions.all(), self._commit.live.version)
+        unseen = ~np.isin(self._given.trained, list(ancestors))
+        found = self._comparison(live[unseen], frozen[unseen])
+        if is_worse(live[unseen], frozen[unseen]):
+            # The labels stay new, since they may yet teach version 1's model.
             return revert_domain(self._project, self._commit, self._domain, samples.context, found)
         if not frontier.spec.task_type.one_label_per_sample:
             return self._teach_masks(samples)
@@ -72,7 +73,15 @@ class LabelJob:
         usable = labels.indices_or_unknown(y, spec) >= 0
         if is_new.any() or needs_teaching(live[usable]):
             return self._teach_classes(spec, self._given[usable], samples.context, found)
-        self._leave(f"{found} So it stays, and the labels back its estimate.")
+        self._leave(f"{found} The model stays as it is.")
+
+    def _comparison(self, live: np.ndarray, frozen: np.ndarray) -> str:
+        if not len(live):
+            return f"The model of {self._name} was trained on all labels there, so none scores it."
+        return (
+            f"On {counted(len(live), 'label')} in {self._name}, the live model gets "
+            f"{percent(live.mean())} % right, and version 1 {percent(frozen.mean())} %."
+        )
 
     def _leave(self, message: str, kind: str = "checked") -> None:
         with self._commit.transaction():

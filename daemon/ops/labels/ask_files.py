@@ -1,6 +1,7 @@
 """Writing the samples that are asked for, in a form that `label` takes back."""
 
 import shutil
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,13 @@ def _check_output(project: Project, output: Path) -> None:
         raise CuelineError(f"The daemon would take {output} out of the inbox. Put it elsewhere.")
     if output.is_dir() and any(output.iterdir()):
         raise CuelineError(f"{output} is not empty. Name a new folder.")
-    outputs.check_output(output, lambda path: outputs.array_names(path) == {"id", "x", "context"})
+    if output.is_file() and not _is_unlabelled(output):
+        raise CuelineError(f"{output} exists, and may hold labels. Name a new file, or delete it.")
+    outputs.check_output(output, _is_unlabelled)
+
+
+def _is_unlabelled(path: Path) -> bool:
+    return zipfile.is_zipfile(path) and outputs.array_names(path) == {"id", "x", "context"}
 
 
 def _arrays(project: Project, output: Path, ids: np.ndarray, samples: Samples) -> None:
@@ -72,7 +79,7 @@ def _columns(
 ) -> dict[str, Any]:
     assert samples.context is not None
     axis, layout = project.axis, project.spec.layout
-    contexts = samples.context.tolist()
+    contexts = (samples.context % axis.period if axis.period else samples.context).round(6).tolist()
     context = {"context": list(map(axis.name, contexts)) if axis.unit else contexts}
     label = {project.settings.data.label or layout.label or "label": [""] * len(ids)}
     has_column = project.spec.task_type.one_label_per_sample

@@ -16,6 +16,7 @@ _MIN_REGRESSION, _MIN_SHORTFALL = 0.05, SERIOUS_FALL
 _MIN_STANDARD_ERRORS = 3
 _MAX_FALLS = 4
 _MAX_BACKLOG_WINDOWS = 20
+_ASK = "Labels would tell: see `cueline ask`."
 
 
 @dataclass(frozen=True)
@@ -109,9 +110,11 @@ def _shortfalls(status: Report, metrics: Report) -> Iterator[Finding]:
 def _estimated(status: Report) -> Iterator[Finding]:
     fallen = [each for each in status["estimates"] if each["verdict"] == "fallen"]
     for each in sorted(fallen, key=lambda each: each["live"]["value"]):
+        labels = each["live_labels"]
+        basis = f"{counted(labels, 'label')} back that." if labels else _ASK
         text = (
             f"Domain {place(each['domain'])} is estimated at {estimated(each['live'])}, where the "
-            f"source scores {percent(each['source'])} %. Labels would tell: see `cueline ask`."
+            f"source has about {100 * each['source']:.0f} %. {basis}"
         )
         severe = each["live"]["high"] < each["source"] - SERIOUS_FALL
         yield Finding("trouble" if severe else "attention", text, each["domain"])
@@ -129,7 +132,7 @@ def _doubts(status: Report, metrics: Report, fallen: list[Finding]) -> Iterator[
             yield Finding("unknown", f"{where} has no estimate. Labels would tell: see {advice}.")
         elif now["verdict"] != "well":
             text = f"is estimated at {estimated(now['live'])}, which does not rule out a fall."
-            yield Finding("unknown", f"{where} {text} Labels would tell: see `cueline ask`.")
+            yield Finding("unknown", f"{where} {text} {_ASK}")
 
 
 def _is_below(score: float, other: float, min_drop: float, probes: int) -> bool:

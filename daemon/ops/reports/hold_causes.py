@@ -9,7 +9,7 @@ _NEXT_STEPS = {
     HoldKind.GARBAGE: "Mend the sensor, then discard them.",
     HoldKind.UNLIKE: "Discard them if they are faulty, or else label a few: see `cueline ask`.",
     HoldKind.GROUNDLESS: _ASK,
-    HoldKind.REFUSED: f"`cueline history` says why. {_ASK}",
+    HoldKind.REFUSED: _ASK,
     HoldKind.ROLLBACK: "Discard them if they caused the fault, and otherwise release them.",
     HoldKind.DAMAGED: "Release them after `cueline restore BACKUP --blobs-only`, or discard them.",
 }

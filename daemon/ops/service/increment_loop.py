@@ -60,9 +60,12 @@ class IncrementLoop:
         busy = self._adapt(max_wait)
         if busy and time.monotonic() < self._estimates.last_run + _ESTIMATE_SECONDS:
             return True
+        return self._estimate() or busy
+
+    def _estimate(self) -> bool:
         with suppress(DamagedError):  # The next increment reports that.
-            busy |= self._estimates.run()
-        return busy
+            return self._estimates.run()
+        return False
 
     def _adapt(self, max_wait: float) -> bool:
         store = self._store
@@ -75,6 +78,7 @@ class IncrementLoop:
         commit = Commit(self._project, self._lease, self._drafter)
         try:
             if labels := store.labels.waiting():
+                self._estimate()  # A fall that labels show is announced before they mend it.
                 # The domain with the most goes first, since its model may serve its neighbours.
                 LabelJob(self._project, commit, max(labels, key=labels.__getitem__)).run()
                 return True

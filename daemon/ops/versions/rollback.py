@@ -164,7 +164,7 @@ def revert_domain(
         contexts, {}, method="rollback", domain=domain, restored_from=1, samples=len(contexts)
     )
     with work.recording(applied_to, provenance) as (version, live):
-        order = _Order("rollback", "daemon", f"{reason} So it has version 1's model again.", False)
+        order = _Order("rollback", "daemon", reason, False)
         _move(store, order, live, version, live.id, domain)
 
 
@@ -204,6 +204,8 @@ def _move(
     store.versions.move_live(target, previous, order.action, order.by, order.reason)
     part = "" if domain is None else f" of domain {_name(store, domain)}"
     what = f"{order.action.capitalize()}{part} from version {live.version} to {target}"
+    if domain is not None:
+        what += f", with its model of version {versions[target].restored_from},"
     store.events.add(order.action, f"{what} {order.signature}", target)
     return Move(target, live.version, held, domain=domain)
 

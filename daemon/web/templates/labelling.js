@@ -44,6 +44,9 @@ document.addEventListener("keydown", (event) => {
   if (event.target.matches(".sample input") && event.key === "Enter") {
     event.preventDefault();
     answer(event.target.value.trim());
+  } else if (event.key === "Enter" && !event.target.matches("input, button, a")) {
+    event.preventDefault();
+    samples[at]?.querySelector("input").focus();
   } else if (!event.target.matches("input, #save")) {
     const button = buttons.find((each) => each.dataset.key === event.key.toLowerCase());
     if (button) event.preventDefault();
