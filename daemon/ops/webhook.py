@@ -71,10 +71,11 @@ def announced(project: Project) -> Iterator[None]:
     """Deliver the events raised in this block, unless a running trainer will deliver them."""
     unattended = project.settings.webhook.url and project.store.control.trainer() is None
     webhook = Webhook(project) if unattended else None
+    before = project.store.events.last_id()
     try:
         yield
     finally:
-        if webhook:
+        if webhook and project.store.events.last_id() > before:
             webhook.deliver()
 
 

@@ -117,7 +117,7 @@ def test_the_api_keeps_to_its_schema(server):
     schema = schemathesis.openapi.from_dict(client.get("openapi.json").json())
     checks = [not_a_server_error, content_type_conformance, response_schema_conformance]
     operations = [result.ok() for result in schema.get_all_operations()]
-    assert len(operations) == 15
+    assert len(operations) == 16
     for operation in operations:
         for mode in schemathesis.GenerationMode:
 

@@ -140,7 +140,7 @@ def test_the_api_page_stands_alone_and_its_examples_work(client):
 
 def test_the_document_gives_each_routes_query_and_answer(client):
     paths = client.get("openapi.json").json()["paths"]
-    for path, names in {"/predict": "context name version", "/ingest": "context name"}.items():
+    for path, names in {"/predict": "name context version", "/ingest": "name context"}.items():
         assert [p["name"] for p in paths[path]["post"]["parameters"]] == names.split()
     content = paths["/v2/models/{name}"]["get"]["responses"]["200"]["content"]
     metadata = client.get("v2/models/default").json()

@@ -43,7 +43,8 @@ def read_delimited(text: str, expected: Collection[str], earlier: Sequence[str] 
     rows = _rows(text, separator)
     if not (head := list(islice(rows, _HEAD_ROWS))):
         return Table([], [], [])
-    if _has_row_names([cells for _, cells in head], separator != "," or text.startswith('"')):
+    unambiguous = separator != "," or text.startswith('"')
+    if _has_row_names([cells for _, cells in head], unambiguous, expected):
         head[1:] = [(number, cells[1:]) for number, cells in head[1:]]
         rows = ((number, cells[1:]) for number, cells in rows)
     names, head = _split_header(head, expected, earlier)
@@ -97,12 +98,14 @@ def _widths(text: str, separator: str) -> list[int]:
     return widths or [0]
 
 
-def _has_row_names(lines: list[list[str]], unambiguous: bool) -> bool:
+def _has_row_names(lines: list[list[str]], unambiguous: bool, expected: Collection[str]) -> bool:
     """R starts each row with a unique name, for which the header has no cell.
 
     Unquoted decimal commas add a cell too, so `unambiguous` says that those are ruled out.
     """
     header, *body = lines
+    if body and any(fold(cell) in expected for cell in body[0]) and len(header) == 1:
+        return False  # That is a title, above a header of two columns.
     longer = all(len(cells) == len(header) + 1 for cells in body) and any(c[-1] for c in body)
     return unambiguous and longer and len({cells[0] for cells in body}) == len(body)
 
