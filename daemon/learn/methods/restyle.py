@@ -57,7 +57,7 @@ class Restyle(Method):
     def renormalise(self, given: AdaptInput) -> None:
         """Take new batch statistics, and train nothing."""
         window = Examples.of(given.window.x, given.window.labels)
-        self._follow(window, self._restyled(given), given.rng)
+        self._follow(window, self._restyled(given, windows=1), given.rng)
 
     def _follow(self, window: Examples, source: Examples, rng: np.random.Generator) -> None:
         """Take the statistics from the window, since the simulation is never exact."""
@@ -65,9 +65,12 @@ class Restyle(Method):
         rows = mixed.drawn(max(len(window), _MIN_STATISTICS), rng)
         self._batch_norm.estimate_statistics(mixed.x[rows])
 
-    def _restyled(self, given: AdaptInput) -> Examples:
+    def _restyled(self, given: AdaptInput, windows: int = 4) -> Examples:
         assert given.simulation
-        labelled, most = given.simulation.training, 4 * window_size(self.spec, self.settings.window)
+        labelled, most = (
+            given.simulation.training,
+            windows * window_size(self.spec, self.settings.window),
+        )
         some = labelled[np.resize(given.rng.permutation(len(labelled)), most)]
         return given.simulation.change(some, given.rng).with_total_weight(1)
 
