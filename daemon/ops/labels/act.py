@@ -28,6 +28,10 @@ from cueline.store.records import HoldKind, Labelled, Provenance, Samples
 _POOL_WINDOWS, _MIN_POOL = 4, 300
 _NEARBY_WIDTHS = 3.5
 _CLASS_EXAMPLES = 200
+_TOO_FEW = (
+    "A model trained on so few labels would do no better. Give more, or have `cueline teach` "
+    "train on them regardless."
+)
 
 
 class LabelJob:
@@ -79,7 +83,7 @@ class LabelJob:
         if not len(live):
             return f"The model of {self._name} was trained on all labels there, so none scores it."
         return (
-            f"On {counted(len(live), 'label')} in {self._name}, the live model gets "
+            f"On {counted(len(live), 'label')} in {self._name}, version {self._commit.live.version} gets "
             f"{percent(live.mean())} % right, and version 1 {percent(frozen.mean())} %."
         )
 
@@ -117,7 +121,7 @@ class LabelJob:
         tuner = FineTuner(store, self._frontier, spec, self._project.settings)
         taught = teach_if_better(tuner, lesson, known, self._is_clustered())
         if not len(taught.ids):
-            return self._leave(f"{found} A model trained on so few labels would do no better.")
+            return self._leave(f"{found} {_TOO_FEW}")
         if names := spec.classes[known:]:
             new = Labelled.join(*(store.labels.of_class(str(n), _CLASS_EXAMPLES) for n in names))
             new = new[store.retention.unexpired(new.id)]

@@ -202,10 +202,10 @@ def _move(
     held += store.holds.add_behind(before - after, _BEHIND)
     store.holds.lift_behind(after - before)
     store.versions.move_live(target, previous, order.action, order.by, order.reason)
-    part = "" if domain is None else f" of domain {_name(store, domain)}"
-    what = f"{order.action.capitalize()}{part} from version {live.version} to {target}"
+    what = f"{order.action.capitalize()} from version {live.version} to {target}"
     if domain is not None:
-        what += f", with its model of version {versions[target].restored_from},"
+        origin = f"its model of version {versions[target].restored_from}"
+        what = f"Rollback of domain {_name(store, domain)} to {origin}, as version {target},"
     store.events.add(order.action, f"{what} {order.signature}", target)
     return Move(target, live.version, held, domain=domain)
 

@@ -49,8 +49,12 @@ document.addEventListener("keydown", (event) => {
     samples[at]?.querySelector("input").focus();
   } else if (!event.target.matches("input, #save")) {
     const button = buttons.find((each) => each.dataset.key === event.key.toLowerCase());
-    if (button) event.preventDefault();
-    button?.click();
+    if (button) {
+      event.preventDefault();
+      button.click();
+    } else if (event.key.length === 1) {
+      samples[at]?.querySelector("input").focus(); // The rest of a name must not count as keys.
+    }
   }
 });
 form.addEventListener("submit", () => (saving = true));
