@@ -83,8 +83,9 @@ class LabelJob:
         if not len(live):
             return f"The model of {self._name} was trained on all labels there, so none scores it."
         return (
-            f"On {counted(len(live), 'label')} in {self._name}, version {self._commit.live.version} gets "
-            f"{percent(live.mean())} % right, and version 1 {percent(frozen.mean())} %."
+            f"On {counted(len(live), 'label')} in {self._name}, "
+            f"version {self._commit.live.version} gets {percent(live.mean())} % right, "
+            f"and version 1 {percent(frozen.mean())} %."
         )
 
     def _leave(self, message: str, kind: str = "checked") -> None:
