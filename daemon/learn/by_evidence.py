@@ -16,11 +16,13 @@ from cueline.daemon.learn.candidates import Candidates, Increment
 from cueline.daemon.learn.methods.restyle import Restyle
 from cueline.daemon.learn.simulation import Simulation
 from cueline.daemon.learn.workspace import Workspace
-from cueline.store.manifest import Domain, ModelKey
+from cueline.store.manifest import ModelKey
 from cueline.store.records import Check, check
 
 _ENOUGH = 250
 """Recently skipped samples fill a window up to this size. Older ones would blur a sudden change."""
+Trial = tuple[float, ModelKey]
+"""A domain, and the model that its warm-up starts from."""
 
 
 class ByEvidence:
@@ -29,8 +31,8 @@ class ByEvidence:
     ) -> None:
         self._workspace, self._model = workspace, workspace.domain_model
         self._candidates, self._limits, self._may_warp = candidates, limits, may_warp
-        self._failure: tuple[ModelKey, float] | None = None
-        """The model whose warm-up last gained nothing, and what the drift then cost it."""
+        self._failure: tuple[Trial, float] | None = None
+        """The trial whose warm-up last gained nothing, and what the drift then cost."""
 
     def attempt(self, increment: Increment, finding: Finding) -> Outcome | None:
         """`finding` is the gate's. Returns None if version 1 fits better than the parent does."""
@@ -69,10 +71,10 @@ class ByEvidence:
             checks |= (hope := self._prospect(increment, simulation))
             if self._limits.enabled and not is_promising(hope):
                 return unexplained(Reason.NO_PROSPECT, checks)
-            if unchanged := self._as_at_last_failure(plan.approach.start, hope["simulated_cost"]):
+            trial, cost = (plan.domain, plan.approach.start.model_key), hope["simulated_cost"]
+            if unchanged := self._as_at_last_failure(trial, cost):
                 return unexplained(Reason.NO_GAIN, checks | unchanged)
-            if not is_ood:  # It is cleared below if the candidate passes.
-                self._failure = plan.approach.start.model_key, hope["simulated_cost"]["value"] or 0
+            self._failure = trial, cost["value"] or 0  # It is cleared if the candidate passes.
             self._method.warm_up(increment.given)
             window = self._model.observe(simulation.window)
             failed = self._against_going_on(simulation, window, rivals, is_ood)
@@ -117,9 +119,9 @@ class ByEvidence:
             gain = simulation.estimate(self._model).gain_over(simulation.start)
         return prospect(cost, gain, self._limits)
 
-    def _as_at_last_failure(self, start: Domain, cost: Check) -> dict[str, Check]:
+    def _as_at_last_failure(self, trial: Trial, cost: Check) -> dict[str, Check]:
         """A warm-up takes minutes, so a failed one is repeated only once the drift has moved on."""
-        if not (self._limits.enabled and self._failure and self._failure[0] == start.model_key):
+        if not (self._limits.enabled and self._failure and self._failure[0] == trial):
             return {}
         change = abs((cost["value"] or 0) - self._failure[1])
         return {"change_in_cost": check(change, cost["limit"])} if change < cost["limit"] else {}

@@ -70,12 +70,13 @@ class LabelJob:
             return revert_domain(self._project, self._commit, self._domain, samples.context, found)
         if not frontier.spec.task_type.one_label_per_sample:
             return self._teach_masks(samples)
-        spec = with_given_classes(self._store, frontier.spec, MIN_CLASS_LABELS)
-        is_new = labels.indices_or_unknown(y, spec) >= len(frontier.spec.classes)
-        if not is_new.any():
-            spec = frontier.spec
+        # Only this domain's labels bring a class in, since they must train it here first.
+        wider = with_given_classes(self._store, frontier.spec, MIN_CLASS_LABELS)
+        spec = labels.with_classes_of(
+            labels.typed(y[labels.indices_or_unknown(y, wider) >= 0], wider), frontier.spec
+        )
         usable = labels.indices_or_unknown(y, spec) >= 0
-        if is_new.any() or needs_teaching(live[usable]):
+        if spec != frontier.spec or needs_teaching(live[usable]):
             return self._teach_classes(spec, self._given[usable], samples.context, found)
         self._leave(f"{found} The model stays as it is.")
 
