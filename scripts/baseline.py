@@ -11,6 +11,7 @@ import time
 from functools import partial
 from pathlib import Path
 
+import baselines  # noqa: F401
 import click
 import keras
 import numpy as np

@@ -6,6 +6,8 @@ uv run --group benchmark scripts/resnet.py --data DATA
 import math
 from pathlib import Path
 
+import cueline.daemon.learn  # noqa: F401  # isort: skip  It turns oneDNN on, before Keras loads.
+
 import click
 import keras
 import numpy as np

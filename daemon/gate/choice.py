@@ -24,12 +24,13 @@ class Rivals:
         return {f"estimate_{name}": each.accuracy for name, each in models.items()}
 
     def checks(self, candidate: Estimate, limits: Limits) -> dict[str, Check]:
-        """Version 1 stays unless it is beaten by a standard error. One is enough, as the prospect
-        of a gain has passed its own test. A parent that has beaten version 1 yields to a candidate
-        that is not clearly worse, since the drift goes on."""
+        """Version 1 stays unless it is beaten by a point. That gain need not be significant, as the
+        prospect of one has passed its own test, and an adopted version 1 may have memorised the
+        held-out images. A parent that has beaten version 1 yields to a candidate that is not
+        clearly worse, since the drift goes on."""
         over_first, over_parent = map(candidate.gain_over, (self.first, self.parent))
         errors, smallest = limits.standard_errors, limits.min_class_samples
-        margin = 0 if self.parent_leads else max(over_first.error, limits.min_gain)
+        margin = 0 if self.parent_leads else limits.min_gain
         return {
             "gain_over_version_1": check(over_first.value, margin),
             "gain_at_window_mix": check(candidate.gain_as_served(self.first), -limits.min_gain),
@@ -53,13 +54,17 @@ class Rivals:
 
 def prospect(cost: Difference, renormalised: Difference | None, limits: Limits) -> dict[str, Check]:
     """Training is worth trying if either reading is over its limit: the accuracy that the simulated
-    drift costs, or the gain from new batch statistics."""
-    found = {"simulated_cost": cost, "gain_from_statistics": renormalised}
-    return {
-        name: check(each.value, max(limits.standard_errors * each.error, limits.min_gain))
-        for name, each in found.items()
-        if each
-    }
+    drift costs, or the gain from new batch statistics.
+
+    The second rests on confidences and is taken on every window of a harmless drift, so it must
+    clear the smallest gain by one more standard error.
+    """
+    errors, least = limits.standard_errors, limits.min_gain
+    found = {"simulated_cost": check(cost.value, max(errors * cost.error, least))}
+    if renormalised:
+        limit = least + (errors + 1) * renormalised.error
+        found["gain_from_statistics"] = check(renormalised.value, limit)
+    return found
 
 
 def is_promising(readings: dict[str, Check]) -> bool:

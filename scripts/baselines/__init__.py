@@ -2,3 +2,6 @@
 
 The settings are those that their authors use on CIFAR-10-C.
 """
+
+# It sets TensorFlow up as cueline does, so that both train at the same speed.
+import cueline.daemon.learn  # noqa: F401

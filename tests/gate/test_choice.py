@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from cueline.daemon.gate.choice import Rivals
-from cueline.daemon.gate.evidence import Estimate
+from cueline.daemon.gate.choice import Rivals, is_promising, prospect
+from cueline.daemon.gate.evidence import Difference, Estimate
 from cueline.daemon.gate.limits import Limits
 from cueline.daemon.gate.reasons import Reason
 from cueline.daemon.settings import GateSettings
@@ -46,3 +46,11 @@ def test_a_candidate_must_beat_version_1_and_match_its_parent(first, parent, can
     found = Rivals(first, parent or first).objections(candidate, Limits.of(GateSettings()))
     assert [finding.reason for finding in found] == reasons
     assert all(finding.message().endswith(".") for finding in found)
+
+
+@pytest.mark.parametrize(
+    ("cost", "gain", "promising"), [(0.03, 0, True), (0.01, 0.03, False), (0.01, 0.06, True)]
+)
+def test_a_small_gain_from_new_statistics_starts_no_training(cost, gain, promising):
+    found = prospect(Difference(cost, 0.01), Difference(gain, 0.01), Limits.of(GateSettings()))
+    assert is_promising(found) == promising
