@@ -40,8 +40,8 @@ class Estimate:
 
     @classmethod
     def of(cls, simulated: ModelOutputs, truth: np.ndarray, window: ModelOutputs) -> Self:
-        confidences = (np.nan_to_num(each.probabilities).max(-1) for each in (simulated, window))
-        return cls(truth, 1.0 * (simulated.labels == truth), *confidences, window.labels)
+        before, after = (np.nan_to_num(each.probabilities).max(-1) for each in (simulated, window))
+        return cls(truth, 1.0 * (simulated.labels == truth), before, after, window.labels)
 
     @property
     def accuracy(self) -> float:
