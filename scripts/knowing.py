@@ -129,7 +129,7 @@ def summary(rows: list[Figures]) -> str:
     )
     return (
         f"{len(rows)} estimates, {1 - len(known) / len(rows):.0%} not known; error "
-        f"{100 * abs(value - actual).mean():.1f} (ATC {100 * np.nanmean(abs(atc - actual)):.1f}); "
+        f"{100 * abs(value - actual).mean():.1f} (ATC {100 * np.ma.masked_invalid(abs(atc - actual)).mean():.1f}); "
         f"{np.mean((low <= actual) & (actual <= high)):.0%} in range, of median width "
         f"{100 * np.median(high - low):.1f}; "
         f"{sum(row['false_comfort'] for row in rows)} wrongly well"

@@ -5,7 +5,7 @@ from dataclasses import asdict
 import click
 
 from cueline.daemon.cli import views
-from cueline.daemon.cli.shared import command, emit, open_project, progress_bar, refresh_estimates
+from cueline.daemon.cli.shared import command, emit, open_project, progress_bar
 from cueline.daemon.ops.formatting import place, places, table
 from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.reports import queries
@@ -37,7 +37,6 @@ def rollback(version: int | None, domain: str | None, reason: str, as_json: bool
         with progress_bar() as progress:
             move = moves.rollback_domain(project, version, domain, reason, progress)
     emit(as_json, asdict(move), _moved)
-    refresh_estimates(project)
 
 
 @command("promote 13")
@@ -56,7 +55,6 @@ def promote(version: int, reason: str, yes: bool, as_json: bool) -> None:
     confirmation = None if yes else Confirmation(outlook.last_event, outlook.going_back)
     move = moves.promote(project, version, reason, confirmation=confirmation)
     emit(as_json, asdict(move), _moved)
-    refresh_estimates(project)
 
 
 @command("pause")

@@ -14,7 +14,7 @@ from cueline.daemon.stream.plan import answering
 from cueline.daemon.web import charts, figures, pictures
 from cueline.store.errors import DamagedError, NotFoundError
 
-_THUMBNAILS, _ORDINARY, _EVENTS = 6, 2, 8
+_THUMBNAILS, _ORDINARY, _TRANSLATED, _EVENTS = 6, 2, 8, 8
 _MAX_CAUSES, _MAX_ESTIMATES, _MAX_MOVES = 20, 24, 20
 _ROUTINE = ("ingested", "steady", "skipped", "increment", "held")
 
@@ -59,7 +59,7 @@ def bridge(project: Project, version: Report) -> dict[str, Any] | None:
     """The samples before and after translation, if the version is a bridge and still has them."""
     with suppress(NotFoundError, DamagedError):
         if sides := sample_previews.of_bridge(project.store, version["version"]):
-            rows = {name: pictures.of(x, _THUMBNAILS) for name, x in sides.items()}
+            rows = {name: pictures.of(x, _TRANSLATED) for name, x in sides.items()}
             groups = tsne.mapped(sides)
             return {"version": version, "rows": rows, "map": figures.scatter(groups)}
     return None

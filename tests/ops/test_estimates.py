@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from labelling import estimate, holds_truth, label_asked, width
-from support import accuracy, adapt, ask, cli, drop, orbit, running, save, scenes, scraped, trainer
+from support import accuracy, adapt, ask, cli, drop, orbit, running, save, scenes, scraped
 
 
 def falls(project):
@@ -39,6 +39,7 @@ def test_they_are_shown_and_marked_everywhere(adapted):
 def test_a_harmful_rollback_is_not_shown_as_well(adapted):
     live = ask(adapted, "status")["live"]
     ask(adapted, "rollback", 1)
+    adapt(adapted)
     found = estimate(adapted, 90)
     assert found["verdict"] != "well"
     assert not found["live"] or holds_truth(found["live"], 0.0)
@@ -47,12 +48,11 @@ def test_a_harmful_rollback_is_not_shown_as_well(adapted):
 
 
 def test_the_estimate_of_one_model_never_stands_for_another(adapted):
-    with trainer(adapted):  # It has not looked yet.
-        ask(adapted, "rollback", 1)
-        assert estimate(adapted, 90)["live"] == estimate(adapted, 90)["frozen"]
-        assert estimate(adapted, 90)["verdict"] == "fallen"
-        ask(adapted, "rollback", 3)
-        assert estimate(adapted, 90)["live"] is None
+    ask(adapted, "rollback", 1)
+    assert estimate(adapted, 90)["live"] == estimate(adapted, 90)["frozen"]
+    assert estimate(adapted, 90)["verdict"] == "fallen"
+    ask(adapted, "rollback", 3)
+    assert estimate(adapted, 90)["live"] is None
 
 
 def test_a_jump_is_announced_once_and_labels_narrow_its_estimate(fresh):
