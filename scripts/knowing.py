@@ -127,9 +127,10 @@ def summary(rows: list[Figures]) -> str:
     value, low, high, actual, atc = (
         np.array([row[name] for row in known]) for name in ("value", "low", "high", "actual", "atc")
     )
+    peer = np.ma.masked_invalid(abs(atc - actual)).mean()  # ATC needs probes.
     return (
         f"{len(rows)} estimates, {1 - len(known) / len(rows):.0%} not known; error "
-        f"{100 * abs(value - actual).mean():.1f} (ATC {100 * np.ma.masked_invalid(abs(atc - actual)).mean():.1f}); "
+        f"{100 * abs(value - actual).mean():.1f} (ATC {100 * peer:.1f}); "
         f"{np.mean((low <= actual) & (actual <= high)):.0%} in range, of median width "
         f"{100 * np.median(high - low):.1f}; "
         f"{sum(row['false_comfort'] for row in rows)} wrongly well"
@@ -145,7 +146,7 @@ def main(results: Any, data: Path, folder: Path) -> None:
     for result in map(json.loads, results):
         name, seed = result["scenario"], result["seed"]
         scenario = SCENARIOS[name](data, rng := np.random.default_rng(seed))
-        if result["method"] != "cueline" or scenario.files[0]["y"].ndim > 1:
+        if result["method"] != "cueline" or "error" in result or scenario.files[0]["y"].ndim > 1:
             continue
         domains = result["scores"]["stream at the end"]["domains"]
         truths = [each for each in domains if each["n"] >= _MIN_SAMPLES]
