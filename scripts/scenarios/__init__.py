@@ -19,8 +19,9 @@ _GROUPS = {
     "overlap": "ug_2c_2d 2cht",
     "established": "rotate kumar thesis revolutions squash skew bursts garbage shuffled still jump "
     "lights week keystroke coil20 gas elec2 sky dusk",
+    "corruptions": " ".join(f"corruptions-{name}" for name in photographs.CORRUPTIONS),
     # These tune nothing: run them only once the defaults are fixed.
-    "sealed": " ".join([*(f"corruptions-{name}" for name in photographs.CORRUPTIONS), "noaa"]),
+    "sealed": " ".join(f"corruptions-{name}" for name in photographs.SEALED_CORRUPTIONS) + " noaa",
 }
 GROUPS = {group: names.split() for group, names in _GROUPS.items()}
 

@@ -22,6 +22,12 @@ CORRUPTIONS = {
     "pixelate": "pixelate",
     "elastic": "elastic_transform",
 }
+SEALED_CORRUPTIONS = {
+    "impulse-noise": "impulse_noise",
+    "zoom-blur": "zoom_blur",
+    "fog": "fog",
+    "spatter": "spatter",
+}
 RandomDrift = Callable[[np.ndarray, np.ndarray, np.random.Generator], np.ndarray]
 
 
@@ -130,7 +136,7 @@ SCENARIOS: dict[str, Builder] = {
     },
     **{
         f"corruptions-{title}": partial(drifting, drift=partial(drifts.corruption, name=name))
-        for title, name in CORRUPTIONS.items()
+        for title, name in (CORRUPTIONS | SEALED_CORRUPTIONS).items()
     },
     "crops": crops,
     "crops-resnet": partial(crops, model=CROPS_MODEL),
