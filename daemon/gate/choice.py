@@ -21,7 +21,7 @@ class Rivals:
 
     def readings(self, candidate: Estimate) -> dict[str, float]:
         models = {"version_1": self.first, "parent": self.parent, "candidate": candidate}
-        return {f"estimate_{name}": each.accuracy for name, each in models.items()}
+        return {f"estimate_{name}": each.accuracy(candidate) for name, each in models.items()}
 
     def checks(self, candidate: Estimate, limits: Limits) -> dict[str, Check]:
         """Version 1 stays unless it is beaten by a point. That gain need not be significant, as the
@@ -40,6 +40,10 @@ class Rivals:
                 limits.min_retention * self.parent.lowest_recall(smallest),
             ),
         }
+
+    def clearly_trail(self, candidate: Estimate, limits: Limits) -> bool:
+        gains = map(candidate.gain_over, (self.first, self.parent))
+        return all(g.value > limits.min_gain + limits.standard_errors * g.error for g in gains)
 
     def objections(self, candidate: Estimate, limits: Limits) -> list[Finding]:
         reasons = (Reason.NO_BETTER, Reason.WORSE_AS_SERVED, Reason.WORSE, Reason.CLASS_LOST)

@@ -27,6 +27,13 @@ class Difference:
         return cls(float(sum(term.mean() for term in terms)), float(np.sqrt(variance)))
 
 
+def mix_overlap(one: np.ndarray, other: np.ndarray) -> float:
+    """The share that the class mixes of two sets of labels have in common."""
+    classes = max(one.max(), other.max()) + 1
+    mixes = (np.bincount(labels, minlength=classes) / len(labels) for labels in (one, other))
+    return float(np.minimum(*mixes).sum())
+
+
 @dataclass(frozen=True)
 class Estimate:
     """One model's results on the simulated samples, and on the window."""
@@ -43,20 +50,32 @@ class Estimate:
         before, after = (np.nan_to_num(each.probabilities).max(-1) for each in (simulated, window))
         return cls(truth, 1.0 * (simulated.labels == truth), before, after, window.labels)
 
-    @property
-    def accuracy(self) -> float:
-        return float(np.clip(Difference.of(*self._terms).value, 0, 1))
+    def accuracy(self, candidate: Self) -> float:
+        return float(np.clip(min(self._score, self._ceiling(candidate)), 0, 1))
 
     def gain_over(self, other: Self) -> Difference:
         """Both models saw the same samples, so the differences are paired."""
-        return Difference.of(*map(np.subtract, self._terms, other._terms, strict=True))
+        gain = Difference.of(*map(np.subtract, self._terms, other._terms, strict=True))
+        return Difference(self._score - min(other._score, other._ceiling(self)), gain.error)
 
     def gain_as_served(self, other: Self) -> float:
         """In plain accuracy, at the class mix that this model finds in the window."""
         members = np.bincount(self.truth)
         found = np.bincount(self.predicted, minlength=len(members))
         weights = (found[self.truth] + 1e-9) / members[self.truth]
-        return self._at_mix(weights) - other._at_mix(weights)
+        return self._at_mix(weights) - min(other._at_mix(weights), other._ceiling(self))
+
+    def _ceiling(self, newer: Self) -> float:
+        """A model that has collapsed onto a few classes may be as confident as ever. If a newer
+        one brings the class mix back towards the source's, this one cannot be right more often
+        than their mixes overlap."""
+        if mix_overlap(self.predicted, self.truth) >= mix_overlap(newer.predicted, self.truth):
+            return np.inf
+        return mix_overlap(self.predicted, newer.predicted)
+
+    @property
+    def _score(self) -> float:
+        return Difference.of(*self._terms).value
 
     def _at_mix(self, weights: np.ndarray) -> float:
         simulated = self.correct - CONFIDENCE_SLOPE * self.simulated_confidence

@@ -36,6 +36,8 @@ class Candidate:
     readings: dict[str, float] = field(default_factory=dict)
     checks: dict[str, Check] = field(default_factory=dict)
     objections: Sequence[Finding] = ()
+    doubt: Finding | None = None
+    """A reason to hold its samples even though it goes live, so that the operator hears of them."""
 
 
 Outcome = Held | Skipped | Candidate

@@ -25,6 +25,10 @@ class Reason(Enum):
         "A few labels would help: see `cueline ask`."
     )
     FEW_LABELS = "They have drifted, but this domain has too few labelled images to restyle."
+    PARTLY_CROSSED = (
+        "Adapting to them has won back some accuracy, but they are still unlike every known "
+        "class, so the answers there may be poor."
+    )
     REFUSED = "The gate refused the version made from them; `cueline history` says why."
 
     NO_DRIFT = "No drift in domain {domain}."
@@ -55,6 +59,7 @@ HOLD_KINDS = {
     **dict.fromkeys([Reason.BLANK, Reason.NOISE, Reason.STUCK], HoldKind.GARBAGE),
     **dict.fromkeys([Reason.STRAY, Reason.OUTLIER, Reason.OOD], HoldKind.UNLIKE),
     Reason.DEAD_COLUMN: HoldKind.GARBAGE,
+    Reason.PARTLY_CROSSED: HoldKind.GROUNDLESS,
     **dict.fromkeys([Reason.NO_MARGIN, Reason.NO_METHOD, Reason.FEW_LABELS], HoldKind.GROUNDLESS),
 }
 

@@ -66,7 +66,7 @@ class ByEvidence:
             return None
         if not self._method.normalises:  # Batch normalisation makes one rate suit any network.
             increment = self._candidates.with_lr_scale(increment)
-        checks = dict(finding.readings)
+        checks, doubt = dict(finding.readings), None
         if is_ood or not rivals.parent_leads:
             checks |= (hope := self._prospect(increment, simulation))
             if self._limits.enabled and not is_promising(hope):
@@ -76,10 +76,18 @@ class ByEvidence:
                 return unexplained(Reason.NO_GAIN, checks | unchanged)
             self._failure = trial, cost["value"] or 0  # It is cleared if the candidate passes.
             self._method.warm_up(increment.given)
-            window = self._model.observe(simulation.window)
-            failed = self._against_going_on(simulation, window, rivals, is_ood)
-            if "strangeness_after" in failed:
-                return unexplained(Reason.NO_GAIN, checks | failed)
+            simulated, window = map(self._model.observe, (simulation.simulated, simulation.window))
+            # Both are measured now, since self-training makes any input look familiar.
+            warmed = simulation.estimate_from(simulated, window)
+            still_ood = self._still_ood(simulation, simulated, window) if is_ood else {}
+            objections = rivals.objections(warmed, self._limits)
+            failed = {name: each for found in objections for name, each in found.readings.items()}
+            if still_ood:
+                # New batch statistics can gain much on a change that no simulation imitates.
+                gains = self._method.normalises and rivals.clearly_trail(warmed, self._limits)
+                if failed or not gains:
+                    return unexplained(Reason.NO_GAIN, checks | failed | still_ood)
+                doubt = Finding(Reason.PARTLY_CROSSED, still_ood)
             if failed:
                 return Skipped(plan, Finding(Reason.NO_GAIN, checks | failed))
             replay = self._model.observe(given.replay.x)
@@ -95,7 +103,9 @@ class ByEvidence:
         checks |= rivals.checks(estimate, self._limits)
         self._failure = self._failure if objections else None
         values = finding.values() | compared | rivals.readings(estimate)
-        return Candidate("restyle", plan, increment.entries, manifest, values, checks, objections)
+        return Candidate(
+            "restyle", plan, increment.entries, manifest, values, checks, objections, doubt
+        )
 
     @property
     def _method(self) -> Restyle:
@@ -126,19 +136,10 @@ class ByEvidence:
         change = abs((cost["value"] or 0) - self._failure[1])
         return {"change_in_cost": check(change, cost["limit"])} if change < cost["limit"] else {}
 
-    def _against_going_on(
-        self, simulation: Simulation, window: ModelOutputs, rivals: Rivals, is_ood: bool
+    def _still_ood(
+        self, simulation: Simulation, simulated: ModelOutputs, window: ModelOutputs
     ) -> dict[str, Check]:
-        """The readings that speak against the model after its warm-up on true labels.
-
-        They are taken now, since self-training raises confidence and makes any input look familiar.
-        """
-        simulated = self._model.observe(simulation.simulated)
-        objections = rivals.objections(simulation.estimate_from(simulated, window), self._limits)
-        failed = {name: each for found in objections for name, each in found.readings.items()}
-        if is_ood:
-            known = replace(simulated, embedding_labels=simulation.held_out.labels[:, None])
-            limit = self._limits.bridge_multiplier * self._limits.max_ood
-            if not (ood := mean_ood(window, known, self._limits)) <= limit:
-                failed["strangeness_after"] = check(ood, limit)
-        return failed
+        known = replace(simulated, embedding_labels=simulation.held_out.labels[:, None])
+        limit = self._limits.bridge_multiplier * self._limits.max_ood
+        ood = mean_ood(window, known, self._limits)
+        return {} if ood <= limit else {"strangeness_after": check(ood, limit)}

@@ -1,5 +1,6 @@
 """Simulating a window's drift on the labelled images, so that it can be measured and learnt."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -8,6 +9,7 @@ from scipy.optimize import nnls
 
 from cueline.daemon.gate.evidence import Difference, Estimate
 from cueline.daemon.gate.outputs import ModelOutputs
+from cueline.daemon.learn.augment.moment_match import MomentMatch
 from cueline.daemon.learn.augment.spectrum_match import Style, with_class_mix
 from cueline.daemon.learn.augment.warp import Warp
 from cueline.daemon.learn.data.examples import Examples
@@ -22,11 +24,12 @@ _SCREENED = 160
 
 @dataclass(frozen=True)
 class Change:
-    warp: Warp
+    linear: Callable[[np.ndarray], np.ndarray]
+    """A warp, or a match of moments."""
     style: Style | None
 
     def __call__(self, examples: Examples, rng: np.random.Generator) -> Examples:
-        x = self.warp(examples.x)
+        x = self.linear(examples.x)
         return replace(examples, x=self.style(x, rng) if self.style else x)
 
 
@@ -57,10 +60,7 @@ class Simulation:
         count = min(len(labelled) // 3, size // 2 + MIN_LABELLED // 3)
         held_out, training = labelled[:count], labelled[count:]
         alike = labelled.x[with_class_mix(labelled.labels, window.labels, size // 2, rng)]
-        style = Style.between(alike, window.x)
-        changes = [Change(Warp(), each) for each in (None, style.halved(), style)]
-        if may_warp and (warp := Warp.between(alike, window.x)).is_visible:
-            changes += [Change(warp, each) for each in (None, Style.between(warp(alike), window.x))]
+        changes = list(_changes(alike, window.x, may_warp))
         some = held_out[:_SCREENED]
         seen = [model.observe(change(some, rng).x) for change in changes]
         best = int(np.argmin([_distance(each, some.labels, window) for each in seen]))
@@ -80,6 +80,15 @@ class Simulation:
 
     def estimate_from(self, simulated: ModelOutputs, window: ModelOutputs) -> Estimate:
         return Estimate.of(simulated, self.held_out.labels, window)
+
+
+def _changes(before: np.ndarray, after: np.ndarray, may_warp: bool) -> Iterator[Change]:
+    style = Style.between(before, after)
+    yield from (Change(Warp(), each) for each in (None, style.halved(), style))
+    if may_warp:
+        yield Change(MomentMatch.between(before, after), None)
+        if (warp := Warp.between(before, after)).is_visible:
+            yield from (Change(warp, each) for each in (None, Style.between(warp(before), after)))
 
 
 def _distance(simulated: ModelOutputs, truth: np.ndarray, window: ModelOutputs) -> float:

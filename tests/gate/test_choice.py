@@ -37,6 +37,24 @@ CASES = {
         model(0.9, rare=0.6, window=np.full(500, 2)),
         [Reason.WORSE_AS_SERVED],
     ),
+    "a gain over a confident model that has collapsed": (
+        model(0.8, window=np.repeat([0, 1], [490, 10])),
+        None,
+        model(0.9, 0.1),
+        [],
+    ),
+    "a loss on a stream that really has one class": (
+        model(0.9, window=np.repeat([0, 1], [490, 10])),
+        None,
+        model(0.8, window=np.repeat([0, 1], [460, 40])),
+        [Reason.NO_BETTER, Reason.WORSE_AS_SERVED, Reason.WORSE],
+    ),
+    "a gain that reveals a skewed stream": (
+        model(0.6),
+        None,
+        model(0.9, window=np.zeros(500, int)),
+        [],
+    ),
     "a rare class lost": (model(0.5), None, model(0.98, rare=0), [Reason.CLASS_LOST]),
 }
 

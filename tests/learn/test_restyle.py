@@ -1,5 +1,7 @@
 """Restyling and the choice by evidence, with a small batch-normalised network on digits."""
 
+from types import SimpleNamespace
+
 import keras
 import numpy as np
 import pytest
@@ -7,6 +9,9 @@ from keras import layers
 from support import accuracy, adapt, ask, cli, copy, hazy, save
 
 from cueline.daemon.learn.adopt import split
+from cueline.daemon.learn.methods.restyle import Restyle
+from cueline.daemon.learn.simulation import Simulation
+from cueline.daemon.learn.workspace import Workspace
 from cueline.daemon.ops.setup import demo_data
 from cueline.daemon.ops.setup.init import init
 
@@ -91,6 +96,42 @@ def test_a_sudden_haze_is_crossed_even_by_a_stream_of_two_classes(project, count
     assert accuracy(project, hazy(TEST, 1, 1)) > 0.75
     assert ask(project, "history")[-1]["method"] == "restyle"
     assert ask(project, "held", "list") == []
+
+
+def test_a_jump_that_is_only_partly_explained_gains_what_it_can_and_stays_held(project, tmp_path):
+    """Restyling can undo the haze, but knows nothing of the mirror."""
+
+    def mirrored(samples):
+        changed = hazy(samples, 1, 1)
+        return changed | {
+            "x": changed["x"][:, ::-1],
+            "context": np.linspace(0.2, 0.3, len(samples)),
+        }
+
+    adapt(project, mirrored(STREAM[:300]))
+    test = mirrored(TEST)
+    assert accuracy(project, test) > accuracy(project, test, "--version", 1) + 0.1
+    (hold,) = ask(project, "held", "list")
+    assert (hold["kind"], hold["samples"]) == ("groundless", 300)
+    assert "answers there may be poor" in cli(project, "status").stdout
+    cli(project, "predict", save(tmp_path / "in.npz", test), "--output", tmp_path / "out.npz")
+    assert np.load(tmp_path / "out.npz")["covered"].mean() < 0.05
+    assert ask(project, "verify")["sound"]
+
+
+def test_new_statistics_undo_a_collapse_that_looks_like_a_skewed_window(project):
+    """The simulation is made to miss the haze, so only the window can supply the statistics."""
+    store, test = project.store, hazy(TEST, 1, 1)
+    manifest, rng = store.versions.manifest(1), np.random.default_rng(0)
+    workspace = Workspace(store, manifest, project.settings)
+    workspace.load(manifest.first)
+    model, source = workspace.domain_model, workspace.labelled_samples(manifest.first)
+    window = model.observe(test["x"].reshape(-1, 28, 28, 1))
+    simulation = Simulation.of(model, source, model.observe(source.x[:300]), 300, False, rng)
+    given = SimpleNamespace(window=window, simulation=simulation, rng=rng)
+    Restyle(model, manifest.spec, workspace.settings, store.blobs).renormalise(given)
+    assert np.mean(window.labels == TEST.y) < 0.5
+    assert np.mean(model.observe(window.x).labels == TEST.y) > 0.8
 
 
 def test_a_drift_that_costs_nothing_makes_no_version(project):

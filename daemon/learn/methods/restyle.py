@@ -8,6 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
+from cueline.daemon.gate.evidence import mix_overlap
+from cueline.daemon.gate.outputs import ModelOutputs
 from cueline.daemon.learn.data.examples import Examples
 from cueline.daemon.learn.methods.base import AdaptInput, AdaptResult, Method
 from cueline.daemon.learn.training.batch_norm import BatchNormTrainer, norm_layers
@@ -18,6 +20,7 @@ _WARM_UP_STEPS, _MIN_STEPS = 200, 30
 _MAX_EPOCHS = 5
 """Over the labelled images in one stage. More would overfit a small set."""
 _MIN_STATISTICS = 256
+_MAX_STATISTICS_ROUNDS, _SETTLED_OVERLAP = 5, 0.93
 _FULL_WEIGHT_SAMPLES = 100
 _UNSURE_SHARE = 0.3
 """This share of each class, that of lowest confidence, gets no pseudo-label."""
@@ -37,10 +40,10 @@ class Restyle(Method):
     def warm_up(self, given: AdaptInput) -> None:
         """Train on true labels alone, for a model that has yet to learn this kind of drift."""
         assert given.simulation
-        source, x = self._restyled(given), given.simulation.window
+        source = self._restyled(given)
         self._fit(source, None, min(_WARM_UP_STEPS, self._most_steps(given)), given)
         if self.normalises:
-            self._follow(Examples.of(x, self.model.observe(x).labels), source, given.rng)
+            self._follow(self.model.observe(given.window.x), source, given.rng)
 
     def adapt(self, given: AdaptInput) -> AdaptResult:
         assert given.simulation
@@ -51,19 +54,26 @@ class Restyle(Method):
         steps = self.model.trainer.steps(self.settings.restyle.passes * len(window), _MIN_STEPS)
         self._fit(source, stream, min(steps, 2 * self._most_steps(given)), given)
         if self.normalises:
-            self._follow(Examples.of(window.x, window.labels), source, given.rng)
+            self._follow(window, source, given.rng)
         return AdaptResult(np.concatenate([given.buffer.label, window.strata]))
 
     def renormalise(self, given: AdaptInput) -> None:
         """Take new batch statistics, and train nothing."""
-        window = Examples.of(given.window.x, given.window.labels)
-        self._follow(window, self._restyled(given, windows=1), given.rng)
+        self._follow(given.window, self._restyled(given, windows=1), given.rng)
 
-    def _follow(self, window: Examples, source: Examples, rng: np.random.Generator) -> None:
-        """Take the statistics from the window, since the simulation is never exact."""
-        mixed = _topped_up(window, source)
-        rows = mixed.drawn(max(len(window), _MIN_STATISTICS), rng)
-        self._batch_norm.estimate_statistics(mixed.x[rows])
+    def _follow(self, window: ModelOutputs, source: Examples, rng: np.random.Generator) -> None:
+        """Take the statistics from the window, since the simulation is never exact.
+
+        A drift can make a model favour a few classes, which looks like a skewed window. Only a
+        true skew outlasts better statistics, so they are taken again until the class mix settles.
+        """
+        for _ in range(_MAX_STATISTICS_ROUNDS):
+            mixed = _topped_up(Examples.of(window.x, window.labels), source)
+            rows = mixed.drawn(max(len(window), _MIN_STATISTICS), rng)
+            self._batch_norm.estimate_statistics(mixed.x[rows])
+            before, window = window, self.model.observe(window.x)
+            if mix_overlap(before.labels, window.labels) > _SETTLED_OVERLAP:
+                return
 
     def _restyled(self, given: AdaptInput, windows: int = 4) -> Examples:
         assert given.simulation

@@ -22,13 +22,16 @@ def record(project: Project, commit: Commit, plan: Plan, outcome: Outcome) -> No
 
 
 def _hold(project: Project, commit: Commit, plan: Plan, finding: Finding) -> None:
+    with commit.transaction():
+        _add_hold(project, plan, plan.window.id[np.flatnonzero(finding.rows)], finding)
+
+
+def _add_hold(project: Project, plan: Plan, ids: np.ndarray, finding: Finding) -> None:
     store, kind, reason = project.store, HOLD_KINDS[finding.reason], finding.message()
     gap = plan.approach.gap if kind is HoldKind.UNLIKE else None
-    with commit.transaction():
-        ids = plan.window.id[np.flatnonzero(finding.rows)]
-        store.holds.add(ids, kind, plan.domain, reason, gap, readings=finding.readings)
-        message = f"Held samples in domain {project.axis.name(plan.domain)}. {reason}"
-        store.events.add_once("held", message, readings=finding.readings)
+    store.holds.add(ids, kind, plan.domain, reason, gap, readings=finding.readings)
+    message = f"Held samples in domain {project.axis.name(plan.domain)}. {reason}"
+    store.events.add_once("held", message, readings=finding.readings)
 
 
 def _skip(project: Project, commit: Commit, skipped: Skipped) -> None:
@@ -78,3 +81,5 @@ def _add_version(project: Project, commit: Commit, candidate: Candidate) -> None
         store.ledger.mark(candidate.learnt.id, State.LEARNT, version=version)
         store.versions.move_live(version, live.id, "increment", "daemon")
         store.events.add("increment", f"{name} is live.", version, checks)
+        if candidate.doubt:
+            _add_hold(project, plan, candidate.learnt.id, candidate.doubt)
