@@ -55,7 +55,10 @@ class Mixture:
             return np.log(self.mix) - self._distances(x) / 2
 
     def classify(self, x: np.ndarray) -> np.ndarray:
-        return self._joint(self._distances(x), self.mix).argmax(1)
+        return self.probabilities(x).argmax(1)
+
+    def probabilities(self, x: np.ndarray) -> np.ndarray:
+        return softmax(self._joint(self._distances(x), self.mix), 1)
 
     def steps(self, count: int) -> list[np.ndarray]:
         """The rows of each step through `count` samples."""

@@ -6,6 +6,7 @@ from scipy.signal import lfilter
 from sklearn.datasets import make_circles
 from support import accuracy, adapt, ask, cli, convoy, orbit, reopen, save, scenes
 
+import cueline
 from cueline.daemon.measure.mixture import Mixture
 from cueline.daemon.ops.setup.init import init
 from cueline.daemon.rehearse.judge import rehearse
@@ -36,6 +37,25 @@ def test_overlapping_classes_that_move_in_the_source_get_the_tracker(tracked):
 def test_each_model_of_the_tracker_fits_all_of_its_domain(tracked, start):
     test = convoy(start, start + 10, 2000, seed=1)
     assert accuracy(tracked, test, "--version", 1) < 0.65 and accuracy(tracked, test) > 0.87
+
+
+def approaching(start, stop, count):
+    """Two classes that lie far apart at context 0, and overlap from 50 on."""
+    rng, context = np.random.default_rng(start), np.linspace(start, stop, count)
+    x, y = rng.normal(size=(count, 2)), rng.integers(2, size=count)
+    x[:, 0] += (y - 0.5) * np.interp(context, [0, 50], [7, 2])
+    return {"x": x, "y": y, "context": context}
+
+
+def test_the_trackers_confidence_and_estimate_fall_as_classes_come_to_overlap(tmp_path):
+    project = started(tmp_path, approaching(0, 0, 2000), 25, method="tracker")
+    adapt(project, approaching(1, 62, 1600))
+    test = approaching(45, 62, 2000)
+    answers = cueline.open(project.folder).predict(test["x"], test["context"])
+    actual = pytest.approx(np.mean(answers.label == test["y"]), abs=0.05)
+    assert answers.probabilities.max(1).mean() == actual
+    estimate = ask(project, "status")["estimates"][-1]
+    assert estimate["live"]["value"] == actual and estimate["verdict"] != "well"
 
 
 def test_the_tracker_aims_at_the_part_of_a_domain_that_is_still_to_come(tmp_path):

@@ -1,7 +1,7 @@
 """A tracker for feature vectors whose classes overlap, where self-training loses the boundary.
 
 It keeps a mixture with a component for each class, and moves it through the window by EM, in small
-steps in context order. The network is then taught the mixture's answers (distillation).
+steps in context order. The network is then taught the mixture's probabilities (distillation).
 """
 
 from dataclasses import asdict, dataclass, replace
@@ -19,7 +19,7 @@ from cueline.store.blobs import Blobs
 from cueline.store.manifest import Spec
 
 _MAX_PLACES = 128
-_LESSONS, _STEPS, _JITTER = 4_000, 100, 0.3
+_LESSONS, _STEPS, _JITTER = 12_000, 100, 0.3
 
 
 class Tracker(Method):
@@ -126,7 +126,9 @@ class Track:
         means = self.path[places, rng.choice(np.flatnonzero(self.mixture.mix), _LESSONS)]
         noise = _JITTER * residuals.std(0) * rng.standard_normal(means.shape)
         (x := x[rows])[:, columns] = means + residuals[rows] + noise
-        return Examples.of(x, self.classify(x))
+        # Labels are drawn, so that the network is unsure where the classes overlap.
+        probabilities = self.mixture.over(self.path).probabilities(x[:, columns])
+        return Examples.of(x, rng.multinomial(1, probabilities).argmax(1))
 
     def save(self, blobs: Blobs) -> str:
         own = {"columns": self.columns, "path": self.path, "context": self.context}

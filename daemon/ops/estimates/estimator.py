@@ -76,7 +76,10 @@ class Estimator:
         live, frozen = self._both(samples)
         judge, held = live, float(some.held.mean())
         manifest = self._live.manifest
-        adapted = answering(manifest, [domain])[0].model_key != manifest.first.model_key
+        (serving,) = answering(manifest, [domain])
+        adapted = serving.model_key != manifest.first.model_key
+        if "track" in serving.state:  # The tracker's probabilities are calibrated already.
+            source = replace(source, power=1)
         trust = _own_estimate(live, held, adapted, source)
         if abandoned := self._abandoned(domain):
             judge = _predict(abandoned, samples)
