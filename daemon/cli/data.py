@@ -13,7 +13,7 @@ from cueline.daemon.cli.shared import (
     progress_bar,
     refresh_estimates,
 )
-from cueline.daemon.ops.formatting import places, runs
+from cueline.daemon.ops.formatting import in_domains, runs
 from cueline.daemon.ops.reports.queries import Report
 from cueline.daemon.text import printable
 
@@ -108,7 +108,7 @@ def ingest(files: tuple[Path, ...], as_json: bool) -> None:
 def _taught(report: Report) -> str:
     lines = [
         f"Version {report['version']} is live. It learnt {report['samples']:,} labelled samples "
-        f"in domains {places(report['domains'])}."
+        f"{in_domains(report['domains'])}."
     ]
     if new := report["new_classes"]:
         lines.append(f"New classes, known in those domains: {', '.join(map(str, new))}.")
@@ -119,7 +119,7 @@ def _probed(report: Report) -> str:
     if not report["new"]:
         return "All of these are probes already."
     text = (
-        f"Added {report['new']:,} probes in domains {places(report['domains'])}, and scored "
+        f"Added {report['new']:,} probes {in_domains(report['domains'])}, and scored "
         f"{report['scored']:,} versions on them. See `cueline metrics`."
     )
     gone = f"\nVersions {runs(report['unscored'])} have no weights left, and keep their scores."

@@ -4,8 +4,8 @@ from cueline.daemon.ops.formatting import (
     BLIND_SPOTS,
     backing,
     estimated,
+    in_domains,
     place,
-    places,
     points,
     table,
 )
@@ -27,7 +27,7 @@ def status_rows(status: Report) -> list[tuple[str, str]]:
         if domains := [
             each["domain"] for each in status["estimates"] if each["verdict"] == verdict
         ]:
-            rows.append((title, f"in domains {places(domains)}; see `cueline metrics`"))
+            rows.append((title, f"{in_domains(domains)}; see `cueline metrics`"))
     return rows
 
 

@@ -42,8 +42,12 @@ class Rivals:
         }
 
     def clearly_trail(self, candidate: Estimate, limits: Limits) -> bool:
-        gains = map(candidate.gain_over, (self.first, self.parent))
-        return all(g.value > limits.min_gain + limits.standard_errors * g.error for g in gains)
+        """Both in the estimates and on true labels alone, since confidence can mislead."""
+        return all(
+            gain.value > limits.min_gain + limits.standard_errors * gain.error
+            for rival in (self.first, self.parent)
+            for gain in (candidate.gain_over(rival), Difference.of(candidate.scores - rival.scores))
+        )
 
     def objections(self, candidate: Estimate, limits: Limits) -> list[Finding]:
         reasons = (Reason.NO_BETTER, Reason.WORSE_AS_SERVED, Reason.WORSE, Reason.CLASS_LOST)

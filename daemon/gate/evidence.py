@@ -67,11 +67,11 @@ class Estimate:
 
     def _ceiling(self, newer: Self) -> float:
         """A model that has collapsed onto a few classes may be as confident as ever. If a newer
-        one brings the class mix back towards the source's, this one cannot be right more often
-        than their mixes overlap."""
-        if mix_overlap(self.predicted, self.truth) >= mix_overlap(newer.predicted, self.truth):
-            return np.inf
-        return mix_overlap(self.predicted, newer.predicted)
+        one gives most samples to other classes, and is nearer to the source's class mix, this one
+        cannot be right more often than their mixes overlap."""
+        ours, theirs = (mix_overlap(each.predicted, self.truth) for each in (self, newer))
+        shared = mix_overlap(self.predicted, newer.predicted)
+        return shared if shared < 0.5 and ours < theirs else np.inf
 
     @property
     def _score(self) -> float:

@@ -26,8 +26,8 @@ class Reason(Enum):
     )
     FEW_LABELS = "They have drifted, but this domain has too few labelled images to restyle."
     PARTLY_CROSSED = (
-        "Adapting to them has won back some accuracy, but they are still unlike every known "
-        "class, so the answers there may be poor."
+        "A version has learnt the part of their change that could be simulated, but they are "
+        "still unlike every known class, so the answers there may be poor."
     )
     REFUSED = "The gate refused the version made from them; `cueline history` says why."
 
@@ -43,7 +43,7 @@ class Reason(Enum):
     DISAGREEMENT = "It agrees with its parent on only {agreement[value]:.0%} of samples."
     NO_BETTER = "It is not measurably better than version 1."
     WORSE_AS_SERVED = "It is worse than version 1 on the classes that the stream now has."
-    WORSE = "It is measurably worse than its parent, with a gain of {gain_over_parent[value]:+.1%}."
+    WORSE = "It is measurably worse than its parent."
     CLASS_LOST = "A class collapsed: it gets {lowest_recall[value]:.0%} of its samples right."
     STILL_OOD = (
         "The held samples still lie near no known class (strangeness {after:.2f}, from "

@@ -45,22 +45,10 @@ class ByEvidence:
                 return Held(replace(finding, readings=finding.readings | checks))
             return Skipped(plan, Finding(reason, checks))
 
-        newest = np.argsort(increment.ids)[-max(len(plan.drawn), _ENOUGH) :]
-        least = min(self._limits.pooled_samples, workspace.window // 2)
-        if len(newest) < least and not is_ood:  # Held samples would not be pooled with later ones.
-            return Skipped(plan, Finding(Reason.TOO_FEW, {"samples": check(len(newest), least)}))
-        given = replace(given, window=given.window[newest], context=given.context[newest])
-        simulation = Simulation.of(
-            self._model,
-            given.source(),
-            given.window,
-            workspace.window,
-            self._may_warp,
-            given.rng,
-        )
-        increment = replace(
-            increment, given=replace(given, simulation=simulation), ids=increment.ids[newest]
-        )
+        count, least = len(increment.ids), min(self._limits.pooled_samples, workspace.window // 2)
+        if count < least and not is_ood:  # Held samples would not be pooled with later ones.
+            return Skipped(plan, Finding(Reason.TOO_FEW, {"samples": check(count, least)}))
+        increment, simulation = self._simulated(increment)
         rivals = self._rivals(increment, simulation)
         if not rivals.parent_leads and rivals.first is not rivals.parent and not is_ood:
             return None
@@ -106,6 +94,33 @@ class ByEvidence:
         return Candidate(
             "restyle", plan, increment.entries, manifest, values, checks, objections, doubt
         )
+
+    def has_gone_unnoticed(self, increment: Increment) -> bool:
+        """Whether version 1 fits better, in a window where the drift test found nothing.
+
+        That test compares each class with the replay buffer. A class that was absent while the
+        model adapted still has its old samples there, so they match once the drift has gone.
+        """
+        given, first = increment.given, increment.frontier.first
+        if first.model == increment.plan.approach.start.model:
+            return False
+        adapted_to = given.buffer.latest_labels()
+        counts = np.bincount(adapted_to, minlength=given.window.probabilities.shape[1])
+        if np.mean(counts[given.window.labels] >= self._limits.min_class_samples) >= 0.5:
+            return False
+        rivals = self._rivals(*self._simulated(increment))
+        return rivals.parent.gain_over(rivals.first).value < 0
+
+    def _simulated(self, increment: Increment) -> tuple[Increment, Simulation]:
+        """The increment with its newest samples alone, and their drift."""
+        given = increment.given
+        newest = np.argsort(increment.ids)[-max(len(increment.plan.drawn), _ENOUGH) :]
+        window, size = given.window[newest], self._workspace.window
+        simulation = Simulation.of(
+            self._model, given.source(), window, size, self._may_warp, given.rng
+        )
+        given = replace(given, window=window, context=given.context[newest], simulation=simulation)
+        return replace(increment, given=given, ids=increment.ids[newest]), simulation
 
     @property
     def _method(self) -> Restyle:

@@ -102,13 +102,17 @@ class Learner:
         plan, given = increment.plan, increment.given
         if decision.action is Action.HOLD:
             return Held(decision.finding)
+        restyles = self._methods[0] == "restyle" and self._may_restyle(increment)
         if decision.action is Action.SKIP:
+            is_steady = decision.finding.reason is Reason.NO_DRIFT
+            if restyles and is_steady and self._by_evidence.has_gone_unnoticed(increment):
+                return None
             self._workspace.keep(plan.approach.start, given.buffer)
             return Skipped(plan, decision.finding)
         if decision.action is Action.REMEMBER:
             return self._remember(decision, increment)
         others = [name for name in self._methods if name != "restyle"]
-        if self._methods[0] == "restyle" and self._may_restyle(increment):
+        if restyles:
             outcome = self._by_evidence.attempt(increment, decision.finding)
             if isinstance(outcome, Candidate):
                 return replace(outcome, objections=[*decision.objections, *outcome.objections])

@@ -97,6 +97,19 @@ def judged_by(judge: np.ndarray, estimate: Interval, labels: np.ndarray) -> Inte
     return _interval(value, value - min(*ends, value) + error, max(*ends, value) - value + error)
 
 
+def within(estimate: Interval, other: Interval, disputed: float) -> Interval:
+    """Two models' accuracies differ by no more than the share of samples that they disagree on."""
+
+    def near(value: float, anchor: float) -> float:
+        return min(max(value, anchor - disputed), anchor + disputed)
+
+    return {
+        "value": near(estimate["value"], other["value"]),
+        "low": near(estimate["low"], other["low"]),
+        "high": near(estimate["high"], other["high"]),
+    }
+
+
 def if_informative(estimate: Interval, source: float) -> Interval | None:
     """A wide range is worth showing only if all of it lies well below the source's accuracy."""
     is_narrow = estimate["high"] - estimate["low"] <= _MAX_WIDTH

@@ -63,6 +63,10 @@ def places(contexts: Sequence[float]) -> str:
     return ", ".join(names) or "none"
 
 
+def in_domains(centres: Sequence[float]) -> str:
+    return f"in {'domain' if len(centres) == 1 else 'domains'} {places(centres)}"
+
+
 def extent(low: float, high: float) -> str:
     """From the least to the greatest of some contexts, with their laps."""
     rounded = (end if AXIS.get().unit else round(end, 3) + 0.0 for end in (low, high))

@@ -38,15 +38,15 @@ CASES = {
         [Reason.WORSE_AS_SERVED],
     ),
     "a gain over a confident model that has collapsed": (
-        model(0.8, window=np.repeat([0, 1], [490, 10])),
+        model(0.8, window=np.repeat([2, 1], [490, 10])),
         None,
         model(0.9, 0.1),
         [],
     ),
     "a loss on a stream that really has one class": (
-        model(0.9, window=np.repeat([0, 1], [490, 10])),
+        model(0.95, window=np.zeros(500, int)),
         None,
-        model(0.8, window=np.repeat([0, 1], [460, 40])),
+        model(0.87, window=np.repeat([0, 1], [400, 100])),
         [Reason.NO_BETTER, Reason.WORSE_AS_SERVED, Reason.WORSE],
     ),
     "a gain that reveals a skewed stream": (
@@ -72,3 +72,9 @@ def test_a_candidate_must_beat_version_1_and_match_its_parent(first, parent, can
 def test_a_small_gain_from_new_statistics_starts_no_training(cost, gain, promising):
     found = prospect(Difference(cost, 0.01), Difference(gain, 0.01), Limits.of(GateSettings()))
     assert is_promising(found) == promising
+
+
+def test_confidence_alone_is_no_clear_gain():
+    first, limits = model(0.9, 0.3), Limits.of(GateSettings())
+    assert not Rivals(first, first).clearly_trail(model(0.9), limits)
+    assert Rivals(first, first).clearly_trail(model(1.0), limits)

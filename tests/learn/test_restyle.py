@@ -90,6 +90,14 @@ def test_when_the_haze_has_gone_version_1_serves_again(adapted, tmp_path):
     assert live.domains[1.25].model == live.base
 
 
+def test_version_1_also_returns_on_a_class_that_was_never_seen_in_the_haze(project):
+    adapt(project, hazy(STREAM[np.flatnonzero(STREAM.y < 2)[:300]], 1, 1))
+    clear = {"context": 1.25}
+    adapt(project, hazy(STREAM[np.flatnonzero(STREAM.y == 7)[:150]], 0, 0) | clear)
+    live = project.store.versions.manifest(project.version(None))
+    assert live.domains[1].model != live.base == live.domains[1.25].model
+
+
 @pytest.mark.parametrize("count", [30, 300])
 def test_a_sudden_haze_is_crossed_even_by_a_stream_of_two_classes(project, count):
     adapt(project, hazy(STREAM[np.flatnonzero(STREAM.y < 2)[:count]], 1, 1))

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 from cueline.daemon.gate.label_policy import is_worse
-from cueline.daemon.measure.label_free import Answers, Calibration, judged_by, own_estimate
+from cueline.daemon.measure.label_free import Answers, Calibration, judged_by, own_estimate, within
 from cueline.daemon.measure.representatives import one_of_each_cluster
 from cueline.daemon.measure.with_labels import Weights, updated
 
@@ -25,6 +25,12 @@ def test_calibration_undoes_over_and_underconfidence(temperature):
     p, y = model(2, 2000, 1, temperature=temperature)
     found = own_estimate(Answers(p, 0, 0), source)
     assert found["value"] == pytest.approx(np.mean(p.argmax(1) == y), abs=0.05)
+
+
+def test_models_that_nearly_agree_get_nearly_the_same_estimate():
+    one, other = {"value": 0.5, "low": 0.2, "high": 0.7}, {"value": 0.2, "low": 0.0, "high": 0.68}
+    assert within(one, other, 0.05) == pytest.approx({"value": 0.25, "low": 0.05, "high": 0.7})
+    assert within(one, other, 0.5) == one
 
 
 def test_one_answer_for_all_unfamiliar_inputs_is_no_success():

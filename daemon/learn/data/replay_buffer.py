@@ -47,5 +47,11 @@ class ReplayBuffer(Columns):
             np.concatenate([self.is_source, np.zeros(len(ids), bool)]),
         )
 
+    def latest_labels(self) -> np.ndarray:
+        """The labels of the samples that came as the last one did: from its domain's stream, or
+        with true labels."""
+        alike = (self.domain == self.domain[-1:]) & (self.is_source == self.is_source[-1:])
+        return self.label[alike]
+
     def trimmed(self, window: int, classes: int) -> Self:
         return self[kept_rows(self.label, window, classes)]

@@ -12,6 +12,7 @@ from cueline.daemon.measure.label_free import (
     if_informative,
     judged_by,
     own_estimate,
+    within,
 )
 from cueline.daemon.measure.similarity import evenly
 from cueline.daemon.measure.with_labels import Weights
@@ -90,7 +91,8 @@ class Estimator:
             if np.array_equal(answers.label, judge.label):
                 return if_informative(trust, source.accuracy)
             if trust["low"] < source.accuracy / 2:  # A judge that may be mostly wrong is none.
-                return if_informative(own, source.accuracy)
+                disputed = float(np.mean(answers.label != judge.label))
+                return if_informative(within(own, trust, disputed), source.accuracy)
             found = judged_by(judge.probabilities, trust, answers.probabilities.argmax(1))
             if abandoned and np.array_equal(answers.label, live.label):
                 # The operator may have had reason to distrust the abandoned version.

@@ -41,9 +41,7 @@ def add_probes(project: Project, file: Path, progress: Progress = silent) -> dic
                 if found:
                     store.versions.rescore(version, found)
             where = ", ".join(map(project.axis.name, domains))
-            store.events.add(
-                "probes", f"{operator()} added {len(new):,} probes in domains {where}."
-            )
+            store.events.add("probes", f"{operator()} added {len(new):,} probes at {where}.")
     return {
         "samples": len(samples),
         "new": len(new),
