@@ -7,6 +7,7 @@ from support import ROOT, accuracy, adapt, ask, cli, orbit, refusal, save
 
 from cueline.daemon.cli.main import main
 from cueline.daemon.measure import continual
+from cueline.daemon.ops.reports.queries import milestones
 
 pytestmark = pytest.mark.every_backend
 
@@ -86,3 +87,9 @@ def test_every_command_and_option_is_documented(name, command):
     options = {max(p.opts, key=len) for p in command.params if isinstance(p, click.Option)}
     assert {option for option in options if option not in section} == {"--json"}
     assert name in command.epilog
+
+
+def test_a_refused_version_does_not_stand_for_its_domain():
+    rows = [(1, None, []), (2, 1, []), (3, 1, ["worse"]), (4, 2, [])]
+    history = [{"version": v, "domain": d, "reasons": r, "live": v == 4} for v, d, r in rows]
+    assert [each["version"] for each in milestones(history)] == [1, 2, 4]

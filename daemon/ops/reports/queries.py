@@ -130,7 +130,8 @@ def selected(project: Project, history: list[Report], selection: Selection | Non
 
 
 def milestones(history: list[Report]) -> list[Report]:
-    """The last version of each stay in a domain, and the live one."""
+    """The last version of each stay in a domain, and the live one. Refused ones never served."""
+    history = [version for version in history if version["live"] or not version["reasons"]]
     return [
         version
         for version, after in zip(history, [*history[1:], None], strict=True)
