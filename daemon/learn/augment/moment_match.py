@@ -21,7 +21,7 @@ _ROUNDING_VARIANCE = 1 / 12
 @dataclass(frozen=True)
 class MomentMatch:
     """For each axis, the linear map that matches its moments and moves the pixels least. That is
-    the optimal transport between two Gaussians (Pitié and Kokaram 2007)."""
+    the optimal transport between two Gaussians."""
 
     maps: dict[int, np.ndarray]
 
@@ -45,12 +45,11 @@ class MomentMatch:
 
 def _moments(images: np.ndarray, axis: int) -> np.ndarray:
     size = images.shape[axis]
-    lines = (
-        np.moveaxis(chunk, axis, -1).reshape(-1, size).astype(float) for chunk in chunks(images)
-    )
-    return sum(each.T @ each for each in lines) * size / images.size + _ROUNDING_VARIANCE * np.eye(
-        size
-    )
+    total = np.zeros((size, size))
+    for chunk in chunks(images):
+        lines = np.moveaxis(chunk, axis, -1).reshape(-1, size).astype(float)
+        total += lines.T @ lines
+    return total * size / images.size + _ROUNDING_VARIANCE * np.eye(size)
 
 
 def _transport(old: np.ndarray, new: np.ndarray) -> np.ndarray:
