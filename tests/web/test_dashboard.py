@@ -150,7 +150,7 @@ def test_pages_do_not_grow_with_the_history(adapted, site):
 
 def test_a_long_history_keeps_its_one_dip():
     line = [
-        {"version": n, "parent": n - 1 or None, "domain": 0, "live": n == 3000}
+        {"version": n, "parent": n - 1 or None, "domain": 0, "reasons": [], "live": n == 3000}
         | {"scores": {"context": [0.1 if n == 777 else 0.9]}}
         for n in range(1, 3001)
     ]
