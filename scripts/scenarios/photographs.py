@@ -74,6 +74,17 @@ def without_source(data: Path, rng: np.random.Generator, drift: RandomDrift) -> 
     return replace(drifting(data, rng, drift), source={})
 
 
+def one_window(data: Path, rng: np.random.Generator, name: str) -> Scenario:
+    """300 images, at a corruption's full strength at once. Run it with `--files 1`."""
+    source, stream, test = cifar(data)
+
+    def changed(images: np.ndarray, _contexts: np.ndarray) -> np.ndarray:
+        return drifts.corruption(images, np.ones(len(images)), rng, CORRUPTIONS[name])
+
+    files, tests = [at(take(stream, slice(300)), 0.1, changed)], {"test": at(test, 0.1, changed)}
+    return Scenario(source, files, tests, {"domain-width": 0.1}, model=CIFAR_MODEL)
+
+
 def late_haze(images: np.ndarray, contexts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The haze comes at once, while the context rises evenly, as a clock's does."""
     return drifts.haze(images, contexts >= 0.5, rng)
@@ -138,6 +149,7 @@ SCENARIOS: dict[str, Builder] = {
         f"corruptions-{title}": partial(drifting, drift=partial(drifts.corruption, name=name))
         for title, name in (CORRUPTIONS | SEALED_CORRUPTIONS).items()
     },
+    **{f"one-window-{name}": partial(one_window, name=name) for name in ("pixelate", "elastic")},
     "crops": crops,
     "crops-resnet": partial(crops, model=CROPS_MODEL),
     "flicker": flicker,
