@@ -63,8 +63,8 @@ class ByEvidence:
             if unchanged := self._as_at_last_failure(trial, cost):
                 return unexplained(Reason.NO_GAIN, checks | unchanged)
             self._failure = trial, cost["value"] or 0  # It is cleared if the candidate passes.
-            self._method.warm_up(increment.given)
-            simulated, window = map(self._model.observe, (simulation.simulated, simulation.window))
+            window = self._method.warm_up(increment.given)
+            simulated = self._model.observe(simulation.simulated)
             # Both are measured now, since self-training makes any input look familiar.
             warmed = simulation.estimate_from(simulated, window)
             still_ood = self._still_ood(simulation, simulated, window) if is_ood else {}
@@ -95,8 +95,8 @@ class ByEvidence:
             "restyle", plan, increment.entries, manifest, values, checks, objections, doubt
         )
 
-    def has_gone_unnoticed(self, increment: Increment) -> bool:
-        """Whether version 1 fits better, in a window where the drift test found nothing.
+    def may_hide_a_return(self, increment: Increment) -> bool:
+        """Whether the drift test could miss that the stream has returned to normal.
 
         That test compares each class with the replay buffer. A class that was absent while the
         model adapted still has its old samples there, so they match once the drift has gone.
@@ -106,8 +106,9 @@ class ByEvidence:
             return False
         adapted_to = given.buffer.latest_labels()
         counts = np.bincount(adapted_to, minlength=given.window.probabilities.shape[1])
-        if np.mean(counts[given.window.labels] >= self._limits.min_class_samples) >= 0.5:
-            return False
+        return bool(np.mean(counts[given.window.labels] >= self._limits.min_class_samples) < 0.5)
+
+    def first_fits_better(self, increment: Increment) -> bool:
         rivals = self._rivals(*self._simulated(increment))
         return rivals.parent.gain_over(rivals.first).value < 0
 

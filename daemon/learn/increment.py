@@ -102,17 +102,15 @@ class Learner:
         plan, given = increment.plan, increment.given
         if decision.action is Action.HOLD:
             return Held(decision.finding)
-        restyles = self._methods[0] == "restyle" and self._may_restyle(increment)
         if decision.action is Action.SKIP:
-            is_steady = decision.finding.reason is Reason.NO_DRIFT
-            if restyles and is_steady and self._by_evidence.has_gone_unnoticed(increment):
+            if decision.finding.reason is Reason.NO_DRIFT and self._has_returned(increment):
                 return None
             self._workspace.keep(plan.approach.start, given.buffer)
             return Skipped(plan, decision.finding)
         if decision.action is Action.REMEMBER:
             return self._remember(decision, increment)
         others = [name for name in self._methods if name != "restyle"]
-        if restyles:
+        if self._methods[0] == "restyle" and self._may_restyle(increment):
             outcome = self._by_evidence.attempt(increment, decision.finding)
             if isinstance(outcome, Candidate):
                 return replace(outcome, objections=[*decision.objections, *outcome.objections])
@@ -128,6 +126,15 @@ class Learner:
         objections = [*decision.objections, *candidate.objections(compared, self._limits)]
         values = decision.finding.values() | compared
         return Candidate(others[0], plan, increment.entries, manifest, values, checks, objections)
+
+    def _has_returned(self, increment: Increment) -> bool:
+        """The cheap tests come first, so that a steady stream does not load the source."""
+        return (
+            self._methods[0] == "restyle"
+            and self._by_evidence.may_hide_a_return(increment)
+            and self._may_restyle(increment)
+            and self._by_evidence.first_fits_better(increment)
+        )
 
     def _may_restyle(self, increment: Increment) -> bool:
         return "restyle" in self._methods and len(increment.given.source()) >= MIN_LABELLED

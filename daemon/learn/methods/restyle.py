@@ -37,13 +37,13 @@ class Restyle(Method):
     def normalises(self) -> bool:
         return bool(norm_layers(self.model.networks))
 
-    def warm_up(self, given: AdaptInput) -> None:
-        """Train on true labels alone, for a model that has yet to learn this kind of drift."""
-        assert given.simulation
+    def warm_up(self, given: AdaptInput) -> ModelOutputs:
+        """Train on true labels alone, for a model that has yet to learn this kind of drift.
+        Returns its outputs for the window."""
         source = self._restyled(given)
         self._fit(source, None, min(_WARM_UP_STEPS, self._most_steps(given)), given)
-        if self.normalises:
-            self._follow(self.model.observe(given.window.x), source, given.rng)
+        window = self.model.observe(given.window.x)
+        return self._follow(window, source, given.rng) if self.normalises else window
 
     def adapt(self, given: AdaptInput) -> AdaptResult:
         assert given.simulation
@@ -61,11 +61,14 @@ class Restyle(Method):
         """Take new batch statistics, and train nothing."""
         self._follow(given.window, self._restyled(given, windows=1), given.rng)
 
-    def _follow(self, window: ModelOutputs, source: Examples, rng: np.random.Generator) -> None:
+    def _follow(
+        self, window: ModelOutputs, source: Examples, rng: np.random.Generator
+    ) -> ModelOutputs:
         """Take the statistics from the window, since the simulation is never exact.
 
         A drift can make a model favour a few classes, which looks like a skewed window. Only a
         true skew outlasts better statistics, so they are taken again until the class mix settles.
+        Returns the outputs for the window under the last ones.
         """
         for _ in range(_MAX_STATISTICS_ROUNDS):
             mixed = _topped_up(Examples.of(window.x, window.labels), source)
@@ -73,7 +76,8 @@ class Restyle(Method):
             self._batch_norm.estimate_statistics(mixed.x[rows])
             before, window = window, self.model.observe(window.x)
             if mix_overlap(before.labels, window.labels) > _SETTLED_OVERLAP:
-                return
+                break
+        return window
 
     def _restyled(self, given: AdaptInput, windows: int = 4) -> Examples:
         assert given.simulation
