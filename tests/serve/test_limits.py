@@ -229,10 +229,12 @@ def test_sigterm_lets_an_upload_and_a_download_finish(adapted):
     many = json.dumps({"x": [[0, 0, 0]] * 80_000, "context": 60}).encode()
     with (
         served(adapted) as server,
-        invited(server, len(ROW)) as upload,
         server.connect(head("/predict", len(many)) + many) as download,
+        ExitStack() as stack,
     ):
-        assert is_readable(download, 30)
+        assert is_readable(download, 120)
+        # Only now, or a slow prediction would use up the time that the upload may stall for.
+        upload = stack.enter_context(invited(server, len(ROW)))
         server.process.send_signal(signal.SIGTERM)
         wait_for(is_refused, 5)
         upload.sendall(ROW)
