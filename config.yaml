@@ -64,14 +64,16 @@ data:
   encoding: "utf-8"
   # A regular expression whose group is the context in an image's name: "angle([0-9]+)".
   name_pattern: null
-  # Larger images are scaled down until their longest side is this. Read by init.
-  image_side: 128
+  # Images are scaled down to this longest side. null: 128, or 512 to detect. Read by init.
+  image_side: null
   # The bits that the camera fills in a 16-bit grey image. null: all 16. Fixed by init.
   bit_depth: null
 
 model:
-  # classify or segment. null: that of --model, else classify. Only init reads this section.
+  # classify, segment or detect. null: --model's, else classify. Only init reads this section.
   task: null
+  # resnet18, resnet50, a folder of weights, or none. null: resnet18 to detect, else none.
+  backbone: null
   # The value of a mask's unlabelled pixels. null: 255, unless the masks are black and white.
   void: null
   # The names of --model's outputs, in order. null: the source's sorted labels, else 0, 1, 2.

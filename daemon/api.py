@@ -15,18 +15,36 @@ from cueline.daemon.ops.versions import rollback
 from cueline.daemon.ops.versions.rollback import Move
 from cueline.daemon.serve.coverage import Coverage, held_contexts
 from cueline.daemon.serve.detectors import Detectors
-from cueline.daemon.serve.router import Prediction, Router
+from cueline.daemon.serve.router import Router
 from cueline.daemon.serve.runtime import Runtime
 from cueline.daemon.stream import files
+from cueline.store.columns import Columns
 
 if TYPE_CHECKING:
     import keras
 
 
 @dataclass(frozen=True)
-class Answers(Prediction):
+class Answers(Columns):
     """A row for each sample."""
 
+    label: np.ndarray
+    probabilities: np.ndarray
+    domain: np.ndarray
+    covered: np.ndarray
+    version: np.ndarray
+
+
+@dataclass(frozen=True)
+class Detections(Columns):
+    """A row for each frame, with its boxes in falling order of score. A score of 0 is padding."""
+
+    label: np.ndarray
+    scores: np.ndarray
+    boxes: np.ndarray
+    """x1, y1, x2 and y2, in the pixels of the frames as they were given."""
+    domain: np.ndarray
+    covered: np.ndarray
     version: np.ndarray
 
 
@@ -82,18 +100,19 @@ class Cueline:
 
     def predict(
         self, x: ArrayLike, context: ArrayLike | None = None, *, version: int | None = None
-    ) -> Answers:
+    ) -> Answers | Detections:
         """`context` is a number or time, per row or for all. Without it, the cue head routes."""
         project, version = self._project, self._project.version(version)
         store, manifest = project.store, project.store.versions.whole_manifest(version)
         coverage = Coverage(store, version, self._detectors, held_contexts(store))
         router = Router(version, manifest, self._runtime, coverage)
         samples = files.decode_arrays(x, context, router.spec, project.settings.data)
-        prediction = router.predict(samples.x, samples.context)
-        return Answers(**vars(prediction), version=np.full(len(samples), version))
+        arrays = router.predict(samples.x, samples.context).named(router.spec, samples.size)
+        kind = Detections if "boxes" in arrays else Answers
+        return kind(**arrays, version=np.full(len(samples), version))
 
     def load_model(self, version: int | None = None, *, by_context: bool = False) -> keras.Model:
-        """A Keras model from `x`, or `[x, context]`, to the probabilities that `predict` gives."""
+        """A Keras model from `x`, or `[x, context]`, to the outputs that `export` describes."""
         store = self._project.store
         manifest = store.versions.whole_manifest(self._project.version(version))
         from cueline.daemon.learn.networks.standalone import routed_model

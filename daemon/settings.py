@@ -145,8 +145,8 @@ class DataSettings(Section):
     """Of tables saved as text, such as cp1252 or utf-16."""
     name_pattern: str | None = None
     """A regular expression whose group is the context in an image's name: "angle([0-9]+)"."""
-    image_side: Count = 128
-    """Larger images are scaled down until their longest side is this. Read by init."""
+    image_side: Count | None = None
+    """Images are scaled down to this longest side. null: 128, or 512 to detect. Read by init."""
     bit_depth: Annotated[int, Field(ge=8, le=16)] | None = None
     """The bits that the camera fills in a 16-bit grey image. null: all 16. Fixed by init."""
 
@@ -178,7 +178,9 @@ class DataSettings(Section):
 
 class ModelSettings(Section):
     task: TaskName | None = None
-    """classify or segment. null: that of --model, else classify. Only init reads this section."""
+    """classify, segment or detect. null: --model's, else classify. Only init reads this section."""
+    backbone: str | None = None
+    """resnet18, resnet50, a folder of weights, or none. null: resnet18 to detect, else none."""
     void: int | None = None
     """The value of a mask's unlabelled pixels. null: 255, unless the masks are black and white."""
     classes: Names | None = None

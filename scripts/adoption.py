@@ -16,7 +16,7 @@ import yaml
 from benchmark import Run, account
 from forms import Arrays
 from keras import layers
-from resnet import resnet18
+from resnet import pretrained
 from results import summarise
 from timing import cueline, seconds
 
@@ -25,7 +25,7 @@ APPLICATIONS = ("MobileNetV2", "MobileNetV3Small", "EfficientNetB0", "ResNet50")
 
 def transferred(source: Arrays) -> keras.Model:
     """A new last layer, fitted on ResNet-18's features."""
-    base = resnet18(source["x"].shape[1:], 96)
+    base = pretrained(source["x"].shape[1:], 96)
     classes = np.unique(source["y"], return_inverse=True)[1]
     head = keras.Sequential([layers.Dense(classes.max() + 1, activation="softmax")])
     head.compile("adam", "sparse_categorical_crossentropy")

@@ -1,6 +1,6 @@
 """Make the model of `crops-resnet`: timm's ResNet-18 (Wightman et al.), fine-tuned by day.
 
-uv run --group benchmark scripts/resnet.py --data DATA
+uv run scripts/resnet.py --data DATA
 """
 
 import math
@@ -15,43 +15,19 @@ from forms import Arrays
 from keras import layers
 from scenarios import photographs
 
+from cueline.daemon.learn.networks.resnet import ResNet
+from cueline.daemon.ops.setup.backbones import weights_of
+from cueline.daemon.progress import silent
+
 _BATCH = 64
 _PEAK_RATE = 1e-3
 
 
-def resnet18(shape: tuple[int, ...], side: int, file: Path | None = None) -> keras.Model:
+def pretrained(shape: tuple[int, ...], side: int, backbone: str = "resnet18") -> keras.Model:
     """ImageNet's pooled features of images with pixels from 0 to 255, resized to `side`."""
-    from safetensors.numpy import load_file
-
-    if file is None:
-        from huggingface_hub import hf_hub_download
-
-        file = Path(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
-    weights = load_file(file)
-
-    def unit(x: keras.KerasTensor, conv: str, norm: str, stride: int = 1) -> keras.KerasTensor:
-        kernel = weights[f"{conv}.weight"].transpose(2, 3, 1, 0)
-        convolution = layers.Conv2D(kernel.shape[3], len(kernel), stride, use_bias=False)
-        normalisation = layers.BatchNormalization(epsilon=1e-5)
-        x = normalisation(convolution(layers.ZeroPadding2D(len(kernel) // 2)(x)))
-        convolution.set_weights([kernel])
-        parts = ("weight", "bias", "running_mean", "running_var")
-        normalisation.set_weights([weights[f"{norm}.{part}"] for part in parts])
-        return x
-
-    image = keras.Input(shape)
-    x = layers.Concatenate()([image] * 3) if shape[-1] == 1 else image
-    x = layers.Normalization(mean=[124, 116, 104], variance=[58.4**2, 57.1**2, 57.4**2])(x)
-    x = layers.Resizing(side, side)(x)
-    x = layers.MaxPooling2D(3, 2)(layers.ZeroPadding2D()(layers.ReLU()(unit(x, "conv1", "bn1", 2))))
-    for block in (f"layer{stage}.{number}" for stage in range(1, 5) for number in range(2)):
-        shrinks = f"{block}.downsample.0.weight" in weights
-        branch = layers.ReLU()(unit(x, f"{block}.conv1", f"{block}.bn1", 1 + shrinks))
-        skip = unit(x, f"{block}.downsample.0", f"{block}.downsample.1", 2) if shrinks else x
-        x = layers.ReLU(name=block.replace(".", "_"))(
-            skip + unit(branch, f"{block}.conv2", f"{block}.bn2")
-        )
-    return keras.Model(image, layers.GlobalAveragePooling2D()(x), name="resnet18")
+    image, resnet = keras.Input(shape), ResNet(weights_of(backbone, silent))
+    stages = resnet(layers.Resizing(side, side)(resnet.scaling(shape[-1])(image)))
+    return keras.Model(image, layers.GlobalAveragePooling2D()(stages[-1]), name="resnet")
 
 
 def fine_tune(
@@ -85,17 +61,13 @@ def fine_tune(
 @click.option(
     "--models", type=click.Path(path_type=Path), help="Where it goes. [default: DATA/../models]"
 )
-@click.option(
-    "--weights",
-    type=click.Path(exists=True, path_type=Path),
-    help="A copy of model.safetensors from timm/resnet18.a1_in1k. [default: downloaded]",
-)
+@click.option("--backbone", default="resnet18", help="As for `cueline init`.")
 @click.option("--epochs", default=4.0)
 @click.option("--seed", default=0)
-def main(data: Path, models: Path | None, weights: Path | None, epochs: float, seed: int) -> None:
+def main(data: Path, models: Path | None, backbone: str, epochs: float, seed: int) -> None:
     keras.utils.set_random_seed(seed)
     source = photographs.crops(data, rng := np.random.default_rng(seed)).source
-    base = resnet18(source["x"].shape[1:], 64, weights)
+    base = pretrained(source["x"].shape[1:], 64, backbone)
     model = keras.Model(base.input, layers.Dense(len(np.unique(source["y"])))(base.output))
     fine_tune(model, source, math.ceil(epochs * len(source["x"]) / _BATCH), _PEAK_RATE, rng)
     (folder := models or data.resolve().parent / "models").mkdir(parents=True, exist_ok=True)

@@ -50,17 +50,19 @@ class Running:
                 raise click.ClickException(f"{error}\nThe log ends:\n{ending}") from None
 
     def labels(self, samples: Arrays, version: int | None = None) -> np.ndarray:
+        return self.outputs(samples, ["label"], version)["label"]
+
+    def outputs(self, samples: Arrays, names: list[str], version: int | None = None) -> Arrays:
         """From the live version, unless one is named."""
         path = self._model + (f"/versions/{version}" if version else "") + "/infer"
         inputs = {"x": forms.as_read(self._form, samples["x"])}
         inputs |= {"context": samples["context"]} if "context" in samples else {}
         size = max(1, _REQUEST_VALUES // samples["x"][0].size)
-        return np.concatenate(
-            [
-                self._infer(path, {name: values[i : i + size] for name, values in inputs.items()})
-                for i in range(0, len(samples["x"]), size)
-            ]
-        )
+        parts = [
+            self._infer(path, {key: values[i : i + size] for key, values in inputs.items()}, names)
+            for i in range(0, len(samples["x"]), size)
+        ]
+        return {name: np.concatenate([part[name] for part in parts]) for name in names}
 
     def learn(self, samples: Arrays) -> int:
         """Drop the samples without their labels, and return the version that is served after it."""
@@ -72,17 +74,17 @@ class Running:
         self._wait_for(lambda: str(live) in json.loads(Client(self._url)(self._model))["versions"])
         return live
 
-    def _infer(self, path: str, inputs: Arrays) -> np.ndarray:
+    def _infer(self, path: str, inputs: Arrays, names: list[str]) -> Arrays:
         tensors, parts = [], []
         for name, values in inputs.items():
             datatype = "UINT8" if values.dtype == np.uint8 else "FP64"
             parts.append((values if datatype == "UINT8" else values.astype("<f8")).tobytes())
             tensor = {"name": name, "datatype": datatype, "shape": values.shape}
             tensors.append(tensor | {"parameters": {"binary_data_size": len(parts[-1])}})
-        head = json.dumps({"inputs": tensors, "outputs": [{"name": "label"}]}).encode()
+        head = json.dumps({"inputs": tensors, "outputs": [{"name": n} for n in names]}).encode()
         headers = {"Inference-Header-Content-Length": str(len(head))}
-        (label,) = json.loads(Client(self._url)(path, b"".join([head, *parts]), headers))["outputs"]
-        return np.reshape(label["data"], label["shape"])
+        found = json.loads(Client(self._url)(path, b"".join([head, *parts]), headers))["outputs"]
+        return {each["name"]: np.reshape(each["data"], each["shape"]) for each in found}
 
     def _wait_until_idle(self) -> None:
         """An empty backlog does not show that: a hold may be retried next, or a bridge begun.

@@ -46,6 +46,8 @@ class Layout:
     """The source's decimal mark, for files that do not show their own."""
     offsets: tuple[float, ...] = ()
     """The value subtracted from each input so that float32 resolves it. Nearly always empty."""
+    categories: tuple[tuple[str, int], ...] = ()
+    """The names and ids of the categories in a COCO source, which COCO results must use too."""
 
     @property
     def inputs(self) -> list[str]:
@@ -54,7 +56,8 @@ class Layout:
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
         features = tuple(Feature(**_with_tuples(entry)) for entry in fields.get("features", ()))
-        return cls(**_with_tuples(fields | {"features": features}))
+        categories = tuple(map(tuple, fields.get("categories", ())))
+        return cls(**_with_tuples(fields | {"features": features, "categories": categories}))
 
 
 def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:

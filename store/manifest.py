@@ -48,7 +48,7 @@ class Spec:
 
     @property
     def output_shape(self) -> tuple[int, ...]:
-        """The shape of one sample's probabilities."""
+        """The shape of a model's output for one sample."""
         return self.task_type.output_shape(self.shape, len(self.classes))
 
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:  # The manifest imports the tasks, which import `Samples`.
     from cueline.store.manifest import Manifest
 
 Scores = dict[str, dict[float, float]]
-"""Probe scores by routing, then by domain."""
+"""Probe scores by routing, then by domain. A further measure has a key like "context recall"."""
 BRIDGES = ("ssup", "shalfs")
 """The methods that cross a jump."""
 TAUGHT = ("teach", "labels")
@@ -75,7 +75,9 @@ class Samples(Columns):
     context: np.ndarray | None = None
     y: np.ndarray | None = None
     omits: np.ndarray | None = None
-    """For each mask, the classes that nobody marked in it, whether or not they are in view."""
+    """For each image, the classes that nobody marked in it, whether or not they are in view."""
+    size: np.ndarray | None = None
+    """For a detector, each image's height and width as it was given. The store does not keep it."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,7 @@ class Labelled(Columns):
 
     id: np.ndarray
     y: np.ndarray
-    """Class names as text, or masks of class values."""
+    """Class names as text, masks of class values, or boxes."""
     trained: np.ndarray
     """The version that was first trained on each label, or 0."""
 

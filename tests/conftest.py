@@ -2,6 +2,7 @@ import os
 import uuid
 
 import pytest
+from boxes import coco, yard
 from hypothesis import settings
 from services import KEYS, moved, postgres_database, seaweed
 from support import adapt, copy, join, orbit, save, scenes
@@ -48,6 +49,15 @@ def scenery_template(tmp_path_factory):
 def scenery(scenery_template, tmp_path):
     """Version 1 of a segmenter, with domains 4 wide."""
     return copy(scenery_template, tmp_path / "scenery")
+
+
+@pytest.fixture(scope="session")
+def detector_template(tmp_path_factory):
+    """Version 1 of a detector, with domains 0.5 wide."""
+    folder = tmp_path_factory.mktemp("yard")
+    files = coco(folder / "clear", yard(0, 0, 200)), coco(folder / "hazy", yard(1, 1, 15))
+    options = {"stream": {"domain_width": 0.5}, "model": {"task": "detect", "backbone": "none"}}
+    return init(folder / "project", *files, options | {"learn": {"opening_epochs": 25}})
 
 
 def pytest_generate_tests(metafunc):

@@ -39,7 +39,7 @@ def source(path, period=None, task="classify", shape=None, **data):
     """The source's samples, and the spec of a store made from it."""
     data = DataSettings(**{"time_zone": "UTC"} | data)
     samples, layout = files.read_source(path, data, period, TASK_TYPES[task], shape)
-    classes = tuple(np.unique(samples.y).tolist())
+    classes = tuple(TASK_TYPES[task].distinct_labels(samples.y, None).tolist())
     return samples, Spec(samples.x.shape[1:], classes, 1, period, len(samples), task, layout=layout)
 
 

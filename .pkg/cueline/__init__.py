@@ -5,13 +5,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from cueline.daemon.api import Answers, Cueline, Move, open
+    from cueline.daemon.api import Answers, Cueline, Detections, Move, open
     from cueline.store.errors import CuelineError
 
-__all__ = ["Answers", "Cueline", "CuelineError", "Move", "open"]
+__all__ = ["Answers", "Cueline", "CuelineError", "Detections", "Move", "open"]
 
 # ONNX Runtime sends telemetry unless this is set before it loads. Child processes inherit it.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
 
 def __getattr__(name: str) -> Any:

@@ -28,7 +28,7 @@ cue_option = click.option("--cue-only", is_flag=True, help="Ignore the file's co
     "--output",
     type=click.Path(dir_okay=False, path_type=Path),
     required=True,
-    help="The .npz or .csv file for label, probabilities, domain and version.",
+    help="An .npz or .csv file for the answers. For a detector, .npz or .json (COCO results).",
 )
 @version_option
 @cue_option
@@ -127,9 +127,11 @@ def _probed(report: Report) -> str:
 
 
 def _exported(report: Report) -> str:
+    boxes = "boxes as rows of x1, y1, x2, y2, class and score. The classes count from 0:"
+    gives = boxes if report["outputs"] == ["detections"] else "the probabilities of"
     return printable(
         f"Wrote version {report['version']} to {report['output']}. It takes "
-        f"{' and '.join(report['inputs'])}, and gives the probabilities of "
+        f"{' and '.join(report['inputs'])}, and gives {gives} "
         f"{', '.join(map(str, report['classes']))}."
     )
 

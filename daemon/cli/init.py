@@ -28,6 +28,11 @@ _POOR_FIT = (
     "That is little better than guessing. If the model should know these samples, start again "
     "with --classes in the order of its outputs, and --pixels or --columns for its inputs."
 )
+_GOOD_SCORE = 0.8
+_TRY_A_BACKBONE = (
+    "The small built-in network does badly on these images. A pretrained one will probably do "
+    "better: start again in a new folder with --backbone resnet18."
+)
 _READING = (
     click.option(
         "--period", type=_POSITIVE, help="The context repeats after this much, such as 24 or 360."
@@ -42,7 +47,7 @@ _READING = (
     click.option(
         "--task",
         type=click.Choice(get_args(TaskName)),
-        help="A class for each sample, or each pixel.",
+        help="A class for each sample or each pixel, or boxes around objects.",
     ),
     click.option(
         "--void", type=int, help="The value of unlabelled pixels in masks. [default: 255]"
@@ -62,6 +67,12 @@ def reading_options(function: Callable[..., None]) -> Callable[..., None]:
 )
 @click.option(
     "--model", type=DATA, help="A .keras file to adopt as version 1, instead of training."
+)
+@click.option(
+    "--backbone",
+    metavar="NAME",
+    help="A pretrained image network: resnet18, resnet50, a folder of weights, or none. "
+    "[default: resnet18 to detect, else none]",
 )
 @click.option("--probes", type=DATA, help="Labelled samples that only measure.")
 @reading_options
@@ -99,6 +110,9 @@ def init(
     score = version["measures"]["context"]["P"]
     if model and score is not None and score < (1 + 1 / 4) / len(version["classes"]):
         click.echo(_POOR_FIT, err=True)
+    is_small = project.spec.is_image and project.settings.model.backbone == "none"
+    if is_small and score is not None and score < _GOOD_SCORE:
+        click.echo(_TRY_A_BACKBONE, err=True)
     manifest = project.store.versions.manifest(1)
     self_trains = project.settings.learn.method not in ("auto", "tracker")
     if self_trains and manifest.crowding > project.settings.gate.max_crowding:
@@ -125,12 +139,13 @@ def _ask_width() -> float:
 
 
 def _initialised(folder: Path, project: Project, version: queries.Report) -> str:
-    classes, score = len(version["classes"]), version["measures"]["context"]["P"]
-    lines = [f"Version 1 learnt {classes} classes from {version['samples']:,} samples."]
+    count, score = len(version["classes"]), version["measures"]["context"]["P"]
+    classes = f"{count} class{'es' * (count > 1)}"
+    lines = [f"Version 1 learnt {classes} from {version['samples']:,} samples."]
     if version["method"] == "adopted":
         model = project.settings.model
         lines = [
-            f"Version 1 is your model, with {classes} classes. It stays frozen up to layer "
+            f"Version 1 is your model, with {classes}. It stays frozen up to layer "
             f"{model.trunk_end}, and its head follows layer {model.encoder_end}."
         ]
         if project.spec.is_image:

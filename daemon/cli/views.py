@@ -22,6 +22,7 @@ from cueline.daemon.ops.reports.metrics import ROUTINGS
 from cueline.daemon.ops.reports.queries import Report, milestones
 from cueline.daemon.text import amount
 
+_CONFIDENT = "Precision, recall and F1 count the boxes that score 0.5 or more."
 _READINGS = ("agreement", "confidence", "strangeness")
 _NO_METHOD = (
     "With learn.method: auto, version 1 goes on serving and samples that drift are held. "
@@ -88,7 +89,7 @@ def history(versions: list[Report], routing: str) -> str:
     if not versions:
         return "No version matches."
     unprobed = any(_lacks_probes(version) for version in versions)
-    readings = _READINGS if unprobed else ()
+    readings, further = _READINGS if unprobed else (), _further(versions[0])
     header = (
         "version",
         "parent",
@@ -97,6 +98,7 @@ def history(versions: list[Report], routing: str) -> str:
         "samples",
         "verdict",
         *MEASURES,
+        *(f"{name}{part}" for name in further for part in ("", " DA", " CF")),
         "P~",
         "DA~",
         *(f"{r}*" for r in readings),
@@ -112,6 +114,7 @@ def history(versions: list[Report], routing: str) -> str:
             v["samples"],
             v["verdict"],
             *(percent(v["measures"][routing][name]) for name in MEASURES),
+            *(percent(v[name][routing][part]) for name in further for part in ("P", "DA", "CF")),
             *estimate_views.cells(v["estimate"]),
             *(percent(v["label_free"].get(name)) for name in readings),
             local(v["created_at"]),
@@ -203,19 +206,11 @@ def metrics(report: Report, routing: str, every_version: bool) -> str:
             (_number(v), place(v["domain"]), *map(percent, v["scores"][routing])) for v in versions
         ]
         header = ("version", "changed", *map(place, report["probed_domains"]))
-        domains = [
-            (
-                place(d["domain"]),
-                *(percent(d[name]) for name in ("frozen", "P", "DG", "DA")),
-                *(percent(d["CF"][r]) for r in ROUTINGS),
-            )
-            for d in report["domains"]
-        ]
         parts += [
             f"{METRICS[report['metric']]} (%) on each domain's probes, {ROUTED[routing]}\n"
             + table(header, scores),
-            f"Domains under the live version {report['live']} (%)\n"
-            + table(("domain", "frozen", "P", "DG", "DA", *(f"CF {r}" for r in ROUTINGS)), domains),
+            f"Domains under the live version {report['live']} (%)\n{_domains(report)}",
+            *(f"The same in {name} (%)\n{_domains(report[name])}" for name in _further(report)),
             f"The live version (%)\n{_measures(report['measures'], report['means'])}",
         ]
     if unprobed := [version for version in versions if _lacks_probes(version)]:
@@ -258,12 +253,15 @@ def evaluation(report: Report) -> str:
         table(("domain", "samples", "frozen", f"version {report['version']}"), rows),
     ]
     if "classes" in report:
-        rows = [
-            (c["class"], percent(c["iou"]), percent(c["average_precision"]))
-            for c in report["classes"]
-        ]
-        rows.append(("mean", percent(report["score"]), percent(report["average_precision"])))
-        lines += ["", table(("class", "IoU", "average precision"), rows)]
+        keys = [key for key in report["classes"][0] if key != "class"]
+        rows = [(c["class"], *(percent(c[key]) for key in keys)) for c in report["classes"]]
+        total = "all" if _further(report) else "mean"
+        rows.append((total, *(percent(report.get(key, report["score"])) for key in keys)))
+        titles = {"iou": "IoU", "average_precision": "average precision"}
+        lines += ["", table(("class", *(titles.get(key, key) for key in keys)), rows)]
+    if names := _further(report):
+        frozen = ", ".join(f"{name} {percent(report[f'frozen_{name}'])}" for name in names)
+        lines += [f"Version 1 has {frozen}.", _CONFIDENT]
     if unknown := report["unknown_classes"]:
         named = (f"{c['class']!r} ({counted(c['samples'], 'sample')})" for c in unknown)
         lines.append(f"Counted as wrong, as the model has no such class: {', '.join(named)}.")
@@ -288,6 +286,23 @@ def _measures(*parts: Report) -> str:
     """Each part has measures by routing."""
     rows = [(by, *(percent(v) for part in parts for v in part[by].values())) for by in ROUTINGS]
     return table(("routing", *(name for part in parts for name in part["context"])), rows)
+
+
+def _domains(report: Report) -> str:
+    rows = [
+        (
+            place(d["domain"]),
+            *(percent(d[name]) for name in ("frozen", "P", "DG", "DA")),
+            *(percent(d["CF"][r]) for r in ROUTINGS),
+        )
+        for d in report["domains"]
+    ]
+    return table(("domain", "frozen", "P", "DG", "DA", *(f"CF {r}" for r in ROUTINGS)), rows)
+
+
+def _further(report: Report) -> list[str]:
+    """A detector's measures beside AP."""
+    return [name for name in ("precision", "recall", "F1") if name in report]
 
 
 def _lacks_probes(version: Report) -> bool:

@@ -47,8 +47,12 @@ class Estimate:
 
     @classmethod
     def of(cls, simulated: ModelOutputs, truth: np.ndarray, window: ModelOutputs) -> Self:
-        before, after = (np.nan_to_num(each.probabilities).max(-1) for each in (simulated, window))
-        return cls(truth, 1.0 * (simulated.labels == truth), before, after, window.labels)
+        """Frames with boxes count as one class."""
+        classes, correct = (
+            truth if truth.ndim == 1 else simulated.strata,
+            simulated.correctness(truth),
+        )
+        return cls(classes, correct, simulated.confidence, window.confidence, window.strata)
 
     def accuracy(self, candidate: Self) -> float:
         return float(np.clip(min(self._score, self._ceiling(candidate)), 0, 1))

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cueline.daemon.measure.boxes import frame_scores
 from cueline.store.columns import Columns
+from cueline.store.tasks.detection import SCORE
 
 
 @dataclass(frozen=True)
@@ -22,3 +24,34 @@ class ModelOutputs(Columns):
     def embeddings(self) -> tuple[np.ndarray, np.ndarray]:
         """All embeddings and their labels, with a row for each."""
         return self.features.reshape(-1, self.features.shape[-1]), self.embedding_labels.ravel()
+
+    @property
+    def predictions(self) -> np.ndarray:
+        """In the form of the task's labels."""
+        return self.labels
+
+    @property
+    def confidence(self) -> np.ndarray:
+        return np.nan_to_num(self.probabilities).max(-1)
+
+    def correctness(self, truth: np.ndarray) -> np.ndarray:
+        """How right each prediction is, from 0 to 1."""
+        return 1.0 * (self.labels == truth)
+
+
+@dataclass(frozen=True)
+class BoxOutputs(ModelOutputs):
+    """Its `labels` and `probabilities` are those of a coarse mask, drawn from the boxes."""
+
+    boxes: np.ndarray
+
+    @property
+    def predictions(self) -> np.ndarray:
+        return self.boxes
+
+    @property
+    def confidence(self) -> np.ndarray:
+        return np.nan_to_num(self.boxes[:, 0, SCORE])
+
+    def correctness(self, truth: np.ndarray) -> np.ndarray:
+        return frame_scores(np.nan_to_num(self.boxes), truth)

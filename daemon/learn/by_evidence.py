@@ -105,8 +105,8 @@ class ByEvidence:
         if first.model == increment.plan.approach.start.model:
             return False
         adapted_to = given.buffer.latest_labels()
-        counts = np.bincount(adapted_to, minlength=given.window.probabilities.shape[1])
-        return bool(np.mean(counts[given.window.labels] >= self._limits.min_class_samples) < 0.5)
+        counts = np.bincount(adapted_to, minlength=self._model.task.strata)
+        return bool(np.mean(counts[given.window.strata] >= self._limits.min_class_samples) < 0.5)
 
     def first_fits_better(self, increment: Increment) -> bool:
         rivals = self._rivals(*self._simulated(increment))
@@ -155,7 +155,10 @@ class ByEvidence:
     def _still_ood(
         self, simulation: Simulation, simulated: ModelOutputs, window: ModelOutputs
     ) -> dict[str, Check]:
-        known = replace(simulated, embedding_labels=simulation.held_out.labels[:, None])
+        truth = simulation.held_out.labels
+        known = (
+            replace(simulated, embedding_labels=truth[:, None]) if truth.ndim == 1 else simulated
+        )
         limit = self._limits.bridge_multiplier * self._limits.max_ood
         ood = mean_ood(window, known, self._limits)
         return {} if ood <= limit else {"strangeness_after": check(ood, limit)}

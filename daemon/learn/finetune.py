@@ -46,7 +46,7 @@ class FineTuner:
         self._manifest = self._add_classes(frontier)
         self.workspace = Workspace(store, self._manifest, settings)
         self._rng = np.random.default_rng(settings.learn.seed)
-        self._blobs = store.blobs
+        self._blobs, self._task_type = store.blobs, spec.task_type
         self._taught: list[Domain] = []
 
     def teach(self, samples: Samples, ids: np.ndarray, progress: Progress) -> list[float]:
@@ -121,7 +121,7 @@ class FineTuner:
         if not len(buffer) and not len(old):
             self._require_every_class(domain, taught)
         replayed = self._replay(domain, buffer, old, strata)
-        enable_classes(model.networks.head, np.unique(taught.labels).tolist())
+        enable_classes(model.networks.head, self._task_type.present(taught.labels).tolist())
         parts, renewed = [(ids, taught)], strata
         if rest:
             guessed = self._fit_beside(taught, ids, rest, replayed, steps)
@@ -175,7 +175,7 @@ class FineTuner:
 
     def _require_every_class(self, domain: Domain, taught: Examples) -> None:
         """With nothing to replay, a class without labels would be forgotten."""
-        shown = set(np.unique(taught.labels).tolist())
+        shown = set(self._task_type.present(taught.labels).tolist())
         if missing := [c for i, c in enumerate(self._manifest.spec.classes) if i not in shown]:
             raise CuelineError(
                 f"Domain {spell(domain.centre)} has no samples to remember {missing[0]!r} by. Add "

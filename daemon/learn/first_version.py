@@ -15,8 +15,12 @@ from cueline.daemon.learn.data.replay_buffer import ReplayBuffer
 from cueline.daemon.learn.image_rehearsal import rehearse_images
 from cueline.daemon.learn.methods import chosen, method_named
 from cueline.daemon.learn.networks.builtin import default_networks
+from cueline.daemon.learn.networks.freezing import unfreeze
 from cueline.daemon.learn.networks.parts import Networks, chain
+from cueline.daemon.learn.networks.precision import with_mixed_precision
+from cueline.daemon.learn.networks.resnet import ResNet
 from cueline.daemon.learn.networks.serving_graphs import export_graphs
+from cueline.daemon.learn.tasks.base import Task
 from cueline.daemon.learn.tasks.registry import task_of
 from cueline.daemon.learn.training.domain_model import DomainModel
 from cueline.daemon.learn.training.loop import Trainer, batch_size
@@ -33,22 +37,27 @@ from cueline.store.records import Samples
 _EPOCHS = 20
 _MAX_STEPS = 4_000
 _RATE = 3e-3
+_BACKBONE_RATE, _BACKBONE_BATCH, _MIN_BACKBONE_STEPS = 1.5e-3, 64, 150
+_BACKBONE_PACE = 0.05
+"""The factor on the learning rates of increments. The usual ones would ruin a deep network."""
 
 
 def first_version(
     spec: Spec,
     source: Samples | None,
     ids: np.ndarray,
-    adopted: Networks | None,
+    start: Networks | ResNet | None,
     blobs: Blobs,
     settings: LearnSettings,
     limits: Limits,
     progress: Progress,
 ) -> Manifest:
-    """`ids` are the source's rows in the ledger; none if it is not kept. The cue is untrained."""
+    """`ids` are the source's rows in the ledger; none if it is not kept. `start` is an adopted
+    model or a backbone. The cue head is untrained."""
     keras.utils.set_random_seed(settings.seed)
     rng, window = np.random.default_rng(settings.seed), window_size(spec, settings.window)
     method = method_named(chosen(settings.method))
+    adopted, backbone = (None, start) if isinstance(start, ResNet) else (start, None)
     networks, replayable = adopted, np.ones(len(ids), bool)
     if source and not spec.is_image:  # One gross value would otherwise set its column's scale.
         x = clipped(source.x)
@@ -56,10 +65,15 @@ def first_version(
         source = replace(source, x=x)
     if networks is None:
         assert source is not None
-        networks = default_networks(spec, source.x, settings.frozen_trunk)
+        networks = default_networks(spec, source.x, settings.frozen_trunk, backbone)
     method.require_usable(networks, spec, settings.method)
-    if source and not adopted:
-        _train(networks, spec, source, settings, rng, progress)
+    if source and backbone:
+        _fine_tune(networks, backbone, spec, source, settings, rng, progress)
+    elif source and not adopted:
+        task = task_of(spec)
+        trainer = _trainer(networks, task, task.batch(batch_size(spec)))
+        steps = min(trainer.steps(_EPOCHS * len(source), task.min_steps), _MAX_STEPS)
+        _train(trainer, steps, _RATE, source, settings, rng, progress)
     domain_model = DomainModel(networks, spec)
     state = method.initial_state(domain_model, source.x, window, blobs, rng) if source else {}
     model = blobs.put_weights(networks.model_weights())
@@ -77,14 +91,14 @@ def first_version(
     manifest = Manifest(
         spec=spec,
         networks=blobs.put(networks.to_bytes()),
-        graphs={name: blobs.put(graph) for name, graph in export_graphs(networks).items()},
+        graphs={name: blobs.put(graph) for name, graph in export_graphs(networks, spec).items()},
         trunk=blobs.put_weights(networks.trunk.get_weights()),
         cue=Cue(blobs.put_weights(networks.cue.get_weights()), (min(domains),)),
         domains=domains,
         crowding=crowding,
         rehearsal=rehearsal,
         base=model,
-        pace=None if adopted else domain_model.task.lr_scale,
+        pace=None if adopted else _BACKBONE_PACE if backbone else domain_model.task.lr_scale,
     )
     if source is None:
         return manifest
@@ -100,29 +114,49 @@ def _replayable(source: Samples, clipped_x: np.ndarray) -> np.ndarray:
     return ordinary | ~np.isin(source.y, source.y[ordinary])
 
 
-def _train(
+def _fine_tune(
     networks: Networks,
+    backbone: ResNet,
     spec: Spec,
     source: Samples,
     settings: LearnSettings,
     rng: np.random.Generator,
     progress: Progress,
 ) -> None:
+    """All weights train now. Afterwards, those adapt that would in an adopted model."""
+    task, copy = task_of(spec).for_batch_norm(), with_mixed_precision(networks)
+    copy.load_model(networks.model_weights())
+    trainer = _trainer(copy, task, task.batch(min(batch_size(spec), _BACKBONE_BATCH)))
+    steps = min(trainer.steps(_EPOCHS * len(source), _MIN_BACKBONE_STEPS), task.backbone_steps)
+    _train(trainer, steps, _BACKBONE_RATE, source, settings, rng, progress)
+    networks.load_model(copy.model_weights())
+    added = [layer for layer in networks.encoder.layers if layer not in backbone.layers]
+    unfreeze(backbone.layers, added)
+
+
+def _trainer(networks: Networks, task: Task, batch: int) -> Trainer:
+    return Trainer(chain(networks.trunk, networks.encoder, networks.head), task, batch)
+
+
+def _train(
+    trainer: Trainer,
+    steps: int,
+    peak_lr: float,
+    source: Samples,
+    settings: LearnSettings,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> None:
     assert source.y is not None
-    task = task_of(spec)
-    model = chain(networks.trunk, networks.encoder, networks.head)
-    trainer = Trainer(model, task, task.batch(batch_size(spec)))
     if settings.opening_epochs:
         steps = trainer.steps(settings.opening_epochs * len(source))
-    else:
-        steps = min(trainer.steps(_EPOCHS * len(source), task.min_steps), _MAX_STEPS)
     done = itertools.count(1)
 
     def advance() -> None:
         progress("Training on the source", next(done), steps)
 
     examples = Examples.of(source.x, source.y, omits=source.omits)
-    trainer.fit(examples, steps, _RATE, rng, settings.noise, advance)
+    trainer.fit(examples, steps, peak_lr, rng, settings.noise, advance)
 
 
 def _domains(

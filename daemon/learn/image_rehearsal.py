@@ -29,6 +29,8 @@ def rehearse_images(
         return None
     if source is None:
         return Rehearsal(0, (), ("restyle",), {"restyle": _STATISTICS}, None)
+    if not spec.task_type.one_label_per_sample:  # Boxes are not smoothed, so there is no trial.
+        return Rehearsal(0, (), ("restyle",), {"restyle": _TRUE_LABELS}, None)
     some = source[rows := np.random.default_rng(0).permutation(len(source))[:_SAMPLES]]
     assert some.y is not None
     outputs = model.observe(some.x)

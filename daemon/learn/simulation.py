@@ -18,7 +18,7 @@ from cueline.daemon.measure.similarity import unit
 
 MIN_LABELLED = 60
 """A third of the labelled images is held out, and fewer than 20 cannot rank two models."""
-_SCREENED = 160
+_SCREENED, _SCREENED_VALUES = 160, 2**22
 """The images on which the possible changes are compared."""
 
 
@@ -59,12 +59,14 @@ class Simulation:
         """Of a few measured changes, it takes the one that the model finds most like the window."""
         count = min(len(labelled) // 3, size // 2 + MIN_LABELLED // 3)
         held_out, training = labelled[:count], labelled[count:]
-        alike = labelled.x[with_class_mix(labelled.labels, window.labels, size // 2, rng)]
-        changes = list(_changes(alike, window.x, may_warp))
-        some = held_out[:_SCREENED]
+        strata = model.task.stratum(labelled.labels)
+        alike = labelled.x[with_class_mix(strata, window.strata, size // 2, rng)]
+        # Boxes would have to move with their image.
+        changes = list(_changes(alike, window.x, may_warp and labelled.labels.ndim == 1))
+        some = held_out[: min(_SCREENED, _SCREENED_VALUES // window.x[0].size + 1)]
         seen = [model.observe(change(some, rng).x) for change in changes]
-        best = int(np.argmin([_distance(each, some.labels, window) for each in seen]))
-        simulated = seen[best].join(model.observe(changes[best](held_out[_SCREENED:], rng).x))
+        best = int(np.argmin([_distance(each, strata[: len(some)], window) for each in seen]))
+        simulated = seen[best].join(model.observe(changes[best](held_out[len(some) :], rng).x))
         start = Estimate.of(simulated, held_out.labels, window)
         return cls(changes[best], training, held_out, simulated.x, window.x, start)
 
@@ -72,7 +74,7 @@ class Simulation:
         """The accuracy that the starting model, which must be loaded, loses by the change."""
         if np.array_equal(self.held_out.x, self.simulated):
             return Difference(0, 0)
-        before = 1.0 * (model.observe(self.held_out.x).labels == self.held_out.labels)
+        before = model.observe(self.held_out.x).correctness(self.held_out.labels)
         return Difference.of(replace(self.start, correct=before).scores - self.start.scores)
 
     def estimate(self, model: DomainModel) -> Estimate:
@@ -93,6 +95,6 @@ def _changes(before: np.ndarray, after: np.ndarray, may_warp: bool) -> Iterator[
 
 def _distance(simulated: ModelOutputs, truth: np.ndarray, window: ModelOutputs) -> float:
     """How far the window's mean embedding lies from any mix of the simulated classes' means."""
-    known, new = (unit(np.nan_to_num(each.features[:, 0])) for each in (simulated, window))
+    known, new = (unit(np.nan_to_num(each.features.mean(1))) for each in (simulated, window))
     means = np.stack([known[truth == label].mean(0) for label in np.unique(truth)], axis=1)
     return float(nnls(means, new.mean(0))[1])

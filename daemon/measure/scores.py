@@ -1,12 +1,14 @@
-"""Scores of predictions against true labels: accuracy, mIoU and average precision."""
+"""Scores of predictions against true labels: accuracy, mIoU, and the AP of masks or boxes."""
 
 from collections import defaultdict
 
 import numpy as np
 
+from cueline.daemon.measure import boxes
 from cueline.daemon.measure.continual import mean
 from cueline.store.manifest import Spec
 from cueline.store.records import Samples
+from cueline.store.tasks.detection import CLASS, CONFIDENT, SCORE
 from cueline.store.tasks.segmentation import VOID
 
 _BINS = 10_000
@@ -15,15 +17,18 @@ _BINS = 10_000
 class Scorer:
     """Accuracy by domain, added up batch by batch. A label that is no class index is void."""
 
+    further_measures: tuple[str, ...] = ()
+    """The names of what `measures` gives. A version's probe scores include them."""
+
     def __init__(self, classes: int, detailed: bool = False) -> None:
         """Only a `detailed` scorer keeps what `by_class` needs."""
         self._classes = classes
         self._counts: dict[float, np.ndarray] = defaultdict(lambda: np.zeros((3, classes), int))
         """For each domain and class, how many labels were correct, true and predicted."""
 
-    def add(self, samples: Samples, probabilities: np.ndarray, domains: np.ndarray) -> None:
+    def add(self, samples: Samples, outputs: np.ndarray, domains: np.ndarray) -> None:
         assert samples.y is not None
-        self._count(samples.y, probabilities.argmax(-1), domains)
+        self._count(samples.y, outputs.argmax(-1), domains)
 
     @property
     def domains(self) -> list[float]:
@@ -38,9 +43,17 @@ class Scorer:
         correct, true, _ = self._of(domain)
         return float(correct.sum() / true.sum())
 
+    def measures(self, domain: float | None = None) -> dict[str, float]:
+        return {}
+
     def by_class(self) -> dict[str, np.ndarray]:
         """Further measures by name, each with a value for every class."""
         return {}
+
+    @staticmethod
+    def disagreement(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        """For each sample, the share of the labels on which two models' outputs differ."""
+        return (one.argmax(-1) != other.argmax(-1)).reshape(len(one), -1).mean(1)
 
     def _count(self, truth: np.ndarray, predictions: np.ndarray, domains: np.ndarray) -> None:
         for domain in np.unique(domains).tolist():
@@ -60,12 +73,12 @@ class MaskScorer(Scorer):
         super().__init__(classes)
         self._precision = _AveragePrecision(classes) if detailed else None
 
-    def add(self, samples: Samples, probabilities: np.ndarray, domains: np.ndarray) -> None:
+    def add(self, samples: Samples, outputs: np.ndarray, domains: np.ndarray) -> None:
         """Background is not scored where the prediction is a class that the mask omits."""
         assert samples.y is not None
-        truth, predicted = samples.y, probabilities.argmax(-1)
+        truth, predicted = samples.y, outputs.argmax(-1)
         if self._precision:
-            self._precision.add(truth, probabilities)
+            self._precision.add(truth, outputs)
         if samples.omits is not None:
             omitted = samples.omits[np.arange(len(truth))[:, None, None], predicted]
             truth = np.where(omitted & (truth == 0), VOID, truth)
@@ -83,6 +96,54 @@ class MaskScorer(Scorer):
         correct, true, predicted = self._of(domain)
         union = true + predicted - correct
         return np.divide(correct, union, out=np.full(self._classes, np.nan), where=union > 0)
+
+
+class BoxScorer(Scorer):
+    """COCO's AP at an IoU of 0.5, as the mean over the classes that have a true box. Precision,
+    recall and F1 count the confident boxes of all classes together."""
+
+    further_measures = ("precision", "recall", "F1")
+    disagreement = staticmethod(boxes.disagreement)
+
+    def __init__(self, classes: int, detailed: bool = False) -> None:
+        super().__init__(classes)
+        self._parts: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+
+    def add(self, samples: Samples, outputs: np.ndarray, domains: np.ndarray) -> None:
+        assert samples.y is not None
+        self._parts.append((outputs, samples.y, domains))
+        for found, truth, domain in zip(outputs, samples.y, domains.tolist(), strict=True):
+            sure, right = boxes.matches(found[found[:, SCORE] >= CONFIDENT], truth)
+            for row, part in enumerate((sure[right], truth[truth[:, SCORE] > 0], sure)):
+                np.add.at(self._counts[domain][row], part[:, CLASS].astype(int), 1)
+
+    @property
+    def domains(self) -> list[float]:
+        """The domains with a true box. AP is not defined without one."""
+        return sorted(domain for domain, counts in self._counts.items() if counts[1].any())
+
+    def score(self, domain: float | None = None) -> float:
+        return float(mean(self._average_precision(domain)))
+
+    def measures(self, domain: float | None = None) -> dict[str, float]:
+        return {name: float(v) for name, v in self._rates(self._of(domain).sum(1)).items()}
+
+    def by_class(self) -> dict[str, np.ndarray]:
+        return {"average_precision": self._average_precision(None)} | self._rates(self._of(None))
+
+    def _average_precision(self, domain: float | None) -> np.ndarray:
+        found, truth, domains = map(np.concatenate, zip(*self._parts, strict=True))
+        rows = slice(None) if domain is None else domains == domain
+        return boxes.average_precision(found[rows], truth[rows], self._classes)
+
+    def _rates(self, counts: np.ndarray) -> dict[str, np.ndarray]:
+        """Without any confident box, precision counts as 0."""
+        right, true, found = counts
+        totals = (found, true, (true + found) / 2)
+        return {
+            name: right / np.maximum(total, 0.5)
+            for name, total in zip(self.further_measures, totals, strict=True)
+        }
 
 
 class _AveragePrecision:
@@ -107,7 +168,7 @@ class _AveragePrecision:
         return np.divide((hits * precision).sum(1), total, out=nothing, where=total > 0)
 
 
-SCORERS = {"accuracy": Scorer, "mIoU": MaskScorer}
+SCORERS = {"accuracy": Scorer, "mIoU": MaskScorer, "AP50": BoxScorer}
 
 
 def new_scorer(spec: Spec, detailed: bool = False) -> Scorer:

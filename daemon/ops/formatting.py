@@ -14,7 +14,7 @@ from cueline.store.records import Check, Interval
 AXIS: ContextVar[Axis] = ContextVar("axis", default=Axis(1))  # noqa: B039
 """That of the project being shown, which says how its contexts are spelt."""
 MEASURES = ("P", "DG", "DA", "CF", "f_F", "f_C", "f_K")
-METRICS = {"accuracy": "Accuracy", "mIoU": "mIoU"}
+METRICS = {"accuracy": "Accuracy", "mIoU": "mIoU", "AP50": "AP50"}
 BLIND_SPOTS = (
     "Without labels, an estimate cannot see classes that have swapped, labels that change while "
     "inputs do not, or errors that adaptation has made the model sure of."

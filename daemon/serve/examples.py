@@ -66,6 +66,8 @@ def samples(spec: Spec, context: float | str | None) -> Example:
 
 
 def labels(spec: Spec, _context: float | str | None) -> Example:
+    if spec.task_type.label_format == "boxes":
+        return Example(before="# A detector's labels are a folder: give that to `cueline label`.\n")
     if not spec.task_type.one_label_per_sample:
         asking = "cueline ask --output to-label.npz  # Then add the masks to it, as y.\n"
         return Example(before=asking, file="to-label.npz")

@@ -4,13 +4,15 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from cueline.daemon.serve import json_response, protocol
 from cueline.daemon.serve.batcher import Batcher
 from cueline.daemon.serve.executors import Executors
 from cueline.daemon.serve.ingest import Ingester
 from cueline.daemon.serve.metrics import Metrics
 from cueline.daemon.serve.protocol import Reply
-from cueline.daemon.serve.router import Prediction, Router
+from cueline.daemon.serve.router import Router
 from cueline.daemon.settings import Settings
 from cueline.daemon.stream.validate import BadInputError
 from cueline.store.manifest import Spec
@@ -41,30 +43,29 @@ class Inference:
 
     async def infer(self, router: Router, body: bytes, json_length: int | None) -> Reply:
         text = len(body) if json_length is None else min(json_length, len(body))
-        x, context, options = await self._convert(
+        samples, context, options = await self._convert(
             text, len(body) - text, protocol.unpack, body, json_length, router.spec
         )
         if context is not None:
-            arguments = (context, len(x), router.spec, self._data)
+            arguments = (context, len(samples), router.spec, self._data)
             text = sum(map(len, context.flat)) * _TIME_SLOWDOWN if context.dtype == object else 0
             context = await self._convert(text, 0, protocol.contexts, *arguments)
-        samples = Samples(x, context)
-        prediction = await self._predict(router, samples)
+        arrays = await self._predict(router, Samples(samples.x, context, size=samples.size))
         text = binary = 0
         for output, is_binary in options.outputs.items():
             if is_binary:
-                binary += getattr(prediction, output).size * 4
+                binary += arrays[output].size * 4
             else:
-                text += getattr(prediction, output).size * _JSON_BYTES_PER_VALUE
-        answer = (self._name, router.version, options, prediction)
+                text += arrays[output].size * _JSON_BYTES_PER_VALUE
+        answer = (self._name, router.version, options, arrays)
         return await self._convert(text, binary, protocol.reply, *answer)
 
     async def predict(self, router: Router, upload: Upload) -> Reply:
         samples, single = await self.read(upload, router.spec)
-        prediction = await self._predict(router, samples)
-        text = prediction.probabilities.size * _JSON_BYTES_PER_VALUE
+        arrays = await self._predict(router, samples)
+        text = len(samples) * math.prod(router.spec.output_shape) * _JSON_BYTES_PER_VALUE
         return await self._convert(
-            text, 0, json_response.reply, router.spec, router.version, single, prediction
+            text, 0, json_response.reply, router.spec, router.version, single, arrays
         )
 
     async def read(self, upload: Upload, spec: Spec) -> tuple[Samples, bool]:
@@ -77,7 +78,7 @@ class Inference:
         executor = self.executors.small if quick else self.executors.text
         return await executor.run(upload.read, spec, self._data)
 
-    async def _predict(self, router: Router, samples: Samples) -> Prediction:
+    async def _predict(self, router: Router, samples: Samples) -> dict[str, np.ndarray]:
         quick = (seconds := router.seconds(samples)) <= _QUICK_SECONDS
         if quick and self._batcher.may_skip_queue():
             prediction = router.predict(samples.x, samples.context)
@@ -94,7 +95,7 @@ class Inference:
             prediction = await executor.run(router.predict, samples.x, samples.context)
         self._metrics.count_answers(prediction.domain, by_cue=samples.context is None)
         self._ingester.buffer(samples)
-        return prediction
+        return prediction.named(router.spec, samples.size)
 
     async def _convert[T](
         self, text: int, binary: int, work: Callable[..., T], *arguments: Any

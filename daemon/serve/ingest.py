@@ -48,6 +48,8 @@ class Ingester:
     def label(self, upload: Upload) -> Receipt:
         from cueline.daemon.stream.labelling import take_labels  # The readers are slow to import.
 
+        if self._spec.task_type.label_format == "boxes":
+            raise BadInputError("Boxes come as a folder. Give that to `cueline label`.")
         require_room(self._store, self._retention)
         with upload.as_labels() as path:
             return take_labels(self._store, path, self._data, "An HTTP client")

@@ -1,23 +1,23 @@
 """The messages of the Open Inference Protocol (KServe V2), with its binary tensor extension."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, get_args
 
 import numpy as np
 import orjson
 
 from cueline.daemon.serve import schemas, tensors
-from cueline.daemon.serve.router import Prediction, Router
+from cueline.daemon.serve.router import Router
 from cueline.daemon.settings import DataSettings
-from cueline.daemon.stream import unix, validate
+from cueline.daemon.stream import frames, unix, validate
 from cueline.daemon.stream.validate import BadInputError
 from cueline.store.manifest import Spec
 from cueline.store.records import Samples
 
 JSON_LENGTH = "inference-header-content-length"
 """The header that says where a body's JSON ends and its binary tensors begin."""
-_INPUTS, _OUTPUTS = get_args(schemas.InputName), get_args(schemas.OutputName)
+_INPUTS = get_args(schemas.InputName)
 _NOT_A_NUMBER = re.compile(r"-?(NaN|Infinity)")
 _MAX_LISTS = 2**20
 """This bounds memory: an empty list takes 2 bytes in JSON but 56 in Python."""
@@ -25,13 +25,13 @@ _MAX_LISTS = 2**20
 
 @dataclass(frozen=True)
 class ReplyOptions:
-    outputs: dict[schemas.OutputName, bool]
+    outputs: dict[Any, bool]
     """Maps each named output to whether it is to be sent as binary."""
     id: str | None
 
 
-Unpacked = tuple[np.ndarray, np.ndarray | None, ReplyOptions]
-"""A request's x, its unparsed context, and its reply options."""
+Unpacked = tuple[Samples, np.ndarray | None, ReplyOptions]
+"""A request's inputs, its unparsed context, and its reply options."""
 
 
 @dataclass(frozen=True)
@@ -51,8 +51,10 @@ def unpack(body: bytes, json_length: int | None, spec: Spec) -> Unpacked:
 
 
 def samples_of(request: Unpacked, spec: Spec, data: DataSettings) -> Samples:
-    x, context, _ = request
-    return Samples(x, None if context is None else contexts(context, len(x), spec, data))
+    samples, context, _ = request
+    if context is None:
+        return samples
+    return replace(samples, context=contexts(context, len(samples), spec, data))
 
 
 def unpack_message(message: Any, spec: Spec, binary: memoryview | None = None) -> Unpacked:
@@ -61,21 +63,23 @@ def unpack_message(message: Any, spec: Spec, binary: memoryview | None = None) -
     inputs = _inputs(_by_name(message, "inputs", _INPUTS), binary or memoryview(b""))
     if "x" not in inputs:
         raise BadInputError("The request has no input named 'x'.")
-    x, context = validate.inputs(inputs["x"], spec.shape, spec.layout), inputs.get("context")
+    samples = frames.samples(inputs["x"], spec.shape, spec.layout, spec.task_type)
     if not isinstance(request_id := message.get("id"), str | None):
         raise BadInputError("id must be text.")
     default = _parameters(message).get("binary_data_output", False)
-    named = _by_name(message, "outputs", _OUTPUTS)
+    known = ("label", *_own_outputs(spec), "domain", "covered")
+    named = _by_name(message, "outputs", known)
     if any(_parameters(output).get("classification") for output in named.values()):
         raise BadInputError("The classification extension is not supported. Ask for 'label'.")
     outputs = {n: bool(_parameters(o).get("binary_data", default)) for n, o in named.items()}
-    return x, context, ReplyOptions(outputs or dict.fromkeys(_OUTPUTS, bool(default)), request_id)
+    options = ReplyOptions(outputs or dict.fromkeys(known, bool(default)), request_id)
+    return samples, inputs.get("context"), options
 
 
-def reply(name: str, version: int, options: ReplyOptions, prediction: Prediction) -> Reply:
+def reply(name: str, version: int, options: ReplyOptions, arrays: dict[str, Any]) -> Reply:
     outputs, parts = [], []
     for output, binary in options.outputs.items():
-        values = getattr(prediction, output)
+        values = arrays[output]
         datatype = tensors.datatype(values)
         tensor: schemas.OutputTensor = {"name": output, "datatype": datatype, "shape": values.shape}
         if binary:
@@ -114,7 +118,7 @@ def metadata(name: str, router: Router) -> schemas.ModelMetadata:
             tensor(
                 "label", tensors.datatype(router.classes), *spec.task_type.label_shape(spec.shape)
             ),
-            tensor("probabilities", "FP32", *spec.output_shape),
+            *(tensor(name, "FP32", *shape) for name, shape in _own_outputs(spec).items()),
             tensor("domain", "FP64"),
             tensor("covered", "BOOL"),
         ],
@@ -152,6 +156,10 @@ def contexts(values: np.ndarray, count: int, spec: Spec, data: DataSettings) -> 
     return validate.contexts(files.decode_contexts(values.ravel().tolist(), spec, data), count)
 
 
+def _own_outputs(spec: Spec) -> dict[Any, tuple[int, ...]]:
+    return spec.task_type.named_shapes(spec.shape, len(spec.classes))
+
+
 def _inputs(named: dict[str, dict], binary: memoryview) -> dict[str, np.ndarray]:
     """Binary tensors follow one another in the order of the inputs."""
     found = {}
@@ -176,7 +184,7 @@ def _parameters(entry: dict[str, Any]) -> dict[str, Any]:
     return parameters
 
 
-def _by_name(message: dict[str, Any], key: str, known: tuple[str, ...]) -> dict[Any, dict]:
+def _by_name(message: dict[str, Any], key: str, known: tuple[Any, ...]) -> dict[Any, dict]:
     entries, named = message.get(key) or [], {}
     for entry in entries if isinstance(entries, list) else [None]:
         if not isinstance(entry, dict):

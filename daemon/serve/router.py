@@ -14,20 +14,33 @@ from cueline.daemon.serve.runtime import Runtime
 from cueline.daemon.stream.axis import Axis
 from cueline.daemon.stream.validate import BadInputError
 from cueline.store.columns import Columns
-from cueline.store.manifest import CANDIDATES, CONFIDENCE_POWER, MIN_WEIGHT, Manifest, ModelKey
+from cueline.store.manifest import (
+    CANDIDATES,
+    CONFIDENCE_POWER,
+    MIN_WEIGHT,
+    Manifest,
+    ModelKey,
+    Spec,
+)
 from cueline.store.records import Samples
 
 Answer = Callable[[ModelKey, np.ndarray | slice], np.ndarray]
-"""Gives a model's class probabilities for some rows of a batch."""
+"""Gives a model's outputs for some rows of a batch."""
 
 
 @dataclass(frozen=True)
 class Prediction(Columns):
     label: np.ndarray
-    probabilities: np.ndarray
+    outputs: np.ndarray
+    """The model's: class probabilities, or a detector's boxes."""
     domain: np.ndarray
     covered: np.ndarray
     """Whether the answer deserves trust. It is never so from a router without a `Coverage`."""
+
+    def named(self, spec: Spec, size: np.ndarray | None) -> dict[str, np.ndarray]:
+        """The arrays that callers get, in their order. `size` is `Samples.size`."""
+        own = spec.task_type.named(self.outputs, size)
+        return {"label": self.label, **own, "domain": self.domain, "covered": self.covered}
 
 
 class Router:
@@ -40,6 +53,7 @@ class Router:
         self.coverage = coverage
         self.spec = manifest.spec
         self.classes = np.array(self.spec.classes)
+        self._task = self.spec.task_type
         self.manifest = manifest
         self._runtime = runtime
         self._centres = np.array(list(manifest.domains))
@@ -87,13 +101,13 @@ class Router:
         features = self.trunk(x)
         answer = partial(self.run, x, features)
         if context is None:
-            probabilities, domain = self.by_cue(features, answer)
+            outputs, domain = self.by_cue(features, answer)
         else:
-            probabilities, domain = self.by_context(features, context, answer)
-        if not math.isfinite(probabilities.sum()):
+            outputs, domain = self.by_context(features, context, answer)
+        if not math.isfinite(outputs.sum()):
             raise BadInputError("x holds values so large that the model overflows.")
         covered = self.coverage(x, context, domain) if self.coverage else np.zeros(len(x), bool)
-        return Prediction(self.classes[probabilities.argmax(-1)], probabilities, domain, covered)
+        return Prediction(self.classes[self._task.predicted(outputs)], outputs, domain, covered)
 
     def run(
         self, x: np.ndarray, features: np.ndarray, model_key: ModelKey, rows: np.ndarray | slice
@@ -142,11 +156,11 @@ class Router:
     def _one_each(self, chosen: np.ndarray, answer: Answer) -> tuple[np.ndarray, np.ndarray]:
         if len(chosen) == 1 or (chosen == chosen[0]).all():
             return answer(self._models[chosen[0]], slice(None)), self._centres[chosen]
-        probabilities = np.empty((len(chosen), *self.spec.output_shape), np.float32)
+        outputs = np.empty((len(chosen), *self.spec.output_shape), np.float32)
         for domain in set(chosen.tolist()):
             rows = (chosen == domain).nonzero()[0]
-            probabilities[rows] = answer(self._models[domain], rows)
-        return probabilities, self._centres[chosen]
+            outputs[rows] = answer(self._models[domain], rows)
+        return outputs, self._centres[chosen]
 
     def _logits(self, features: np.ndarray) -> np.ndarray:
         return self._cue()(features)[:, : len(self._slots)]
@@ -167,6 +181,8 @@ class Router:
         """
         best = np.arange(len(scores))[:, None], (-scores).argsort(1)[:, :CANDIDATES]
         chosen, top = domains[best], scores[best]
+        if not self._task.gives_probabilities:  # Boxes cannot be averaged.
+            return self._one_each(chosen[:, 0], answer)
         weights = np.exp(top - top[:, :1])
         weights[weights < MIN_WEIGHT] = 0
         answers = np.zeros((*chosen.shape, *self.spec.output_shape), np.float32)

@@ -11,8 +11,8 @@ from pydantic import Field
 from cueline.daemon.serve.tensors import DATATYPES
 
 InputName = Literal["x", "context"]
-OutputName = Literal["label", "probabilities", "domain", "covered"]
-"""In the order of an answer. A new output goes last, since some clients count positions."""
+OutputName = Literal["label", "probabilities", "scores", "boxes", "domain", "covered"]
+"""A detector has scores and boxes in place of probabilities."""
 Datatype = Annotated[str, Field(json_schema_extra={"enum": [*DATATYPES, "BOOL"]})]
 
 
@@ -98,6 +98,8 @@ class LabelFields(TypedDict):
     label: Any
     probabilities: NotRequired[dict[str, float]]
     shares: NotRequired[dict[str, float]]
+    scores: NotRequired[list[float]]
+    boxes: NotRequired[list[list[float]]]
 
 
 class PredictAnswer(LabelFields):

@@ -13,7 +13,7 @@ import orjson
 
 from cueline.daemon.serve import protocol, tensors
 from cueline.daemon.settings import DataSettings
-from cueline.daemon.stream import files, validate
+from cueline.daemon.stream import files, frames, validate
 from cueline.daemon.stream.read import arrays
 from cueline.daemon.stream.read.errors import IncompleteError, tightened
 from cueline.daemon.stream.read.imagery import images
@@ -143,9 +143,9 @@ def _from_json(
     if unknown := sorted(message.keys() - {"x", "context"}):
         raise BadInputError(f"Beside x there may be a context, but no {unknown[0]!r:.80}.")
     x, context = tensors.from_list("x", message["x"]), None
-    single = x.shape in (spec.shape, spec.shape[:2])
-    x = validate.inputs(x[None] if single else x, spec.shape, spec.layout)
+    single = x.shape in (spec.shape, spec.shape[:2]) or (x.ndim == 3 and spec.shape[2:] > (1,))
+    samples = frames.samples(x[None] if single else x, spec.shape, spec.layout, spec.task_type)
     if (given := message.get("context")) is not None:
         texts = list(map(str, given if isinstance(given, list) and given else [given]))
-        context = validate.contexts(files.decode_contexts(texts, spec, data), len(x))
-    return Samples(x, context), single
+        context = validate.contexts(files.decode_contexts(texts, spec, data), len(samples))
+    return replace(samples, context=context), single

@@ -14,10 +14,10 @@ Classes = tuple[int | str, ...]
 
 
 def require_class_count(classes: Classes, task: TaskType) -> None:
-    if not 2 <= len(classes) <= task.max_classes:
+    if not task.min_classes <= len(classes) <= task.max_classes:
         raise BadInputError(
             f"y has {len(classes):,} different labels; "
-            f"a model needs from 2 to {task.max_classes:,} classes."
+            f"a model needs from {task.min_classes} to {task.max_classes:,} classes."
         )
 
 

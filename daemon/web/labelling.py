@@ -31,7 +31,7 @@ _EXAMPLES = 3
 def answer(project: Project, request: PageRequest) -> Page:
     fields = request.fields
     if not project.spec.task_type.one_label_per_sample:
-        raise CuelineError("Masks are drawn in other tools: see `cueline ask` and `cueline label`.")
+        raise CuelineError("Masks and boxes are drawn in other tools: see `cueline ask`.")
     if not request.posted:
         domain = named_domain(project, fields["domain"]) if "domain" in fields else None
         count = min(max(integer(fields, "count", _COUNT), 1), _MAX_COUNT)

@@ -11,7 +11,7 @@ from cueline.daemon.ops.reports import health, queries, sample_previews, tsne
 from cueline.daemon.ops.reports.hold_causes import by_cause
 from cueline.daemon.ops.reports.queries import Report
 from cueline.daemon.stream.plan import answering
-from cueline.daemon.web import charts, figures, pictures
+from cueline.daemon.web import charts, detections, figures, pictures
 from cueline.store.errors import DamagedError, NotFoundError
 
 _THUMBNAILS, _ORDINARY, _TRANSLATED, _EVENTS = 6, 2, 8, 8
@@ -28,6 +28,7 @@ def now(project: Project, metrics: Report) -> dict[str, Any]:
         "current": health.current_estimate(status),
         "estimates": _nearest(project, metrics["estimates"], status["current_domain"]),
         "can_label": project.spec.task_type.one_label_per_sample,
+        "detections": detections.latest(project),
         "frontier": figures.frontier(project),
         "causes": [cause | _pictures(project, cause["holds"][-1]) for cause in causes],
         "events": _news(project),

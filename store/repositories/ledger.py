@@ -35,7 +35,7 @@ class Ledger:
 
     def add(self, new: Samples, state: State, origin: str, **columns: Sequence[Any]) -> None:
         """Store one chunk; `columns` gives each sample's digest, context, domain and offset."""
-        arrays = vars(replace(new, context=None))
+        arrays = vars(replace(new, context=None, size=None))
         blob = self._blobs.put_arrays({k: v for k, v in arrays.items() if v is not None})
         with self._db.write() as connection:
             self._inventory.claim([blob])

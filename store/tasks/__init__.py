@@ -2,7 +2,8 @@
 
 from cueline.store.tasks.base import TaskType
 from cueline.store.tasks.classification import Classify
+from cueline.store.tasks.detection import Detect
 from cueline.store.tasks.segmentation import Segment
 
 DEFAULT_TASK: TaskType = Classify()
-TASK_TYPES: dict[str, TaskType] = {task.name: task for task in (DEFAULT_TASK, Segment())}
+TASK_TYPES: dict[str, TaskType] = {task.name: task for task in (DEFAULT_TASK, Segment(), Detect())}

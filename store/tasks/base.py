@@ -21,23 +21,42 @@ class TaskType(ABC):
     """The value of `--task`, which is stored as `Spec.task`."""
     metric: str
     """The name of the score, which selects a scorer from `measure.scores.SCORERS`."""
-    label_format: Literal["class", "mask"]
+    label_format: Literal["class", "mask", "boxes"]
     """How files give labels, which selects the label readers in `stream/read`."""
-    label_dtype: type[np.integer]
-    """The type in which class indices are stored."""
+    label_dtype: type[np.number]
+    """The type in which labels are stored."""
+    min_classes = 2
     max_classes: int
-    output_rank: int
-    """The number of axes of a model's output for one sample. It identifies an adopted model."""
+    output_rank: int | None
+    """The number of axes of a model's output for one sample. It identifies an adopted model, and
+    is None for a task whose models cannot be adopted."""
     needs_images: bool
     one_label_per_sample: bool
+    image_side = 128
+    """The default of `data.image_side`."""
+    default_backbone = "none"
+    gives_probabilities = True
+    """Whether a model's outputs are class probabilities. Only those can be averaged."""
 
     @abstractmethod
     def label_shape(self, sample: Shape) -> Shape:
         """The shape of the predicted labels for one sample of this shape."""
 
     def output_shape(self, sample: Shape, classes: int) -> Shape:
-        """The shape of the probabilities for one sample of this shape."""
+        """The shape of a model's output for one sample of this shape."""
         return (*self.label_shape(sample), classes)
+
+    def predicted(self, outputs: np.ndarray) -> np.ndarray:
+        """The class indices in a model's outputs."""
+        return outputs.argmax(-1)
+
+    def named(self, outputs: np.ndarray, size: np.ndarray | None) -> dict[str, np.ndarray]:
+        """A model's outputs as the arrays that callers get. `size` is `Samples.size`."""
+        return {"probabilities": outputs}
+
+    def named_shapes(self, sample: Shape, classes: int) -> dict[str, Shape]:
+        """The shapes of those arrays for one sample."""
+        return {"probabilities": self.output_shape(sample, classes)}
 
     def window_cost(self, sample: Shape, classes: int) -> int:
         """The memory that one sample takes in a window, counted in input values."""
@@ -46,6 +65,14 @@ class TaskType(ABC):
     def default_void(self, y: np.ndarray | None) -> int | None:
         """The value that means "unlabelled" if the user names none, given any source labels."""
         return None
+
+    def given_labels(self, y: np.ndarray) -> np.ndarray:
+        """Each sample's labels as the file spells them, without where they lie."""
+        return y
+
+    def present(self, y: np.ndarray) -> np.ndarray:
+        """The class indices that occur in encoded labels."""
+        return np.unique(y)
 
     @abstractmethod
     def distinct_labels(self, y: np.ndarray, void: int | None) -> np.ndarray:

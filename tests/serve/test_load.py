@@ -84,7 +84,7 @@ def test_requests_that_are_predicted_together_keep_their_own_answers_and_errors(
         for part, answer in zip(good, answers, strict=True):
             alone = router.predict(part.x, part.context)
             assert np.array_equal(answer.domain, alone.domain)
-            assert np.allclose(answer.probabilities, alone.probabilities, atol=1e-6)
+            assert np.allclose(answer.outputs, alone.outputs, atol=1e-6)
 
 
 def test_several_workers_share_metrics_follow_a_rollback_and_are_replaced(adapted):

@@ -10,9 +10,10 @@ from scipy.special import softmax
 
 from cueline.daemon.learn.adopt.augmentation_layers import is_augmentation
 from cueline.daemon.learn.adopt.layer_graph import Call, as_model, flatten
-from cueline.daemon.learn.adopt.split import split, unfreeze
+from cueline.daemon.learn.adopt.split import split
 from cueline.daemon.learn.adopt.user_model import UserModel, likeliest_pixels
 from cueline.daemon.learn.networks.builtin import cue_head
+from cueline.daemon.learn.networks.freezing import unfreeze
 from cueline.daemon.learn.networks.parts import Networks, chain, stack
 from cueline.daemon.learn.training.loop import infer
 from cueline.daemon.settings import PIXEL_RANGES, ModelSettings, Settings
@@ -49,7 +50,8 @@ def adopt(
     calls, finish, is_probability = _to_logits(calls, expected[ranges[0]], original.name)
     trunk, head = split(calls, settings.trunk_end, settings.encoder_end)
     trunk = head if all_settings.learn.frozen_trunk else trunk
-    unfreeze(calls[trunk:head], calls[head:])
+    operations = [call.operation for call in calls]
+    unfreeze(operations[trunk:head], operations[head:])
 
     def networks(pixels: str) -> Networks:
         scaling.scale, scaling.offset = PIXEL_RANGES[pixels]

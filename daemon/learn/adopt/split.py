@@ -1,21 +1,16 @@
-"""Where an adopted model's trunk ends and its head begins, and which of its layers adapt."""
+"""Where an adopted model's trunk ends and its head begins."""
 
-import math
 from collections.abc import Sequence
 
-from keras import layers
-
 from cueline.daemon.learn.adopt.layer_graph import Call, cuts
+from cueline.daemon.learn.networks.freezing import learns
 from cueline.store.errors import CuelineError
-
-_MAX_WEIGHTS = 1.5e6
-"""The weights that adapt in an encoder. Every version stores them."""
 
 
 def split(calls: Sequence[Call], trunk_end: str | None, encoder_end: str | None) -> tuple[int, int]:
     """The number of calls before the encoder, and before the head."""
     places = cuts(calls)
-    weighted = [index for index, call in enumerate(calls) if _learns(call)]
+    weighted = [index for index, call in enumerate(calls) if learns(call.operation)]
     if not weighted:
         raise CuelineError("The model has no weights to adapt.")
     head = _after(encoder_end, calls, places) or max(p for p in places if p <= weighted[-1])
@@ -28,18 +23,6 @@ def split(calls: Sequence[Call], trunk_end: str | None, encoder_end: str | None)
             f"weights, {calls[weighted[-1]].operation.name!r}."
         )
     return trunk, head
-
-
-def unfreeze(encoder: Sequence[Call], head: Sequence[Call]) -> None:
-    """The head adapts, and so do the encoder's first layers, which a change of the inputs upsets.
-
-    Batch normalisation is left in inference mode, since a window may be small or one-sided.
-    """
-    weights = 0
-    for index, call in enumerate((*encoder, *head)):
-        weights += sum(math.prod(weight.shape) for weight in call.weights)
-        adapts = _learns(call) and (weights <= _MAX_WEIGHTS or index >= len(encoder))
-        call.operation.trainable = adapts or not call.weights
 
 
 def _trunk(calls: Sequence[Call], places: list[int]) -> int:
@@ -58,7 +41,3 @@ def _after(name: str | None, calls: Sequence[Call], places: list[int]) -> int | 
     choices = ", ".join(calls[place - 1].operation.name for place in sorted(near[:8]))
     problem = f"A skip connection passes {name!r}" if named else f"There is no layer {name!r}"
     raise CuelineError(f"{problem}, so the model cannot be split there. Choose from: {choices}.")
-
-
-def _learns(call: Call) -> bool:
-    return bool(call.weights) and not isinstance(call.operation, layers.BatchNormalization)

@@ -26,15 +26,14 @@ class ClassAddition:
         self._old = Networks.load(blobs, manifest)
         head = self._old.head
         features = keras.Input(head.input_shape[1:])
-        added = [
-            _output(features, spec, i) for i in range(head.output_shape[-1], len(spec.classes))
-        ]
+        known = len(manifest.spec.classes)
+        added = [_output(features, spec, i) for i in range(known, len(spec.classes))]
         logits = layers.Concatenate()([head(features), *added])
         self._new = replace(
             self._old, head=keras.Model(features, logits, name=f"head_{logits.shape[-1]}")
         )
         self._networks = blobs.put(self._new.to_bytes())
-        self._graph = blobs.put(export_model(self._new))
+        self._graph = blobs.put(export_model(self._new, spec))
 
     def __call__(self, manifest: Manifest) -> Manifest:
         """The manifest with wider models, whose predictions are unchanged."""

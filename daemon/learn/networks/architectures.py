@@ -3,7 +3,10 @@
 import keras
 from keras import layers
 
+from cueline.daemon.learn.networks.resnet import MOMENTUM
+
 DROPOUT = 0.05
+_PYRAMID_FILTERS = 64
 _LEVELS = (16, 32, 48, 64)
 """The filters at each level of the U-Net. Each level has half the resolution of the one before."""
 
@@ -26,6 +29,20 @@ def unet(shape: tuple[int, ...]) -> keras.Model:
         coarse = layers.Conv2D(skip.shape[-1], 1)(features)
         features = convolve(skip + layers.Resizing(*skip.shape[1:3])(coarse), skip.shape[-1])
     return keras.Model(image, features)
+
+
+def feature_pyramid(stages: list[keras.KerasTensor]) -> keras.KerasTensor:
+    """A top-down path (Lin et al. 2017), whose features have the size of the first stage's."""
+
+    def convolve(features: keras.KerasTensor, size: int) -> keras.KerasTensor:
+        features = layers.Conv2D(_PYRAMID_FILTERS, size, padding="same", use_bias=False)(features)
+        return layers.ReLU()(layers.BatchNormalization(momentum=MOMENTUM)(features))
+
+    features = convolve(stages[-1], 1)
+    for stage in reversed(stages[:-1]):
+        coarse = layers.Resizing(*stage.shape[1:3])(features)
+        features = convolve(layers.Add()([convolve(stage, 1), coarse]), 3)
+    return features
 
 
 def vector_encoder(

@@ -6,22 +6,47 @@ from keras import layers
 
 from cueline.daemon.learn.networks.architectures import vector_encoder
 from cueline.daemon.learn.networks.parts import CUE_SLOTS, Networks, stack
+from cueline.daemon.learn.networks.resnet import ResNet
 from cueline.daemon.learn.tasks.registry import task_of
+from cueline.store.errors import CuelineError
 from cueline.store.manifest import Spec
 
 _CUE_FILTERS = (8, 16, 32, 48, 64)
+_CUE_SIDE = 128
+"""The cue head shrinks images that have twice this side or more."""
 
 
-def default_networks(spec: Spec, source: np.ndarray, frozen_trunk: bool) -> Networks:
+def default_networks(
+    spec: Spec, source: np.ndarray, frozen_trunk: bool, backbone: ResNet | None = None
+) -> Networks:
     body, last = task_of(spec).default_layers(spec.shape)
-    shared, adapted = (body, [layers.Identity()]) if frozen_trunk else ([], body)
-    trunk = stack("trunk", spec.shape, [_scaling(spec, source), *shared])
-    encoder = stack("encoder", trunk.output_shape[1:], adapted)
+    if backbone:
+        encoder = _on_backbone(spec, backbone)
+        body, scaling = [encoder], backbone.scaling(spec.shape[-1])
+    else:
+        scaling = _scaling(spec, source)
+    trunk = stack("trunk", spec.shape, [scaling, *body] if frozen_trunk else [scaling])
+    if frozen_trunk or not backbone:
+        encoder = stack(
+            "encoder", trunk.output_shape[1:], [layers.Identity()] if frozen_trunk else body
+        )
     head = stack("head", encoder.output_shape[1:], last)
     return Networks(trunk, encoder, head, cue_head(trunk.output_shape[1:]))
 
 
+def _on_backbone(spec: Spec, backbone: ResNet) -> keras.Model:
+    image = keras.Input(spec.shape)
+    try:
+        return keras.Model(image, task_of(spec).on_backbone(backbone, image), name="encoder")
+    except KeyError, ValueError:
+        raise CuelineError(
+            "These weights are not those of a plain ResNet from timm, such as resnet18.a1_in1k."
+        ) from None
+
+
 def cue_head(shape: tuple[int, ...], *first: keras.Layer) -> keras.Model:
+    if len(shape) == 3 and (step := min(max(shape[:2]) // _CUE_SIDE, *shape[:2])) > 1:
+        first = (layers.AveragePooling2D(step), *first)
     # ELU, because ReLU units die while the first domains are too alike to tell apart.
     body = vector_encoder(shape, _CUE_FILTERS, 64, "elu")
     return stack("cue", shape, [*first, *body, layers.Dense(CUE_SLOTS)])

@@ -10,7 +10,7 @@ from cueline.daemon.learn.networks.parts import Networks
 
 def with_mixed_precision(networks: Networks) -> Networks:
     """A copy whose encoder computes in bfloat16, if the processor can. Its model is not loaded."""
-    if not _has_bfloat16():
+    if not _has_fast_bfloat16():
         return networks
     copy = networks.with_own_model()
     for layer in copy.encoder.layers:
@@ -20,7 +20,8 @@ def with_mixed_precision(networks: Networks) -> Networks:
     return replace(copy, encoder=keras.Model(copy.encoder.input, features)).with_own_model()
 
 
-def _has_bfloat16() -> bool:
-    """Without these instructions, a processor emulates bfloat16, which is slower than float32."""
+def _has_fast_bfloat16() -> bool:
+    """Other processors emulate it, or like Intel's without AMX, are quicker in float32."""
     cpu = Path("/proc/cpuinfo")
-    return cpu.exists() and bool({"avx512_bf16", "amx_bf16"} & set(cpu.read_text().split()))
+    words = set(cpu.read_text().split()) if cpu.exists() else set()
+    return "amx_bf16" in words or {"avx512_bf16", "AuthenticAMD"} <= words

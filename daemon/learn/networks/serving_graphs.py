@@ -13,23 +13,32 @@ import numpy as np
 import onnx
 
 from cueline.daemon.graph_runner import Graph
-from cueline.daemon.learn.networks.parts import Networks, chain
+from cueline.daemon.learn.networks.parts import Networks
+from cueline.daemon.learn.tasks.registry import task_of
 from cueline.daemon.quiet_stderr import quiet_stderr
 from cueline.store.blobs import weight_name
+from cueline.store.manifest import Spec
 
 _TOLERANCE = 1e-3
 
 
-def export_graphs(networks: Networks) -> dict[str, bytes]:
+def export_graphs(networks: Networks, spec: Spec) -> dict[str, bytes]:
     return {
         "trunk": export_graph(networks.trunk),
-        "model": export_model(networks),
+        "model": export_model(networks, spec),
         "cue": export_graph(networks.cue),
     }
 
 
-def export_model(networks: Networks) -> bytes:
-    return export_graph(chain(networks.encoder, networks.head, keras.layers.Softmax()))
+def export_model(networks: Networks, spec: Spec) -> bytes:
+    """Rounding may swap two boxes, so a detector's graph cannot be compared value by value."""
+    return export_graph(answering(networks, spec), spec.task_type.gives_probabilities)
+
+
+def answering(networks: Networks, spec: Spec, name: str | None = None) -> keras.Model:
+    """From the trunk's output to the model's."""
+    x = keras.Input(networks.encoder.input_shape[1:])
+    return keras.Model(x, task_of(spec).activation(networks.head(networks.encoder(x))), name=name)
 
 
 def to_onnx(model: keras.Model, signature: list, scratch: str) -> onnx.ModelProto:
@@ -69,7 +78,7 @@ class _WeightsAsInputs(keras.Model):
             return self.network(x, training=False)
 
 
-def export_graph(network: keras.Model) -> bytes:
+def export_graph(network: keras.Model, compare: bool = True) -> bytes:
     """An ONNX graph if it reproduces the network's outputs, and otherwise a zipped SavedModel."""
     weights = network.get_weights()
     shapes = {"x": network.input_shape} | {weight_name(i): w.shape for i, w in enumerate(weights)}
@@ -82,7 +91,8 @@ def export_graph(network: keras.Model) -> bytes:
         path = str(Path(folder) / "graph.onnx")
         with suppress(Exception):  # The converter and the runtime share no type of error.
             graph = _with_external_weights(to_onnx(wrapper, [signature], path), shapes)
-            if np.allclose(Graph(graph, weights, threads=0)(x), expected, 0, tolerance, True):
+            found = Graph(graph, weights, threads=0)(x)
+            if not compare or np.allclose(found, expected, 0, tolerance, True):
                 return graph
         path = str(Path(folder) / "saved")
         wrapper.export(path, "tf_saved_model", verbose=False, input_signature=[signature])

@@ -9,12 +9,12 @@ from keras import KerasTensor, ops
 
 from cueline.daemon.learn.networks.front_stage import FrontStages
 from cueline.daemon.learn.networks.parts import Networks, stack
-from cueline.daemon.learn.networks.serving_graphs import quietly, to_onnx
+from cueline.daemon.learn.networks.serving_graphs import answering, quietly, to_onnx
 from cueline.daemon.routing import distinct_slots
 from cueline.daemon.stream.axis import Axis
 from cueline.store.blobs import Blobs
 from cueline.store.errors import CuelineError
-from cueline.store.manifest import CANDIDATES, CONFIDENCE_POWER, MIN_WEIGHT, Front, Manifest
+from cueline.store.manifest import CANDIDATES, CONFIDENCE_POWER, MIN_WEIGHT, Front, Manifest, Spec
 
 _NEVER = -1e30
 """A logit that gets no weight. Not every format can hold an infinite constant."""
@@ -33,6 +33,9 @@ def routed_model(blobs: Blobs, manifest: Manifest, by_context: bool = False) -> 
         centres, weights = _by_context(inputs[1], logits, manifest)
     else:
         weights = _likeliest(logits)
+    spec = manifest.spec
+    if not spec.task_type.gives_probabilities:  # Boxes cannot be averaged.
+        weights = ops.one_hot(ops.argmax(weights, 1), weights.shape[1])
     models = [manifest.domains[centre].model_key for centre in centres]
     terms = []
     features_after: dict[Front | None, KerasTensor] = {None: features}
@@ -42,16 +45,17 @@ def routed_model(blobs: Blobs, manifest: Manifest, by_context: bool = False) -> 
     for number, model in enumerate(dict.fromkeys(models)):
         own = networks.with_own_model()
         own.load_model(blobs.get_weights(model.model))
-        parts = [own.encoder, own.head, keras.layers.Softmax()]
-        output = stack(f"model_{number}", features.shape[1:], parts)(features_after[model.front])
+        output = answering(own, spec, f"model_{number}")(features_after[model.front])
         columns = [column for column, other in enumerate(models) if other == model]
         weight = ops.sum(ops.take(weights, columns, axis=1), axis=1)
-        weight = ops.reshape(weight, (-1, *[1] * len(manifest.spec.output_shape)))
-        confidence = ops.max(output, -1, keepdims=True)
-        terms.append(weight * confidence ** float(CONFIDENCE_POWER) * output)
-    total = sum(terms[1:], terms[0])
-    output = keras.layers.Identity(name="probabilities")(total / ops.sum(total, -1, keepdims=True))
+        terms.append((ops.reshape(weight, (-1, *[1] * len(spec.output_shape))), output))
+    total = _averaged(terms) if spec.task_type.gives_probabilities else _in_pixels(terms, spec)
+    output = keras.layers.Identity(name=output_name(spec))(total)
     return keras.Model(inputs if by_context else inputs[0], output, name="cueline")
+
+
+def output_name(spec: Spec) -> str:
+    return "probabilities" if spec.task_type.gives_probabilities else "detections"
 
 
 def write(model: keras.Model, path: Path) -> None:
@@ -72,6 +76,21 @@ def write(model: keras.Model, path: Path) -> None:
     except Exception as error:  # Converters raise many types.
         cause = str(error).strip().splitlines()[0][:200]
         raise CuelineError(f"{path.suffix} cannot hold this model ({cause}). Use .keras.") from None
+
+
+def _averaged(terms: list[tuple[KerasTensor, KerasTensor]]) -> KerasTensor:
+    first, *rest = (
+        weight * ops.max(output, -1, keepdims=True) ** float(CONFIDENCE_POWER) * output
+        for weight, output in terms
+    )
+    total = sum(rest, first)
+    return total / ops.sum(total, -1, keepdims=True)
+
+
+def _in_pixels(terms: list[tuple[KerasTensor, KerasTensor]], spec: Spec) -> KerasTensor:
+    """The boxes of the one model whose weight is 1."""
+    first, *rest = (weight * output for weight, output in terms)
+    return keras.layers.Rescaling([*spec.shape[1::-1] * 2, 1, 1])(sum(rest, first))
 
 
 def _likeliest(logits: KerasTensor) -> KerasTensor:

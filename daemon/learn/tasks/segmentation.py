@@ -1,4 +1,6 @@
-"""Training for segmentation: a loss for partly labelled masks, CutMix, and patch embeddings."""
+"""Training for segmentation: a loss for partly labelled masks, and CutMix."""
+
+from typing import Self
 
 import keras
 import numpy as np
@@ -9,15 +11,16 @@ from cueline.daemon.learn.augment.basic import Augmentation, cutout_mask, shifte
 from cueline.daemon.learn.augment.region_match import relit
 from cueline.daemon.learn.data.examples import Examples
 from cueline.daemon.learn.data.replay_buffer import ReplayBuffer
-from cueline.daemon.learn.networks.architectures import unet
-from cueline.daemon.learn.tasks.base import Layers
+from cueline.daemon.learn.networks.architectures import feature_pyramid, unet
+from cueline.daemon.learn.networks.resnet import ResNet
+from cueline.daemon.learn.tasks.base import Batch, Layers
+from cueline.daemon.learn.tasks.dense import DenseTask
 from cueline.daemon.settings import CossSettings
+from cueline.store.manifest import Spec
 from cueline.store.tasks.base import Shape
-from cueline.store.tasks.segmentation import VOID, Segment
+from cueline.store.tasks.segmentation import VOID
 
-_PATCH = 3
 _ORIGINAL_SHARE = 0.3
-_PATCHES_ACROSS = 7
 _VOID_SHARE = 0.2
 """This share of each class's pixels, those of lowest confidence, gets no pseudo-label."""
 _CUTMIX_SIDE = 0.6
@@ -37,14 +40,8 @@ class AsymmetricLoss(keras.losses.Loss):
         return ops.log(ops.sum(odds, -1)) - ops.log(ops.sum(odds * allowed, -1) + 1e-30)
 
 
-class Segmentation:
-    strata = 1
-    lr_scale = 0.4
-    min_steps = 1_500
-    # A mask fits its own image however far the stream has drifted, so it never misleads.
-    labels_outlast_drift = True
-    min_source_weight = 2.0
-    stratum = Segment().strata
+class Segmentation(DenseTask):
+    min_steps, backbone_steps = 1_500, 600
 
     def __init__(self, classes: int) -> None:
         self.loss = AsymmetricLoss()
@@ -52,14 +49,24 @@ class Segmentation:
         self._allowed = np.ones((VOID + 1, classes), np.float32)
         self._allowed[:classes] = np.eye(classes)
 
+    @classmethod
+    def of(cls, spec: Spec) -> Self:
+        return cls(len(spec.classes))
+
     def default_layers(self, shape: Shape) -> tuple[Layers, Layers]:
         return [unet(shape)], [layers.Conv2D(self._classes, 1), layers.Resizing(*shape[:2])]
+
+    def on_backbone(self, backbone: ResNet, image: keras.KerasTensor) -> keras.KerasTensor:
+        return feature_pyramid(backbone(image))
 
     def class_logit(self, score: keras.KerasTensor, shape: Shape) -> keras.KerasTensor:
         return layers.Resizing(*shape[:2])(score)
 
-    def batch(self, usual: int) -> int:
-        return 8  # Each image holds thousands of labels.
+    def prepare(
+        self, examples: Examples, noise: Augmentation | None, rng: np.random.Generator
+    ) -> Batch:
+        x, targets = examples.x, self.targets(examples)
+        return self._cut_mix(x, targets, rng) if noise else (x, targets)
 
     def targets(self, examples: Examples) -> np.ndarray:
         """The classes that each pixel may have."""
@@ -72,9 +79,7 @@ class Segmentation:
             targets.append(allowed.take(mask, axis=0))
         return np.stack(targets)
 
-    def augment(
-        self, x: np.ndarray, targets: np.ndarray, noise: Augmentation, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def _cut_mix(self, x: np.ndarray, targets: np.ndarray, rng: np.random.Generator) -> Batch:
         """CutMix (Yun et al. 2019): blending would give a pixel two classes."""
         seed = rng.integers(2**32)
 
@@ -107,24 +112,3 @@ class Segmentation:
         changed = relit(source, window.x, rng)
         originals = source.with_total_weight(1 - (1 - _ORIGINAL_SHARE) * changed.weights.sum())
         return originals.join(changed)
-
-    def embeddings(self, features: keras.KerasTensor) -> keras.KerasTensor:
-        """Patches on a grid, so that dense layers on them are a strided convolution."""
-        sizes, strides = zip(*map(_grid, features.shape[1:3]), strict=True)
-        patches = ops.image.extract_patches(features, sizes, strides)
-        return layers.Reshape((-1, patches.shape[-1]))(patches)
-
-    def embedding_labels(self, labels: np.ndarray, feature_shape: Shape) -> np.ndarray:
-        rows, columns = map(_centres, feature_shape[:2], labels.shape[1:], strict=True)
-        return labels[:, rows[:, None], columns].reshape(len(labels), len(rows) * len(columns))
-
-
-def _grid(side: int) -> tuple[int, int]:
-    """The size and stride of patches along one side of the features."""
-    size = min(_PATCH, side)
-    return size, max(2, (side - size) // (_PATCHES_ACROSS - 1))
-
-
-def _centres(side: int, pixels: int) -> np.ndarray:
-    size, stride = _grid(side)
-    return ((np.arange(0, side - size + 1, stride) + size / 2) * pixels / side).astype(int)

@@ -10,10 +10,8 @@ from dataclasses import replace
 import keras
 import numpy as np
 
-from cueline.daemon.learn.augment.basic import Augmentation, shifted
 from cueline.daemon.learn.data.examples import Examples
 from cueline.daemon.learn.networks.parts import Networks
-from cueline.daemon.learn.tasks.classification import Classification
 from cueline.daemon.learn.training.domain_model import DomainModel
 from cueline.daemon.learn.training.loop import Trainer
 
@@ -26,21 +24,13 @@ def norm_layers(networks: Networks) -> list[keras.layers.BatchNormalization]:
     return [layer for layer in layers if isinstance(layer, keras.layers.BatchNormalization)]
 
 
-class _ShiftsOnly(Classification):
-    def augment(
-        self, x: np.ndarray, targets: np.ndarray, noise: Augmentation, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Cutout adds edges and mixup lowers contrast, so both would spoil the batch statistics."""
-        return (shifted(x, rng) if noise.is_image else x), targets
-
-
 class BatchNormTrainer:
     def __init__(self, model: DomainModel) -> None:
         self._loaded, self._copy = model, model.networks.with_own_model()
         for layer in norm_layers(self._copy):
             layer.trainable = True
         self._model = model.trunk.then(self._copy.encoder, self._copy.head)
-        self._trainer = Trainer(self._model, _ShiftsOnly(model.task.strata), model.batch)
+        self._trainer = Trainer(self._model, model.task.for_batch_norm(), model.batch)
 
     def fit(
         self,

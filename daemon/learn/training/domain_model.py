@@ -6,7 +6,6 @@ from functools import cached_property
 
 import keras
 import numpy as np
-from scipy.special import softmax
 
 from cueline.daemon.gate.outputs import ModelOutputs
 from cueline.daemon.learn.data.examples import Examples
@@ -33,22 +32,20 @@ class DomainModel:
         embeddings = self.task.embeddings(features)
         self.to_embeddings = keras.Model(x, embeddings)
         """Maps the trunk's output to embeddings: one for each sample, or one for each patch."""
-        flat = [keras.layers.Flatten()(y) for y in (embeddings, networks.head(features))]
-        self._embeddings_and_logits = keras.Model(x, keras.layers.Concatenate()(flat))
+        outputs = self.task.activation(networks.head(features))
+        flat = [keras.layers.Flatten()(y) for y in (embeddings, outputs)]
+        self._output_shape = spec.output_shape
+        self._embeddings_and_outputs = keras.Model(x, keras.layers.Concatenate()(flat))
 
     def observe(self, x: np.ndarray) -> ModelOutputs:
         embedding_shape = self.to_embeddings.output_shape[1:]
-        outputs = infer(self._embeddings_and_logits, self.trunk(x))
-        embeddings, logits = np.hsplit(outputs, [np.prod(embedding_shape)])
-        probabilities = softmax(logits.reshape(len(x), *self.networks.head.output_shape[1:]), -1)
-        labels = probabilities.argmax(-1)
-        return ModelOutputs(
+        both = infer(self._embeddings_and_outputs, self.trunk(x))
+        embeddings, outputs = np.hsplit(both, [np.prod(embedding_shape)])
+        return self.task.outputs(
             x,
-            probabilities,
-            labels,
-            self.task.stratum(labels),
+            outputs.reshape(len(x), *self._output_shape).copy(),
             embeddings.reshape(len(x), *embedding_shape).copy(),
-            self.task.embedding_labels(labels, self.networks.encoder.output_shape[1:]),
+            self.networks.encoder.output_shape[1:],
         )
 
     def fit(

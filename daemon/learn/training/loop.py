@@ -14,6 +14,7 @@ from cueline.store.manifest import Spec
 
 _WARM_UP_STEPS = 5
 _WEIGHT_DECAY = 0.1
+_BATCH_VALUES = 2**22
 _INFERENCE_VALUES = 2**17
 """Input values in an inference batch: few enough for the activations to fit the CPU's cache."""
 
@@ -64,22 +65,23 @@ class Trainer:
         other: Examples | None = None,
     ) -> None:
         """Every second batch comes from `other`, if that is given."""
-        augmentation, sets = Augmentation(examples.x), [examples, *filter(None, [other])]
+        noise = Augmentation(examples.x) if augment else None
+        sets = [examples, *filter(None, [other])]
         self._stepper.reset(rng)
         turns = math.ceil(steps / len(sets))
         rows = [each.drawn(turns * self.batch, rng).reshape(turns, self.batch) for each in sets]
         for step, rate in enumerate(rates(steps, peak_lr)):
             turn, index = divmod(step, len(sets))
-            batch = sets[index][rows[index][turn]]
-            x, y = batch.x, self._task.targets(batch)
-            if augment:
-                x, y = self._task.augment(x, y, augmentation, rng)
-            self._stepper.step(x, y, rate)
+            self._stepper.step(
+                *self._task.prepare(sets[index][rows[index][turn]], noise, rng), rate
+            )
             advance()
 
 
 def batch_size(spec: Spec) -> int:
-    return 128 if window_size(spec, None) >= 400 and spec.is_small else 32
+    if window_size(spec, None) >= 400 and spec.is_small:
+        return 128
+    return min(32, max(8, _BATCH_VALUES // math.prod(spec.shape)))
 
 
 def rates(steps: int, peak_lr: float) -> np.ndarray:

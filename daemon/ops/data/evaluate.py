@@ -37,17 +37,19 @@ def evaluate(
         unknown = labels.unknown_classes(samples.y, spec)
         spec = replace(spec, classes=(*spec.classes, *unknown))
         labels.require_class_count(spec.classes, spec.task_type)
-        rows = samples.y.reshape(len(samples), -1)
+        rows = spec.task_type.given_labels(samples.y).reshape(len(samples), -1)
         counts = [{"class": name, "samples": int((rows == name).any(1).sum())} for name in unknown]
         samples = labels.encode(samples, spec)
     scorer, frozen, routed = new_scorer(spec, detailed=True), new_scorer(spec), []
     for some, prediction in predictions(project, samples, version, cue_only, progress):
-        count(scorer, some, prediction.probabilities, spec)
+        count(scorer, some, prediction.outputs, spec)
         routed.append(prediction.domain)
     for some, prediction in predictions(project, samples, 1, cue_only, progress):
-        count(frozen, some, prediction.probabilities, spec)
+        count(frozen, some, prediction.outputs, spec)
     if not scorer.domains:
-        raise BadInputError(f"{file.name}: every pixel is void, so there is nothing to score.")
+        raise BadInputError(
+            f"{file.name}: nothing in it is labelled, so there is nothing to score."
+        )
     report = {
         "version": version,
         "routing": "cue" if cue_only or samples.context is None else "context",
@@ -70,11 +72,11 @@ def _scoring_spec(project: Project, version: int) -> Spec:
 
 
 def _scores(scorer: Scorer, frozen: Scorer, domain: float | None = None) -> dict[str, float]:
-    return {
-        "score": scorer.score(domain),
-        "frozen": frozen.score(domain),
-        "accuracy": scorer.accuracy(domain),
+    further = scorer.measures(domain) | {
+        f"frozen_{k}": v for k, v in frozen.measures(domain).items()
     }
+    scores = {"score": scorer.score(domain), "frozen": frozen.score(domain)}
+    return scores | (further or {"accuracy": scorer.accuracy(domain)})
 
 
 def _by_domain(project: Project, samples: Samples, scorer: Scorer, frozen: Scorer) -> list[dict]:

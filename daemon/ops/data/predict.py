@@ -26,7 +26,7 @@ def predict_file(
     cue_only: bool,
     progress: Progress,
 ) -> dict[str, Any]:
-    prediction_files.check_output(output, file)
+    prediction_files.check_output(output, file, project.spec)
     reading = files.read_named(file, project.spec, project.settings.data, cue_only)
     samples = reading.samples
     version = project.version(version)
@@ -34,8 +34,9 @@ def predict_file(
     coverage = Coverage(store, version, Detectors(store), held_contexts(store))
     parts = predictions(project, samples, version, cue_only, progress, coverage)
     prediction = Prediction.join(*(part for _, part in parts))
-    columns = vars(prediction) | {"version": np.full(len(samples), version)}
-    prediction_files.write(output, columns, reading, store.versions.manifest(version).spec)
+    spec = store.versions.manifest(version).spec
+    columns = prediction.named(spec, samples.size) | {"version": np.full(len(samples), version)}
+    prediction_files.write(output, columns, reading, spec)
     return {"version": version, "samples": len(samples), "output": str(output)}
 
 

@@ -5,20 +5,24 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import orjson
 
 from cueline.daemon.ops import outputs
+from cueline.daemon.ops.data import coco_files
 from cueline.daemon.ops.reports.csv_export import write_table
 from cueline.daemon.stream.read.options import Reading
 from cueline.store.errors import CuelineError
 from cueline.store.manifest import Spec
 
-_ARRAYS = {"label", "probabilities", "domain", "version"}
+_ARRAYS = [{"label", *own, "domain", "version"} for own in (["probabilities"], ["scores", "boxes"])]
+_FIRST_RESULT = re.compile(r'\[(\]$|\{"image_id":.*?,"version":\d+,"covered":)')
 _CSV_HEADER = re.compile(r'"(file|row)","label","p\(.*\)","domain","version"(,"covered")?\r\n')
 
 
-def check_output(output: Path, file: Path) -> None:
-    if output.suffix.lower() not in ("", ".npz", ".csv"):
-        raise CuelineError(f"Predictions are written as .npz or .csv; {output.name} is neither.")
+def check_output(output: Path, file: Path, spec: Spec) -> None:
+    text = ".json" if spec.task_type.label_format == "boxes" else ".csv"
+    if output.suffix.lower() not in ("", ".npz", text):
+        raise CuelineError(f"Predictions are written as .npz or {text}; {output.name} is neither.")
     outputs.check_output(output, _holds_predictions)
     if output.exists() and output.samefile(file):
         raise CuelineError(f"--output would overwrite {file}. Name another file.")
@@ -29,10 +33,12 @@ def check_output(output: Path, file: Path) -> None:
 
 
 def write(output: Path, columns: dict[str, np.ndarray], reading: Reading, spec: Spec) -> None:
-    """`columns` holds label, probabilities, domain, covered and version."""
+    """`columns` holds the arrays of `Prediction.named`, and the version."""
     with outputs.writing(output) as path:
         if output.suffix.lower() == ".csv":
             _write_csv(path, columns, reading, spec)
+        elif output.suffix.lower() == ".json":
+            path.write_bytes(orjson.dumps(coco_files.results(columns, reading, spec)))
         else:
             _write_npz(path, columns, reading)
 
@@ -40,9 +46,9 @@ def write(output: Path, columns: dict[str, np.ndarray], reading: Reading, spec: 
 def _holds_predictions(path: Path) -> bool:
     """Whether the file holds only predictions, and no data that someone has added to them."""
     if not zipfile.is_zipfile(path):
-        return bool(_CSV_HEADER.match(outputs.head(path)))
+        return any(start.match(outputs.head(path)) for start in (_CSV_HEADER, _FIRST_RESULT))
     # Earlier releases wrote no `covered`.
-    return outputs.array_names(path) - {"file", "covered"} == _ARRAYS
+    return outputs.array_names(path) - {"file", "covered"} in _ARRAYS
 
 
 def _write_npz(output: Path, columns: dict[str, np.ndarray], reading: Reading) -> None:

@@ -93,7 +93,7 @@ class Estimator:
             if trust["low"] < source.accuracy / 2:  # A judge that may be mostly wrong is none.
                 disputed = float(np.mean(answers.label != judge.label))
                 return if_informative(within(own, trust, disputed), source.accuracy)
-            found = judged_by(judge.probabilities, trust, answers.probabilities.argmax(1))
+            found = judged_by(judge.outputs, trust, answers.outputs.argmax(1))
             if abandoned and np.array_equal(answers.label, live.label):
                 # The operator may have had reason to distrust the abandoned version.
                 found["high"] = max(found["high"], own["high"])
@@ -113,7 +113,7 @@ class Estimator:
             return found
         truth = indices_or_unknown(given.y, spec)
         answers = self._both(self._store.ledger.load(given.id))
-        live, frozen = (each.probabilities.argmax(1) for each in answers)
+        live, frozen = (each.outputs.argmax(1) for each in answers)
         worth = np.where(old, min(1, _OLD_LABELS / max(old.sum(), 1)), 1.0)
         unseen = ~np.isin(given.trained, list(self._ancestors))
         found = replace(found, labels=len(given), live_labels=int(unseen.sum()))
@@ -139,7 +139,7 @@ class Estimator:
         if not len(ids):
             return None
         samples = store.ledger.load(ids[evenly(len(ids), _MAX_PROBES)])
-        probabilities = _predict(self._frozen, samples).probabilities
+        probabilities = _predict(self._frozen, samples).outputs
         correct = probabilities.argmax(1) == samples.y if has_probes else np.zeros(0, bool)
         found = Calibration.of(probabilities, correct)
         return found.if_memorised() if self._versions[1].method == "adopted" else found
@@ -186,4 +186,4 @@ def _predict(router: Router, samples: Samples) -> Prediction:
 
 def _own_estimate(answers: Prediction, held: float, adapted: bool, source: Calibration) -> Interval:
     unfamiliar = float(1 - answers.covered.mean())
-    return own_estimate(Answers(answers.probabilities, unfamiliar, held, adapted), source)
+    return own_estimate(Answers(answers.outputs, unfamiliar, held, adapted), source)

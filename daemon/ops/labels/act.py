@@ -69,7 +69,7 @@ class LabelJob:
             # The labels stay new, since they may yet teach version 1's model.
             return revert_domain(self._project, self._commit, self._domain, samples.context, found)
         if not frontier.spec.task_type.one_label_per_sample:
-            return self._teach_masks(samples)
+            return self._teach_images(samples)
         # Only this domain's labels bring a class in, since they must train it here first.
         wider = with_given_classes(self._store, frontier.spec, MIN_CLASS_LABELS)
         spec = labels.with_classes_of(
@@ -94,7 +94,8 @@ class LabelJob:
             self._store.labels.mark_used(self._domain, self._last)
             self._store.events.add(kind, message)
 
-    def _teach_masks(self, samples: Samples) -> None:
+    def _teach_images(self, samples: Samples) -> None:
+        """With masks or boxes."""
         from cueline.daemon.learn.finetune import FineTuner
 
         samples, spec = labels.encode_for_teaching(samples, self._frontier.spec)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from cueline.daemon.measure.representatives import directions, one_of_each_cluster
+from cueline.daemon.measure.scores import SCORERS
 from cueline.daemon.measure.similarity import evenly
 from cueline.daemon.ops.data.predict import predictions
 from cueline.daemon.ops.project import Project
@@ -17,7 +18,7 @@ _TO_TEACH, _TO_TELL = 20, 40
 """The fewest labels that are worth giving to one domain."""
 _POOL_WINDOWS, _MIN_POOL, _POOL_TO_TELL = 4, 200, 400
 _DIFFERENT = 0.1
-"""Two masks disagree if they differ on this share of the pixels."""
+"""Two answers disagree if they differ on this share of the pixels or boxes."""
 
 
 def choose(project: Project, count: int, domain: float | None = None) -> np.ndarray:
@@ -70,7 +71,7 @@ def _to_tell(project: Project, pool: Recent, count: int, rng: np.random.Generato
     ids, taken = _some(project, pool, max(_POOL_TO_TELL, 2 * count))
     samples = project.store.ledger.load(ids)
     live, frozen = (_answers(project, samples, v) for v in (project.version(None), 1))
-    differ = (live != frozen).reshape(len(ids), -1).mean(1) > _DIFFERENT
+    differ = SCORERS[project.spec.metric].disagreement(live, frozen) > _DIFFERENT
     agreed = min(np.sum(~differ & ~taken), count - min(np.sum(differ & ~taken), count // 2))
     vectors = directions(samples.x)
     return np.concatenate(
@@ -91,4 +92,4 @@ def _some(project: Project, pool: Recent, size: int) -> tuple[np.ndarray, np.nda
 
 def _answers(project: Project, samples: Samples, version: int) -> np.ndarray:
     parts = predictions(project, samples, version, False, silent)
-    return np.concatenate([prediction.label for _, prediction in parts])
+    return np.concatenate([prediction.outputs for _, prediction in parts])

@@ -6,18 +6,25 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import orjson
 
 from cueline.daemon.ops import outputs
+from cueline.daemon.ops.data import coco_files
+from cueline.daemon.ops.data.predict import predictions
 from cueline.daemon.ops.domains import named_domain
 from cueline.daemon.ops.labels.ask import choose
 from cueline.daemon.ops.labels.originals import original_file, raw_inputs, table_columns
 from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.reports.csv_export import write_table
+from cueline.daemon.progress import silent
+from cueline.daemon.serve.router import Prediction
 from cueline.daemon.stream.read.by_id import MANIFEST
-from cueline.daemon.stream.read.imagery.images import as_image
+from cueline.daemon.stream.read.imagery import coco
+from cueline.daemon.stream.read.imagery.images import as_image, read_header
 from cueline.daemon.stream.read.imagery.manifests import MASK_FOLDER
 from cueline.store.errors import CuelineError
 from cueline.store.records import Samples
+from cueline.store.tasks.detection import LIKELY
 
 
 def ask(project: Project, count: int, output: Path, domain: str | None) -> dict[str, Any]:
@@ -36,6 +43,8 @@ def ask(project: Project, count: int, output: Path, domain: str | None) -> dict[
 def _check_output(project: Project, output: Path) -> None:
     """A file of an earlier `ask` may have labels in it by now, so only bare arrays are replaced."""
     other, form = ("", "a folder") if project.spec.is_image else (".csv", "a .csv file")
+    if project.spec.task_type.label_format == "boxes" and output.suffix:
+        raise CuelineError(f"A detector's samples go into a folder, not {output}.")
     if output.suffix.lower() not in (".npz", other):
         raise CuelineError(f"This model's samples go into {form} or an .npz file, not {output}.")
     if output.resolve().is_relative_to(project.inbox.resolve()):
@@ -69,9 +78,26 @@ def _folder(project: Project, output: Path, ids: np.ndarray, samples: Samples) -
         original = original_file(project, sample, x)
         names.append(name := f"{sample}{original.suffix.lower() if original else '.png'}")
         shutil.copyfile(original, output / name) if original else as_image(x).save(output / name)
-    if not project.spec.task_type.one_label_per_sample:
+    columns = _columns(project, ids, samples, {"file": names})
+    if project.spec.task_type.label_format == "boxes":
+        return _coco(project, output, samples, columns)
+    if project.spec.task_type.label_format == "mask":
         (output / MASK_FOLDER).mkdir()
-    write_table(output / MANIFEST, _columns(project, ids, samples, {"file": names}))
+    write_table(output / MANIFEST, columns)
+
+
+def _coco(project: Project, output: Path, samples: Samples, columns: dict[str, Any]) -> None:
+    """With the live version's boxes, since correcting is quicker than drawing."""
+    sizes = [read_header(output / name).size for name in columns["file"]]
+    rows = zip(columns["id"], columns["file"], sizes, columns["context"], strict=True)
+    images = [
+        {"id": sample, "file_name": name, "width": width, "height": height, "context": context}
+        for sample, name, (height, width), context in rows
+    ]
+    parts = predictions(project, samples, project.version(None), False, silent)
+    arrays = Prediction.join(*(part for _, part in parts)).named(project.spec, np.array(sizes))
+    document = coco_files.document(arrays, images, project.spec, LIKELY)
+    (output / coco.FILE_NAME).write_bytes(orjson.dumps(document, option=orjson.OPT_INDENT_2))
 
 
 def _columns(

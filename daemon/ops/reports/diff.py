@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cueline.daemon.measure.scores import SCORERS
 from cueline.daemon.measure.similarity import evenly
 from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.reports import sample_previews
@@ -72,12 +73,15 @@ def _disagreement(project: Project, a: int, b: int, domains: list[Domain]) -> di
     store, found = project.store, {}
     count = int(np.clip(_MAX_VALUES // np.prod(project.spec.shape), 8, _MAX_SAMPLES))
     runtime = Runtime(store.blobs, models=4, threads=0)
+    compare = SCORERS[project.spec.metric].disagreement
     with suppress(NotFoundError, DamagedError):
         routers = [Router(v, store.versions.whole_manifest(v), runtime) for v in (a, b)]
         for row in evenly(len(domains), _MAX_DOMAINS):
             if samples := sample_previews.of_domain(store, domains[row], count):
-                old, new = (router.predict(samples.x, samples.context).label for router in routers)
-                found[domains[row].centre] = float((old != new).mean())
+                old, new = (
+                    router.predict(samples.x, samples.context).outputs for router in routers
+                )
+                found[domains[row].centre] = float(compare(old, new).mean())
     return found
 
 

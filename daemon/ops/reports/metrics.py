@@ -18,9 +18,11 @@ Values = dict[str, float | None]
 class Measures:
     """The arrays are indexed by version, routing and probed domain."""
 
-    def __init__(self, store: Store, versions: Mapping[int, Version]) -> None:
+    def __init__(self, store: Store, versions: Mapping[int, Version], of: str = "") -> None:
+        """They are `of` the task's metric, unless one of its further measures is named."""
+        keys = [f"{routing} {of}".strip() for routing in ROUTINGS]
         self._rows = {number: row for row, number in enumerate(versions)}
-        self.domains, self._current = store.versions.score_table(list(versions), ROUTINGS)
+        self.domains, self._current = store.versions.score_table(list(versions), keys)
         self._is_source = np.isin(self.domains, list(store.versions.manifest(1).domains))
         self._frozen = self._current[0, 0]
         self._gaps = continual.domain_gap(self._frozen, self._is_source)

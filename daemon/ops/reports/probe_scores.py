@@ -23,9 +23,9 @@ def batch_slices(samples: Samples, spec: Spec) -> list[slice]:
     return [slice(start, start + size) for start in range(0, len(samples), size)]
 
 
-def count(scorer: Scorer, samples: Samples, probabilities: np.ndarray, spec: Spec) -> None:
+def count(scorer: Scorer, samples: Samples, outputs: np.ndarray, spec: Spec) -> None:
     context = np.zeros(len(samples)) if samples.context is None else samples.context
-    scorer.add(samples, probabilities, Axis.of(spec).domain(context))
+    scorer.add(samples, outputs, Axis.of(spec).domain(context))
 
 
 def stored_probes(store: Store) -> Samples | None:
@@ -54,10 +54,13 @@ class Probes:
             some = self._probes[rows]
             for routing, answers in self._answers(router, model, some, rows.start).items():
                 count(scorers[routing], some, answers, spec)
-        return {
-            routing: {domain: scorer.score(domain) for domain in scorer.domains}
-            for routing, scorer in scorers.items()
-        }
+        scores: Scores = defaultdict(dict)
+        for routing, scorer in scorers.items():
+            scores[routing] = {domain: scorer.score(domain) for domain in scorer.domains}
+            for domain in scorer.domains:
+                for name, value in scorer.measures(domain).items():
+                    scores[f"{routing} {name}"][domain] = value
+        return dict(scores)
 
     def _answers(
         self, router: Router, newest: ModelKey, probes: Samples, part: int

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
+from cueline.daemon.measure.scores import SCORERS
 from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.reports.efficiencies import efficiencies
 from cueline.daemon.ops.reports.filters import Selection
@@ -197,6 +198,7 @@ def metrics(project: Project) -> Report:
         "measures": next(summary["measures"] for summary in summaries if summary["live"]),
         "means": measures.means(live),
         "estimates": estimates.with_forgetting(project.store, versions, live),
+        **_further(project, versions, live),
         "efficiencies": _efficiencies(project, versions, live),
         "versions": [s | {"scores": measures.scores(s["version"])} for s in summaries],
     }
@@ -204,6 +206,19 @@ def metrics(project: Project) -> Report:
 
 def events(project: Project, limit: int | None = None, but: Sequence[str] = ()) -> list[Report]:
     return [event_report(event) for event in project.store.events.latest(limit, but=but)]
+
+
+def _further_measures(project: Project, versions: dict[int, Version]) -> dict[str, Measures]:
+    names = SCORERS[project.spec.metric].further_measures
+    return {name: Measures(project.store, versions, name) for name in names}
+
+
+def _further(project: Project, versions: dict[int, Version], live: int) -> Report:
+    """For a detector, the live version's domains and means in precision, recall and F1 too."""
+    return {
+        name: {"domains": measures.of_domains(live), "means": measures.means(live)}
+        for name, measures in _further_measures(project, versions).items()
+    }
 
 
 def _efficiencies(project: Project, versions: dict[int, Version], live: int) -> list[Report]:
@@ -224,8 +239,11 @@ def _summaries(
     project: Project, live: int, versions: dict[int, Version], measures: Measures
 ) -> list[Report]:
     kept, estimated = _keeping(project), estimates.of_versions(project.store)
+    further = {name: m.of_versions() for name, m in _further_measures(project, versions).items()}
     return [
-        _summary(versions[v], live, values, kept) | {"estimate": estimated.get(v)}
+        _summary(versions[v], live, values, kept)
+        | {"estimate": estimated.get(v)}
+        | {name: by_version[v] for name, by_version in further.items()}
         for v, values in measures.of_versions().items()
     ]
 

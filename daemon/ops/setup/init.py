@@ -10,7 +10,7 @@ import numpy as np
 from cueline.daemon import config
 from cueline.daemon.gate.limits import Limits
 from cueline.daemon.ops.project import Project, operator
-from cueline.daemon.ops.setup import infer_spec
+from cueline.daemon.ops.setup import backbones, infer_spec
 from cueline.daemon.ops.setup.infer_spec import AskWidth, Problem
 from cueline.daemon.ops.versions.commit import Drafter
 from cueline.daemon.progress import Progress, silent
@@ -18,11 +18,14 @@ from cueline.daemon.settings import Settings
 from cueline.daemon.stream.axis import Axis
 from cueline.daemon.stream.ingest import ingest
 from cueline.store.errors import CuelineError
+from cueline.store.manifest import Spec
 from cueline.store.records import Provenance, State
+from cueline.store.tasks import TASK_TYPES
 
 if TYPE_CHECKING:
     from cueline.daemon.learn.adopt.user_model import UserModel
     from cueline.daemon.learn.networks.parts import Networks
+    from cueline.daemon.learn.networks.resnet import ResNet
 
 
 def init(
@@ -56,7 +59,9 @@ def init(
         problem = problem.with_probes(probes_file, project.settings)
     adopted, found = _adopted(model, problem, project.settings, progress)
     spec = problem.spec
-    found |= {"task": spec.task, "void": spec.void}
+    name = project.settings.model.backbone or spec.task_type.default_backbone
+    start = adopted or _backbone(name, spec, progress)
+    found |= {"task": spec.task, "void": spec.void, "backbone": None if adopted else name}
     layers.append(
         {"stream": {"domain_width": spec.domain_width, "period": spec.period}, "model": found}
     )
@@ -68,7 +73,7 @@ def init(
     with project.store.transaction(patient=True):
         _refuse_existing(project)
         project.stream_folders.prepare()
-        _record_first_version(project, problem, adopted, progress)
+        _record_first_version(project, problem, start, progress)
         folder.mkdir(parents=True, exist_ok=True)
         project.token()
         config.write(config_file, config.validated(config_file, *layers))
@@ -86,9 +91,17 @@ def _refuse_existing(project: Project) -> None:
 
 def _original(path: Path | None, settings: Settings, progress: Progress) -> UserModel | None:
     if path is None:
-        for key in settings.model.model_dump(exclude={"task", "void"}, exclude_none=True):
+        for key in settings.model.model_dump(
+            exclude={"task", "void", "backbone"}, exclude_none=True
+        ):
             raise CuelineError(f"model.{key} is about a model of your own. Give --model too.")
         return None
+    if settings.model.backbone not in (None, "none"):
+        raise CuelineError("Give --model or --backbone, not both: each supplies the network.")
+    if settings.model.task and TASK_TYPES[settings.model.task].output_rank is None:
+        raise CuelineError(
+            f"A model for --task {settings.model.task} cannot be adopted. Leave out --model."
+        )
     progress("Loading the model", 0, 1)
     from cueline.daemon.learn.adopt.user_model import UserModel
 
@@ -108,12 +121,24 @@ def _adopted(
     return adopted.networks, adopted.settings.model_dump()
 
 
+def _backbone(name: str, spec: Spec, progress: Progress) -> ResNet | None:
+    if name.lower() == "none":
+        return None
+    if not spec.is_image:
+        raise CuelineError("A backbone takes images, but the source holds feature vectors.")
+    weights = backbones.weights_of(name, progress)
+    from cueline.daemon.learn.networks.resnet import ResNet
+
+    return ResNet(weights)
+
+
 def _record_first_version(
-    project: Project, problem: Problem, adopted: Networks | None, progress: Progress
+    project: Project, problem: Problem, start: Networks | ResNet | None, progress: Progress
 ) -> None:
     progress("Loading Keras", 0, 1)
     from cueline.daemon.learn.first_version import first_version
     from cueline.daemon.learn.methods import chosen, method_named
+    from cueline.daemon.learn.networks.parts import Networks
     from cueline.daemon.learn.workspace import Workspace
 
     began, store, learn = time.monotonic(), project.store, project.settings.learn
@@ -124,11 +149,12 @@ def _record_first_version(
         ingest(store, source, axis, State.SOURCE, problem.origin)
     ids = store.ledger.entries(State.SOURCE).id
     limits = Limits.of(project.settings.gate)
-    manifest = first_version(spec, source, ids, adopted, store.blobs, learn, limits, progress)
+    manifest = first_version(spec, source, ids, start, store.blobs, learn, limits, progress)
     if len(manifest.domains) > 1:
         rng = np.random.default_rng(learn.seed)
         cue = Workspace(store, manifest, project.settings).refit_cue(manifest, rng)
         manifest = replace(manifest, cue=cue)
+    adopted = isinstance(start, Networks)
     provenance = Provenance(method="adopted" if adopted else "source")
     if source and source.context is not None:
         provenance = replace(

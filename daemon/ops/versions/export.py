@@ -35,6 +35,7 @@ def export(
         "version": version,
         "output": str(output),
         "inputs": ["x", "context"] if by_context else ["x"],
+        "outputs": [standalone.output_name(manifest.spec)],
         "classes": manifest.spec.classes,
     }
 

@@ -16,7 +16,7 @@ from cueline.daemon.stream.inbox.processed import Processed
 from cueline.daemon.stream.ingest import record_originals
 from cueline.daemon.stream.read import formats
 from cueline.daemon.stream.read.errors import IncompleteError, NoRowsError, RowError
-from cueline.daemon.stream.read.imagery import image_sets, images
+from cueline.daemon.stream.read.imagery import coco, image_sets, images
 from cueline.daemon.stream.read.imagery.folders import Frame
 from cueline.daemon.stream.read.imagery.manifests import Catalogue, Listing
 from cueline.daemon.stream.read.options import ReadOptions
@@ -97,7 +97,8 @@ class Inbox:
         arrivals, earlier = scan(self._folder, self._report), self._manifests
         self._manifests = {}
         for arrival in arrivals:
-            if self._spec.is_image and arrival.path.suffix.lower() in tables.SUFFIXES:
+            is_table = arrival.path.suffix.lower() in tables.SUFFIXES
+            if (self._spec.is_image and is_table) or self._is_coco(arrival.path):
                 with self._rejecting(arrival):
                     known = earlier.get(arrival.path)
                     self._manifests[arrival.path] = self._manifest(arrival, known)
@@ -114,9 +115,15 @@ class Inbox:
             return _Manifest(arrival, known.listing, known.taken, known.used_at)
         refuse_link_out(arrival.path, self._folder)
         with self._attempts.reading(arrival):
-            listing = Listing(arrival.path, self._open(arrival.path), self._options)
+            if self._is_coco(arrival.path):
+                listing: Listing = coco.Coco(arrival.path, self._options)
+            else:
+                listing = Listing(arrival.path, self._open(arrival.path), self._options)
         grew = known is not None and listing.table.extends(known.listing.table)
         return _Manifest(arrival, listing, known.taken if known and grew else set())
+
+    def _is_coco(self, path: Path) -> bool:
+        return self._options.reads_boxes and path.suffix.lower() == coco.SUFFIX
 
     def _open(self, path: Path) -> Table:
         """A logger that appends to a table which we have removed starts it without a header."""

@@ -15,7 +15,6 @@ from cueline.daemon.stream.read.errors import CellError, IncompleteError, decodi
 from cueline.daemon.stream.read.options import Reading, ReadOptions, model_inputs
 from cueline.daemon.stream.validate import BadInputError
 from cueline.store.layout import ContextKind
-from cueline.store.records import Samples
 
 if TYPE_CHECKING:
     import h5py
@@ -31,6 +30,8 @@ _BYTES_PER_SAMPLE = 256
 def read_arrays(path: Path, options: ReadOptions, labelled: bool) -> Reading:
     if not labelled:
         return checked(load(path, ("x",), ("context",)), options)
+    if options.reads_boxes:
+        raise BadInputError("arrays hold no boxes. Give a folder with COCO JSON or YOLO files.")
     arrays = load(path, ("x", "y"), ("context", "omits") if options.reads_masks else ("context",))
     reading = checked(arrays, options)
     x = reading.samples.x
@@ -42,11 +43,11 @@ def read_arrays(path: Path, options: ReadOptions, labelled: bool) -> Reading:
 
 def checked(arrays: Arrays, options: ReadOptions) -> Reading:
     """The inputs and contexts of these arrays, without labels."""
-    x, offsets = model_inputs(arrays["x"], options)
+    samples, offsets = model_inputs(arrays["x"], options)
     context, kind = None, None
     if "context" in arrays and not options.ignores_context:
-        context, kind = _contexts(arrays["context"], len(x), options)
-    return Reading(Samples(x, context), kind, offsets=offsets)
+        context, kind = _contexts(arrays["context"], len(samples), options)
+    return Reading(replace(samples, context=context), kind, offsets=offsets)
 
 
 def load(path: Path, required: Names, optional: Names = ()) -> Arrays:

@@ -1,17 +1,18 @@
 """Labels that name their samples by id, as the files that `ask` writes do once filled in."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from cueline.daemon.stream import validate
-from cueline.daemon.stream.read import arrays
+from cueline.daemon.stream.read import arrays, formats
 from cueline.daemon.stream.read.errors import CellError, naming, quoted
 from cueline.daemon.stream.read.imagery import folders, images
 from cueline.daemon.stream.read.imagery.manifests import MASK_FOLDER
 from cueline.daemon.stream.read.labels import labels
-from cueline.daemon.stream.read.options import ReadOptions, fold
+from cueline.daemon.stream.read.options import Reading, ReadOptions, fold
 from cueline.daemon.stream.read.tabular import tables
 from cueline.daemon.stream.read.tabular.table import Table
 from cueline.daemon.stream.validate import BadInputError
@@ -23,7 +24,9 @@ _NO_LABEL = -1
 
 def read_ids(path: Path, options: ReadOptions) -> np.ndarray | None:
     """The id in each row, with 0 for one that is no whole number. None if the file has no ids."""
-    if path.suffix.lower() in arrays.SUFFIXES and path.is_file():
+    if options.reads_boxes:  # Labelling tools renumber the images, but keep their names.
+        cells: list[str] | None = [Path(name).stem for name in _boxes(path, options).files or ()]
+    elif path.suffix.lower() in arrays.SUFFIXES and path.is_file():
         found = arrays.load(path, (), ("id",)).get("id")
         cells = None if found is None else list(map(str, found.ravel().tolist()))
     else:
@@ -36,7 +39,10 @@ def read_ids(path: Path, options: ReadOptions) -> np.ndarray | None:
 
 def read_labels(path: Path, count: int, options: ReadOptions) -> tuple[np.ndarray, np.ndarray]:
     """The rows that have a label, out of `count`, and those labels."""
-    if (table := _table(path, options)) is None:
+    if options.reads_boxes:
+        rows, y = np.arange(count), _boxes(path, options).samples.y
+        assert y is not None
+    elif (table := _table(path, options)) is None:
         rows, y = _from_arrays(arrays.load(path, ("y",))["y"], count, options)
     elif options.reads_masks:
         rows, y = _masks(table, path if path.is_dir() else path.parent, options)
@@ -45,6 +51,11 @@ def read_labels(path: Path, count: int, options: ReadOptions) -> tuple[np.ndarra
     if not len(rows):
         raise BadInputError("no sample has a label yet. Fill some in.")
     return rows, y
+
+
+def _boxes(path: Path, options: ReadOptions) -> Reading:
+    options = replace(options, data=options.data.model_copy(update={"context": "none"}))
+    return formats.read(formats.recognise(path, options), options, labelled=True)
 
 
 def _table(path: Path, options: ReadOptions) -> Table | None:

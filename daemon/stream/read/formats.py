@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from cueline.daemon.stream.read import arrays
-from cueline.daemon.stream.read.imagery import folders, image_sets, images, manifests
+from cueline.daemon.stream.read.imagery import coco, folders, image_sets, images, manifests
 from cueline.daemon.stream.read.imagery.folders import Frame, ImageSet
 from cueline.daemon.stream.read.imagery.manifests import Listing
 from cueline.daemon.stream.read.options import Reading, ReadOptions
@@ -25,6 +25,8 @@ def recognise(path: Path, options: ReadOptions, growing: bool = False) -> Found:
         return ImageSet(path.parent, [Frame(path, path.name)], masks=[], listings=[])
     if path.suffix.lower() in arrays.SUFFIXES:
         return path
+    if options.reads_boxes and path.suffix.lower() == coco.SUFFIX:
+        return folders.of_manifest(coco.Coco(path, options), options)
     if path.suffix.lower() not in tables.SUFFIXES:
         raise BadInputError(f"cueline reads {', '.join(SUFFIXES)} files, and this is none of them.")
     table = tables.open_table(path, options, growing)

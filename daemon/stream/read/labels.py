@@ -32,6 +32,15 @@ def labels(cells: Sequence[str], classes: Sequence[int | str]) -> np.ndarray:
     return np.array([spelt[cell] for cell in cells])
 
 
+def class_names(names: Sequence[str], classes: Sequence[int | str]) -> list[str]:
+    """The classes that a file declares, as text, spelt as in `classes` where those are known."""
+    spelt = {name: _spelling(name, list(map(str, classes))) for name in names}
+    if max(map(len, names), default=0) > _LONGEST:
+        raise CellError(f"a label has {_LONGEST} characters at most.")
+    _refuse_two_spellings(spelt, names)
+    return [spelt[name] for name in names]
+
+
 def _spelling(cell: str, known: list[str]) -> str:
     name = unicodedata.normalize("NFC", cell)
     if name in known:

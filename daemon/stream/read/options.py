@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from cueline.daemon.settings import DataSettings
-from cueline.daemon.stream import offsets, validate
+from cueline.daemon.stream import frames, offsets, validate
 from cueline.store.layout import ContextKind, Layout
 from cueline.store.manifest import Spec
 from cueline.store.records import Samples
@@ -39,6 +39,10 @@ class ReadOptions:
         return self.task.label_format == "mask"
 
     @property
+    def reads_boxes(self) -> bool:
+        return self.task.label_format == "boxes"
+
+    @property
     def ignores_context(self) -> bool:
         return fold(self.data.context or "") == "none"
 
@@ -53,15 +57,19 @@ class Reading:
     """Each sample's row in its table."""
     offsets: tuple[float, ...] = ()
     """What was subtracted from each input."""
+    image_ids: list[int | str] | None = None
+    """Each image's id, if a COCO file lists them all."""
+    categories: tuple[tuple[str, int], ...] = ()
+    """The names and ids that the files gave the classes of boxes."""
 
 
-def model_inputs(x: np.ndarray, options: ReadOptions) -> tuple[np.ndarray, tuple[float, ...]]:
+def model_inputs(x: np.ndarray, options: ReadOptions) -> tuple[Samples, tuple[float, ...]]:
     """`x` as the model takes it, and the offsets that were subtracted."""
     shape, layout = options.shape or validate.source_shape(x), options.layout
-    inputs = validate.inputs(x, shape, layout)
+    inputs = frames.samples(x, shape, layout, options.task)
     searches = options.finds_offsets and len(shape) == 1
-    if searches and (found := offsets.find(x.reshape(inputs.shape))):
-        return validate.inputs(x, shape, replace(layout, offsets=found)), found
+    if searches and (found := offsets.find(x.reshape(inputs.x.shape))):
+        return Samples(validate.inputs(x, shape, replace(layout, offsets=found))), found
     return inputs, layout.offsets
 
 

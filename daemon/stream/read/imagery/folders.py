@@ -2,11 +2,12 @@
 
 import logging
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cueline.daemon.stream.read.errors import CellError, naming, quoted
-from cueline.daemon.stream.read.imagery import manifests
+from cueline.daemon.stream.read.imagery import coco, manifests, yolo
 from cueline.daemon.stream.read.imagery.images import KINDS, is_image
 from cueline.daemon.stream.read.imagery.manifests import Catalogue, Listing
 from cueline.daemon.stream.read.options import ReadOptions
@@ -32,6 +33,7 @@ class ImageSet:
     frames: list[Frame]
     masks: list[Path]
     listings: list[Listing]
+    yolo_files: Sequence[Path] = ()
 
 
 def contents(folder: Path) -> list[Path]:
@@ -41,20 +43,23 @@ def contents(folder: Path) -> list[Path]:
 
 
 def of_folder(folder: Path, paths: list[Path], options: ReadOptions) -> ImageSet:
-    listings, others = [], []
+    listings, others, yolo_files = [], [], []
     for path in (path for path in paths if not is_image(path)):
-        if listing := _listing(path, folder, options):
+        if options.reads_boxes and yolo.is_yolo(path):
+            yolo_files.append(path)
+        elif listing := _listing(path, folder, options):
             listings.append(listing)
         else:
             others.append(path.relative_to(folder).as_posix())
     if others:
         log.warning("Left out what is neither %s nor a manifest: %s.", KINDS, quoted(*others))
-    return _image_set(folder, list(filter(is_image, paths)), listings, options)
+    image_set = _image_set(folder, list(filter(is_image, paths)), listings, options)
+    return replace(image_set, yolo_files=yolo_files)
 
 
 def of_manifest(listing: Listing, options: ReadOptions) -> ImageSet:
     """Only the images that the manifest names."""
-    folder = listing.path.parent
+    folder = listing.home
     found = sorted(filter(is_image, (Path(entry.path) for entry in walk(folder))))
     image_set = _image_set(folder, found, [listing], options)
     frames = [frame for frame in image_set.frames if frame.listing]
@@ -69,6 +74,9 @@ def _refuse_links_out(paths: list[Path], folder: Path) -> None:
 
 
 def _listing(path: Path, folder: Path, options: ReadOptions) -> Listing | None:
+    if options.reads_boxes and coco.may_be_coco(path):
+        with naming(_name(path, folder)):
+            return coco.Coco(path, options)
     if path.suffix.lower() not in tables.SUFFIXES or not tables.may_be_manifest(path):
         return None
     with naming(_name(path, folder)):
@@ -113,7 +121,7 @@ def _only_row(image: Path, catalogue: Catalogue) -> tuple[Listing, int] | None:
 
 def _only_image(listing: Listing, key: str, candidates: list[Path]) -> Path:
     """An exact path wins over a bare name."""
-    home, index = listing.path.parent, listing.places[key]
+    home, index = listing.home, listing.places[key]
     best = [path for path in candidates if manifests.key_of(path, home) == key] or candidates
     if len(best) == 1:
         return best[0]

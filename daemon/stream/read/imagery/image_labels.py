@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from cueline.daemon.stream.read.errors import CellError, naming, quoted
+from cueline.daemon.stream.read.imagery.coco import Coco
 from cueline.daemon.stream.read.imagery.folders import Frame, ImageSet
 from cueline.daemon.stream.read.imagery.manifests import MASK_FOLDER, Listing, key_of
 from cueline.daemon.stream.read.labels import labels
@@ -65,6 +66,8 @@ def omits(image_set: ImageSet) -> np.ndarray | None:
 
 
 def _label_column(listing: Listing, options: ReadOptions) -> str | None:
+    if options.reads_boxes:  # A COCO file labels every image that it lists.
+        return listing.column if isinstance(listing, Coco) else None
     if options.reads_masks:
         return "mask" if listing.table.has("mask") else None
     return column_roles.label_column(listing.table, options)
@@ -88,7 +91,7 @@ def _folder_names(image_set: ImageSet, options: ReadOptions) -> list[str]:
 
 
 def _named_masks(listing: Listing, image_set: ImageSet) -> list[Path]:
-    home = listing.path.parent
+    home = listing.home
     by_path = {key_of(mask, home): mask for mask in image_set.masks if mask.is_relative_to(home)}
     found = []
     with naming(listing.path.name), listing.table.at("mask"):

@@ -12,7 +12,7 @@ import numpy as np
 
 from cueline.daemon.stream.read.contexts import Clock
 from cueline.daemon.stream.read.errors import limit, naming, quoted
-from cueline.daemon.stream.read.imagery import image_labels, images
+from cueline.daemon.stream.read.imagery import image_boxes, image_labels, images
 from cueline.daemon.stream.read.imagery.folders import Frame, ImageSet
 from cueline.daemon.stream.read.imagery.images import Header
 from cueline.daemon.stream.read.options import Reading, ReadOptions
@@ -45,7 +45,8 @@ def read_source(image_set: ImageSet, options: ReadOptions) -> tuple[Reading, Lay
             layout = learn_roles(listing.table, options)
     image_set = image_labels.labelled_part(image_set, options)
     headers = [_header(frame) for frame in image_set.frames]
-    shape = options.shape or _usual_shape(headers, options.data.image_side)
+    side = options.data.image_side or options.task.image_side
+    shape = options.shape or _usual_shape(headers, side)
     reading = read_image_set(image_set, replace(options, shape=shape), labelled=True)
     x = reading.samples.x
     if not options.data.bit_depth and all(h.deep for h in headers) and x.max() < _NEARLY_BLACK:
@@ -55,7 +56,7 @@ def read_source(image_set: ImageSet, options: ReadOptions) -> tuple[Reading, Lay
         )
     if not options.shape and all((image == image[..., :1]).all() for image in x):  # Grey, as RGB.
         reading = replace(reading, samples=replace(reading.samples, x=x[..., :1].copy()))
-    return reading, layout
+    return reading, replace(layout, categories=reading.categories)
 
 
 def read_image_set(image_set: ImageSet, options: ReadOptions, labelled: bool) -> Reading:
@@ -64,7 +65,13 @@ def read_image_set(image_set: ImageSet, options: ReadOptions, labelled: bool) ->
     size = len(image_set.frames) * math.prod(options.shape)
     limit("unpacked, the folder", size, fix="Give fewer images at a time.")
     y = omits = None
-    if labelled and not options.reads_masks:  # A bad label is reported before any image is decoded.
+    categories = image_boxes.categories(image_set)
+    # A bad label is reported before any image is decoded.
+    if labelled and options.reads_boxes:
+        y, categories = image_boxes.read_boxes(
+            image_set, list(map(_header, image_set.frames)), options
+        )
+    elif labelled and not options.reads_masks:
         y = image_labels.class_labels(image_set, options)
     x, headers = np.empty((len(image_set.frames), *options.shape), np.uint8), []
     for place, frame in enumerate(image_set.frames):
@@ -74,15 +81,25 @@ def read_image_set(image_set: ImageSet, options: ReadOptions, labelled: bool) ->
     context, kind = _contexts(image_set, headers, options)
     if labelled and options.reads_masks:
         y, omits = _masks(image_set, headers, options.shape), image_labels.omits(image_set)
-    samples = Samples(x, context, y, omits)
-    return Reading(samples, kind, files=[frame.name for frame in image_set.frames])
+    return Reading(
+        Samples(x, context, y, omits, _sizes(headers, options)),
+        kind,
+        files=[frame.name for frame in image_set.frames],
+        image_ids=image_boxes.image_ids(image_set),
+        categories=categories,
+    )
 
 
 def read_frame(source: Path | bytes, frame: Frame, options: ReadOptions) -> Samples:
     """One unlabelled sample, from the frame's file or from its content."""
     x, header = _pixels(source, options)
     context = _context(frame, header, options)
-    return Samples(x[None], np.array(context[:1]) if context else None)
+    placed = np.array(context[:1]) if context else None
+    return Samples(x[None], placed, size=_sizes([header], options))
+
+
+def _sizes(headers: list[Header], options: ReadOptions) -> np.ndarray | None:
+    return np.array([header.size for header in headers]) if options.reads_boxes else None
 
 
 def _pixels(source: Path | bytes, options: ReadOptions) -> tuple[np.ndarray, Header]:

@@ -75,8 +75,6 @@ def read_image(
     source: Path | bytes, shape: tuple[int, ...], bits: int
 ) -> tuple[np.ndarray, Header]:
     """Upright uint8 pixels, stretched to `shape`."""
-    from PIL import Image
-
     if len(shape) != 3:
         raise BadInputError("this is an image, but the model takes feature vectors.")
     height, width, channels = shape
@@ -84,9 +82,13 @@ def read_image(
         header = Header.of(image)
         # A large JPEG decodes many times faster at a fraction of its size.
         image.draft(None, (_DRAFT_MARGIN * max(height, width),) * 2)
-        upright = _upright(image, bits).convert(_MODES[channels])
-        resized = upright.resize((width, height), Image.Resampling.BILINEAR)
-        return np.asarray(resized).reshape(shape), header
+        return stretched(_upright(image, bits).convert(_MODES[channels]), shape), header
+
+
+def stretched(image: Image, shape: tuple[int, ...]) -> np.ndarray:
+    from PIL import Image
+
+    return np.asarray(image.resize((shape[1], shape[0]), Image.Resampling.BILINEAR)).reshape(shape)
 
 
 def as_image(pixels: np.ndarray) -> Image:

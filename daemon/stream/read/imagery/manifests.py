@@ -17,12 +17,15 @@ _SAMPLED = 100
 
 
 class Listing:
-    def __init__(self, path: Path, table: Table, options: ReadOptions) -> None:
+    def __init__(
+        self, path: Path, table: Table, options: ReadOptions, home: Path | None = None
+    ) -> None:
+        """Its images lie in or below `home`, which is by default its own folder."""
         if not (column := image_column(table)):
             raise BadInputError(
                 f"the model takes images, but no column names image files. {table.listing}"
             )
-        self.path, self.table, self.column = path, table, column
+        self.path, self.table, self.column, self.home = path, table, column, home or path.parent
         self.contexts, self.context_kind = column_roles.read_contexts(table, options)
         self.places: dict[str, int] = {}
         with table.at(column):
@@ -45,7 +48,7 @@ class Listing:
         return keys
 
     def _key(self, cell: str) -> str:
-        folder = self.path.parent.absolute()
+        folder = self.home.absolute()
         return fold(os.path.relpath(folder / cell.replace("\\", "/"), folder))
 
 
@@ -72,7 +75,7 @@ class Catalogue:
         self._rows: dict[tuple[Path, str], list[tuple[Listing, int]]] = defaultdict(list)
         self._masks: set[tuple[Path, str]] = set()
         for listing in listings:
-            home = listing.path.parent
+            home = listing.home
             self._masks |= {(home, key) for key in listing.masks}
             for key, index in listing.places.items():
                 self._rows[home, key].append((listing, index))

@@ -80,12 +80,12 @@ def learn_layout(table: Table, options: ReadOptions) -> Layout:
 def read_table(table: Table, options: ReadOptions, labelled: bool) -> Reading:
     used = features(options)
     json_parquet.refuse_renamed_keys(table, [feature.name for feature in used], not options.classes)
-    x, offsets = model_inputs(encode(table, used, options), options)
+    samples, offsets = model_inputs(encode(table, used, options), options)
     context, kind = column_roles.read_contexts(table, options)
     y = None
     if labelled:
         y = column_roles.read_labels(table, label_column(table, options), options)
-    return Reading(Samples(x, context, y), kind, rows=table.rows, offsets=offsets)
+    return Reading(Samples(samples.x, context, y), kind, rows=table.rows, offsets=offsets)
 
 
 def _text(path: Path, options: ReadOptions, growing: bool) -> str:
