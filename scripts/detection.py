@@ -28,7 +28,7 @@ from cueline.daemon.ops.project import Project
 from cueline.store.records import Samples
 from cueline.store.tasks.detection import CLASS, IGNORED, SCORE
 
-_CLASSES, _MIN_HEIGHT = 10, 8
+_MIN_HEIGHT = 8
 _RECENT = 100
 """BN takes its statistics from so many of the stream's last frames."""
 Detect = Callable[[Arrays], np.ndarray]
@@ -39,7 +39,9 @@ def score(found: np.ndarray, samples: Arrays) -> Figures:
     for boxes, instead in ((found, 0), (truth, IGNORED)):
         small = (boxes[..., 3] - boxes[..., 1]) * height < _MIN_HEIGHT
         boxes[..., SCORE][small & (boxes[..., SCORE] > 0)] = instead
-    (scorer := BoxScorer(_CLASSES)).add(Samples(samples["x"], y=truth), found, np.zeros(len(truth)))
+    (scorer := BoxScorer(len(roads.CLASSES))).add(
+        Samples(samples["x"], y=truth), found, np.zeros(len(truth))
+    )
     figures = {"AP": scorer.score()} | scorer.measures()
     return {name: round(100 * value, 1) for name, value in figures.items()}
 
@@ -47,7 +49,7 @@ def score(found: np.ndarray, samples: Arrays) -> Figures:
 def served(server: Running, samples: Arrays, version: int | None = None) -> np.ndarray:
     found = server.outputs(samples, ["boxes", "label", "scores"], version)
     corners = found["boxes"] / np.tile(samples["x"].shape[2:0:-1], 2)
-    return np.dstack([corners, found["label"].astype(int), found["scores"]])
+    return np.dstack([corners, np.searchsorted(roads.CLASSES, found["label"]), found["scores"]])
 
 
 def on_tests(scenario: Scenario, detect: Detect) -> Figures:
@@ -95,7 +97,7 @@ def baselines(project: Project, scenario: Scenario, steps: int, seed: int) -> Fi
     workspace = Workspace(project.store, manifest, project.settings)
     trainer, numbers = (
         BatchNormTrainer(workspace.domain_model),
-        np.array(manifest.spec.classes, int),
+        np.searchsorted(roads.CLASSES, manifest.spec.classes),
     )
     name, test = [*scenario.tests.items()][-1]
 

@@ -181,7 +181,8 @@ def _choice(version: Report) -> str:
 
 
 def rehearsal(found: Report) -> str:
-    lines = [f"Rehearsed on {found['samples']:,} source samples, with their labels hidden:"]
+    tried = f"Rehearsed on {found['samples']:,} source samples, with their labels hidden:"
+    lines = [tried if found["samples"] else "Without a rehearsal on the source:"]
     for method, why in found["verdicts"].items():
         lines.append(
             f"  {method} {'suits' if method in found['methods'] else 'does not suit'}: {why}."

@@ -7,6 +7,14 @@ from cueline.daemon.gate.limits import Limits
 from cueline.daemon.gate.reasons import Finding, Reason
 from cueline.store.records import Check, check
 
+_REASONS = {
+    "gain_over_version_1": Reason.NO_BETTER,
+    "gain_at_window_mix": Reason.WORSE_AS_SERVED,
+    "gain_over_parent": Reason.WORSE,
+    "lowest_recall": Reason.CLASS_LOST,
+    "gain_in_stability": Reason.UNSTABLE,
+}
+
 
 @dataclass(frozen=True)
 class Rivals:
@@ -31,7 +39,7 @@ class Rivals:
         over_first, over_parent = map(candidate.gain_over, (self.first, self.parent))
         errors, smallest = limits.standard_errors, limits.min_class_samples
         margin = 0 if self.parent_leads else limits.min_gain
-        return {
+        checks = {
             "gain_over_version_1": check(over_first.value, margin),
             "gain_at_window_mix": check(candidate.gain_as_served(self.first), -limits.min_gain),
             "gain_over_parent": check(over_parent.value, -errors * over_parent.error),
@@ -40,6 +48,10 @@ class Rivals:
                 limits.min_retention * self.parent.lowest_recall(smallest),
             ),
         }
+        if candidate.stability is not None and self.first.stability is not None:
+            gain = Difference.of(candidate.stability - self.first.stability)
+            checks["gain_in_stability"] = check(gain.value, -errors * gain.error)
+        return checks
 
     def clearly_trail(self, candidate: Estimate, limits: Limits) -> bool:
         """Both in the estimates and on true labels alone, since confidence can mislead."""
@@ -50,12 +62,9 @@ class Rivals:
         )
 
     def objections(self, candidate: Estimate, limits: Limits) -> list[Finding]:
-        reasons = (Reason.NO_BETTER, Reason.WORSE_AS_SERVED, Reason.WORSE, Reason.CLASS_LOST)
         return [
-            Finding(reason, {name: each})
-            for reason, (name, each) in zip(
-                reasons, self.checks(candidate, limits).items(), strict=True
-            )
+            Finding(_REASONS[name], {name: each})
+            for name, each in self.checks(candidate, limits).items()
             if limits.enabled and (each["value"] or 0) < each["limit"]
         ]
 

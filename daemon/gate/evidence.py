@@ -44,15 +44,25 @@ class Estimate:
     confidence: np.ndarray
     predicted: np.ndarray
     """The model's labels for the window."""
+    stability: np.ndarray | None = None
+    """That of a detector's boxes in the window's frames."""
 
     @classmethod
-    def of(cls, simulated: ModelOutputs, truth: np.ndarray, window: ModelOutputs) -> Self:
+    def of(
+        cls,
+        simulated: ModelOutputs,
+        truth: np.ndarray,
+        window: ModelOutputs,
+        stability: np.ndarray | None = None,
+    ) -> Self:
         """Frames with boxes count as one class."""
         classes, correct = (
             truth if truth.ndim == 1 else simulated.strata,
             simulated.correctness(truth),
         )
-        return cls(classes, correct, simulated.confidence, window.confidence, window.strata)
+        return cls(
+            classes, correct, simulated.confidence, window.confidence, window.strata, stability
+        )
 
     def accuracy(self, candidate: Self) -> float:
         return float(np.clip(min(self._score, self._ceiling(candidate)), 0, 1))

@@ -6,7 +6,6 @@ import numpy as np
 
 from cueline.daemon.measure.boxes import frame_scores
 from cueline.store.columns import Columns
-from cueline.store.tasks.detection import SCORE
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,8 @@ class BoxOutputs(ModelOutputs):
 
     @property
     def confidence(self) -> np.ndarray:
-        return np.nan_to_num(self.boxes[:, 0, SCORE])
+        """None is claimed, since scores may rise while accuracy falls."""
+        return np.zeros(len(self))
 
     def correctness(self, truth: np.ndarray) -> np.ndarray:
         return frame_scores(np.nan_to_num(self.boxes), truth)

@@ -44,6 +44,7 @@ class Reason(Enum):
     NO_BETTER = "It is not measurably better than version 1."
     WORSE_AS_SERVED = "It is worse than version 1 on the classes that the stream now has."
     WORSE = "It is measurably worse than its parent."
+    UNSTABLE = "Its boxes in the real frames are less stable than those of version 1."
     CLASS_LOST = "A class collapsed: it gets {lowest_recall[value]:.0%} of its samples right."
     STILL_OOD = (
         "The held samples still lie near no known class (strangeness {after:.2f}, from "

@@ -66,13 +66,15 @@ class ByEvidence:
             window = self._method.warm_up(increment.given)
             simulated = self._model.observe(simulation.simulated)
             # Both are measured now, since self-training makes any input look familiar.
-            warmed = simulation.estimate_from(simulated, window)
+            warmed = simulation.estimate_from(self._model, simulated, window)
             still_ood = self._still_ood(simulation, simulated, window) if is_ood else {}
             objections = rivals.objections(warmed, self._limits)
             failed = {name: each for found in objections for name, each in found.readings.items()}
             if still_ood:
-                # New batch statistics can gain much on a change that no simulation imitates.
-                gains = self._method.normalises and rivals.clearly_trail(warmed, self._limits)
+                # Where no simulation imitates the change, only what was measured on the window
+                # itself counts: its batch statistics, or the stability of its boxes.
+                is_checked = self._method.normalises or warmed.stability is not None
+                gains = is_checked and rivals.clearly_trail(warmed, self._limits)
                 if failed or not gains:
                     return unexplained(Reason.NO_GAIN, checks | failed | still_ood)
                 doubt = Finding(Reason.PARTLY_CROSSED, still_ood)
@@ -85,7 +87,8 @@ class ByEvidence:
 
         manifest, compared = self._candidates.train("restyle", increment)
         (window,) = workspace.outputs(manifest.domains[plan.domain], increment.ids)
-        estimate = simulation.estimate_from(self._model.observe(simulation.simulated), window)
+        simulated = self._model.observe(simulation.simulated)
+        estimate = simulation.estimate_from(self._model, simulated, window)
         objections = candidate.objections(compared, replace(self._limits, enabled=False))
         objections += rivals.objections(estimate, self._limits)
         checks |= rivals.checks(estimate, self._limits)

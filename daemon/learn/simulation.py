@@ -8,8 +8,9 @@ import numpy as np
 from scipy.optimize import nnls
 
 from cueline.daemon.gate.evidence import Difference, Estimate
-from cueline.daemon.gate.outputs import ModelOutputs
+from cueline.daemon.gate.outputs import BoxOutputs, ModelOutputs
 from cueline.daemon.learn.augment.moment_match import MomentMatch
+from cueline.daemon.learn.augment.relight import Relighting
 from cueline.daemon.learn.augment.spectrum_match import Style, with_class_mix
 from cueline.daemon.learn.augment.warp import Warp
 from cueline.daemon.learn.data.examples import Examples
@@ -26,7 +27,7 @@ _SCREENED, _SCREENED_VALUES = 160, 2**22
 class Change:
     linear: Callable[[np.ndarray], np.ndarray]
     """A warp, or a match of moments."""
-    style: Style | None
+    style: Style | Relighting | None
 
     def __call__(self, examples: Examples, rng: np.random.Generator) -> Examples:
         x = self.linear(examples.x)
@@ -61,13 +62,14 @@ class Simulation:
         held_out, training = labelled[:count], labelled[count:]
         strata = model.task.stratum(labelled.labels)
         alike = labelled.x[with_class_mix(strata, window.strata, size // 2, rng)]
-        # Boxes would have to move with their image.
-        changes = list(_changes(alike, window.x, may_warp and labelled.labels.ndim == 1))
+        has_boxes = isinstance(window, BoxOutputs)  # They would have to move with a warp.
+        changes = list(_changes(alike, window.x, may_warp and not has_boxes))
+        changes += [Change(Warp(), Relighting.of(window.x))] if has_boxes else []
         some = held_out[: min(_SCREENED, _SCREENED_VALUES // window.x[0].size + 1)]
         seen = [model.observe(change(some, rng).x) for change in changes]
         best = int(np.argmin([_distance(each, strata[: len(some)], window) for each in seen]))
         simulated = seen[best].join(model.observe(changes[best](held_out[len(some) :], rng).x))
-        start = Estimate.of(simulated, held_out.labels, window)
+        start = Estimate.of(simulated, held_out.labels, window, model.stability(window))
         return cls(changes[best], training, held_out, simulated.x, window.x, start)
 
     def cost(self, model: DomainModel) -> Difference:
@@ -78,10 +80,13 @@ class Simulation:
         return Difference.of(replace(self.start, correct=before).scores - self.start.scores)
 
     def estimate(self, model: DomainModel) -> Estimate:
-        return self.estimate_from(model.observe(self.simulated), model.observe(self.window))
+        return self.estimate_from(model, model.observe(self.simulated), model.observe(self.window))
 
-    def estimate_from(self, simulated: ModelOutputs, window: ModelOutputs) -> Estimate:
-        return Estimate.of(simulated, self.held_out.labels, window)
+    def estimate_from(
+        self, model: DomainModel, simulated: ModelOutputs, window: ModelOutputs
+    ) -> Estimate:
+        """The outputs are those of the model as it is loaded."""
+        return Estimate.of(simulated, self.held_out.labels, window, model.stability(window))
 
 
 def _changes(before: np.ndarray, after: np.ndarray, may_warp: bool) -> Iterator[Change]:

@@ -7,6 +7,7 @@ from cueline.store.tasks.detection import CLASS, CONFIDENT, CORNERS, MARKED, SCO
 MIN_IOU = 0.5
 MAX_DETECTIONS = 100
 """For each frame and class, as in COCO's own evaluation."""
+_STABLE_BOXES = 10
 
 
 def average_precision(found: np.ndarray, truth: np.ndarray, classes: int) -> np.ndarray:
@@ -63,6 +64,21 @@ def disagreement(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     for row, (ours, theirs) in enumerate(zip(*map(confident, (one, other)), strict=True)):
         total = np.count_nonzero(ours[:, SCORE]) + np.count_nonzero(theirs[:, SCORE])
         shares[row] = 1 - 2 * matches(ours, theirs)[1].sum() / total if total else 0
+    return shares
+
+
+def stability(found: np.ndarray, in_mirror: np.ndarray) -> np.ndarray:
+    """For each frame, the share of the found scores that is found again in the mirrored frame.
+
+    After a drift, a detector's scores say little of its accuracy. Whether its boxes are stable says
+    more (Yang et al. 2024).
+    """
+    back, shares = np.nan_to_num(in_mirror), np.zeros(len(found))
+    back[..., [0, 2]] = 1 - back[..., [2, 0]]
+    for row, pair in enumerate(zip(np.nan_to_num(found), back, strict=True)):
+        ours, theirs = (boxes[:_STABLE_BOXES] for boxes in pair)
+        boxes, right = matches(ours, theirs)
+        shares[row] = boxes[right, SCORE].sum() / max(boxes[:, SCORE].sum(), CONFIDENT)
     return shares
 
 

@@ -15,12 +15,13 @@ from cueline.store.tasks.detection import CLASS, MARKED, MAX_BOXES, SCORE, in_pi
 from scenarios import drifts
 from scenarios.base import Scenario, along, at, take, unchanged
 
+CLASSES = "bike,bus,car,motor,person,rider,traffic light,traffic sign,train,truck".split(",")  # noqa: SIM905
 _DAY, _NIGHT = 0.6, 0.8
 _OPTIONS = {"task": "detect", "domain-width": 0.1}
 
 
 def frames(data: Path, only: str | None) -> tuple[Arrays, np.ndarray]:
-    """The frames, and which of them are for testing. A class is named by its number."""
+    """The frames, and which of them are for testing."""
     file = dict(np.load(data / "bdd_detect.npz"))
     images = np.split(file["jpeg"], file["offsets"][1:-1])
     x = np.stack([np.asarray(Image.open(io.BytesIO(each)).convert("RGB")) for each in images])
@@ -44,7 +45,9 @@ def coco(path: Path, samples: Arrays) -> Path:
             left, top, right, bottom = corners[row][column]
             bbox = [left, top, right - left, bottom - top]
             boxes.append({"image_id": row, "category_id": int(y[column, CLASS]), "bbox": bbox})
-    categories = [{"id": key, "name": str(key)} for key in {box["category_id"] for box in boxes}]
+    categories = [
+        {"id": key, "name": CLASSES[key]} for key in {box["category_id"] for box in boxes}
+    ]
     document = {"images": images, "annotations": boxes, "categories": categories}
     (path / "annotations.json").write_text(json.dumps(document))
     return path

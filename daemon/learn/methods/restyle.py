@@ -2,9 +2,11 @@
 
 True labels cannot compound errors, so this needs neither small steps nor a strong model.
 Self-training beside it covers the part of the drift that the simulation misses.
+
+A detector gets neither that nor new batch statistics. On real nights both cost it accuracy: most of
+a frame is background, and the objects that it misses become background too.
 """
 
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +15,6 @@ from cueline.daemon.gate.evidence import mix_overlap
 from cueline.daemon.gate.outputs import ModelOutputs
 from cueline.daemon.learn.data.examples import Examples
 from cueline.daemon.learn.methods.base import AdaptInput, AdaptResult, Method
-from cueline.daemon.learn.tasks.base import Task
 from cueline.daemon.learn.training.batch_norm import BatchNormTrainer, norm_layers
 from cueline.daemon.stream.plan import window_size
 from cueline.store.manifest import Spec
@@ -24,6 +25,8 @@ _MAX_EPOCHS = 5
 _MIN_STATISTICS = 256
 _MAX_STATISTICS_ROUNDS, _SETTLED_OVERLAP = 5, 0.93
 _FULL_WEIGHT_SAMPLES = 100
+_UNSURE_SHARE = 0.3
+"""This share of each class, that of lowest confidence, gets no pseudo-label."""
 
 
 class Restyle(Method):
@@ -35,7 +38,11 @@ class Restyle(Method):
 
     @cached_property
     def normalises(self) -> bool:
-        return bool(norm_layers(self.model.networks))
+        return self._classifies and bool(norm_layers(self.model.networks))
+
+    @property
+    def _classifies(self) -> bool:
+        return self.spec.task_type.one_label_per_sample
 
     def warm_up(self, given: AdaptInput) -> ModelOutputs:
         """Train on true labels alone, for a model that has yet to learn this kind of drift.
@@ -48,9 +55,7 @@ class Restyle(Method):
     def adapt(self, given: AdaptInput) -> AdaptResult:
         assert given.simulation
         source, window = self._restyled(given), given.window
-        own = (given.buffer.domain == given.domain) & ~given.buffer.is_source
-        pool = given.replay[own][-len(window) :].join(window)
-        stream = _topped_up(self.model.task.surest(pool, source), source, self.model.task)
+        stream = _topped_up(_pseudo_labelled(given), source) if self._classifies else None
         steps = self.model.trainer.steps(self.settings.restyle.passes * len(window), _MIN_STEPS)
         self._fit(source, stream, min(steps, 2 * self._most_steps(given)), given)
         if self.normalises:
@@ -71,11 +76,11 @@ class Restyle(Method):
         Returns the outputs for the window under the last ones.
         """
         for _ in range(_MAX_STATISTICS_ROUNDS):
-            mixed = _topped_up(Examples.of(window.x, window.predictions), source, self.model.task)
+            mixed = _topped_up(Examples.of(window.x, window.labels), source)
             rows = mixed.drawn(max(len(window), _MIN_STATISTICS), rng)
             self._batch_norm.estimate_statistics(mixed.x[rows])
             before, window = window, self.model.observe(window.x)
-            if mix_overlap(before.strata, window.strata) > _SETTLED_OVERLAP:
+            if mix_overlap(before.labels, window.labels) > _SETTLED_OVERLAP:
                 break
         return window
 
@@ -108,21 +113,37 @@ class Restyle(Method):
         return BatchNormTrainer(self.model)
 
 
-def _topped_up(stream: Examples, source: Examples, task: Task) -> Examples:
+def _pseudo_labelled(given: AdaptInput) -> Examples:
+    own = (given.buffer.domain == given.domain) & ~given.buffer.is_source
+    pool = given.replay[own][-len(given.window) :].join(given.window)
+    return Examples.of(pool.x, pool.labels)[_surest(pool.probabilities)]
+
+
+def _surest(probabilities: np.ndarray) -> np.ndarray:
+    """Each class has its own threshold, since a shared one would keep only the easy classes."""
+    labels, confidence = probabilities.argmax(1), probabilities.max(1)
+    limits = np.zeros(probabilities.shape[1])
+    for label in np.unique(labels):
+        limits[label] = np.quantile(confidence[labels == label], _UNSURE_SHARE)
+    return confidence >= limits[labels]
+
+
+def _topped_up(stream: Examples, source: Examples) -> Examples:
     """The stream's samples with the source's class mix. Source images fill what a class lacks.
 
     So neither a skewed window nor a model that favours one class can skew the batch statistics.
     They also fill up a stream of very few samples.
     """
-    ours, theirs = task.stratum(stream.labels), task.stratum(source.labels)
-    wanted = np.bincount(theirs, source.weights, task.strata)
-    found = np.bincount(ours, minlength=task.strata) / len(stream)
+    classes = max(stream.labels.max(), source.labels.max()) + 1
+    wanted = np.bincount(source.labels, source.weights, classes)
+    found = np.bincount(stream.labels, minlength=classes) / len(stream)
     taken = np.minimum(found, wanted) * min(len(stream) / _FULL_WEIGHT_SAMPLES, 1)
     weights = [
-        (taken / found.clip(1e-9))[ours] / len(stream),
-        (1 - taken / wanted.clip(1e-9))[theirs] * source.weights,
+        (taken / found.clip(1e-9))[stream.labels] / len(stream),
+        (1 - taken / wanted.clip(1e-9))[source.labels] * source.weights,
     ]
-    return replace(stream.join(source), weights=np.concatenate(weights))
+    both = stream.join(source)
+    return Examples.of(both.x, both.labels, np.concatenate(weights))
 
 
 METHOD = Restyle

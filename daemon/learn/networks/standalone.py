@@ -35,7 +35,7 @@ def routed_model(blobs: Blobs, manifest: Manifest, by_context: bool = False) -> 
         weights = _likeliest(logits)
     spec = manifest.spec
     if not spec.task_type.gives_probabilities:  # Boxes cannot be averaged.
-        weights = ops.one_hot(ops.argmax(weights, 1), weights.shape[1])
+        weights = ops.one_hot(ops.top_k(weights, 1)[1][:, 0], weights.shape[1])
     models = [manifest.domains[centre].model_key for centre in centres]
     terms = []
     features_after: dict[Front | None, KerasTensor] = {None: features}

@@ -88,10 +88,6 @@ class Task(ABC):
     ) -> Examples:
         """Label `pool`: the replay buffer's samples, then a window's. Weight 0 omits a sample."""
 
-    def surest(self, pool: ModelOutputs, source: Examples) -> Examples:
-        """The pseudo-labels that restyling trains on beside the `source`."""
-        raise NotImplementedError
-
     @abstractmethod
     def restyled(
         self, source: Examples, window: ModelOutputs, rng: np.random.Generator

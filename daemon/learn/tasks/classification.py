@@ -24,8 +24,6 @@ _FILTERS, _FEATURES = (32, 32, 64, 96, 128), 192
 _LABEL_SMOOTHING = 0.05
 _MIN_BACKBONE_SIDE = 64
 """A backbone shrinks an image 32 times, so smaller ones are enlarged."""
-_UNSURE_SHARE = 0.3
-"""This share of each class, that of lowest confidence, gets no pseudo-label in restyling."""
 
 
 class Classification(Task):
@@ -88,13 +86,6 @@ class Classification(Task):
         scores = propagated(scores, pool.features[:, 0], pool.x, settings.neighbours)
         scores[known] = truth
         return Examples.of(pool.x, scores.argmax(1), 1.0 * (scores.max(1) >= settings.confidence))
-
-    def surest(self, pool: ModelOutputs, source: Examples) -> Examples:
-        """Each class has its own threshold, since a shared one would keep only the easy classes."""
-        labels, confidence, limits = pool.labels, pool.probabilities.max(1), np.zeros(self.strata)
-        for label in np.unique(labels):
-            limits[label] = np.quantile(confidence[labels == label], _UNSURE_SHARE)
-        return Examples.of(pool.x, labels)[confidence >= limits[labels]]
 
     def restyled(
         self, source: Examples, window: ModelOutputs, rng: np.random.Generator

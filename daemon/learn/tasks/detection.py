@@ -27,7 +27,6 @@ from cueline.store.tasks.detection import CLASS, CORNERS, IGNORED, LIKELY, MARKE
 _MAP_CELLS = 28
 """Along the longer side of the map of classes by which the gate compares two models."""
 _DOUBTFUL = 0.15
-_SURE_SHARE, _DOUBTFUL_SHARE = 0.4, 1.2
 
 
 class Detection(DenseTask):
@@ -74,21 +73,11 @@ class Detection(DenseTask):
     def pseudo_label(
         self, pool: ModelOutputs, buffer: ReplayBuffer, settings: CossSettings
     ) -> Examples:
-        boxes = _as_labels(pool.predictions, max(settings.confidence, LIKELY), _DOUBTFUL)
+        """A doubtful box is ignored: as background, it would teach the model to miss it."""
+        boxes, sure = pool.predictions.copy(), max(settings.confidence, LIKELY)
+        scores = boxes[..., SCORE]
+        scores[:] = np.select([scores > sure, scores > _DOUBTFUL], [MARKED, IGNORED])
         return Examples.of(pool.x, boxes, np.ones(len(pool)))
-
-    def surest(self, pool: ModelOutputs, source: Examples) -> Examples:
-        """A drift lowers all scores, so the source's objects per frame set the thresholds."""
-        boxes, usual = (
-            pool.predictions,
-            np.count_nonzero(source.labels[..., SCORE] > 0) / len(source),
-        )
-        ranked = np.sort(boxes[..., SCORE], None)[::-1]
-        sure, doubtful = (
-            ranked[min(round(share * usual * len(pool)), len(ranked) - 1)]
-            for share in (_SURE_SHARE, _DOUBTFUL_SHARE)
-        )
-        return Examples.of(pool.x, _as_labels(boxes, sure, doubtful))
 
     def restyled(
         self, source: Examples, window: ModelOutputs, rng: np.random.Generator
@@ -112,10 +101,3 @@ class Detection(DenseTask):
             left, top, right, bottom = (np.nan_to_num(box[CORNERS]) * (sides[::-1] * 2)).astype(int)
             scores[frame, top : bottom + 1, left : right + 1, 1 + int(box[CLASS])] = box[SCORE]
         return scores / scores.sum(-1, keepdims=True)
-
-
-def _as_labels(found: np.ndarray, sure: float, doubtful: float) -> np.ndarray:
-    """A doubtful box is ignored, since calling it background would teach the model to miss it."""
-    labels, scores = found.copy(), found[..., SCORE]
-    labels[..., SCORE] = np.select([scores > sure, scores > doubtful], [MARKED, IGNORED])
-    return labels

@@ -7,15 +7,18 @@ from functools import cached_property
 import keras
 import numpy as np
 
-from cueline.daemon.gate.outputs import ModelOutputs
+from cueline.daemon.gate.outputs import BoxOutputs, ModelOutputs
 from cueline.daemon.learn.data.examples import Examples
 from cueline.daemon.learn.networks.parts import Networks
 from cueline.daemon.learn.tasks.registry import task_of
 from cueline.daemon.learn.training.feature_cache import FeatureCache
 from cueline.daemon.learn.training.loop import Trainer, batch_size, infer
+from cueline.daemon.measure.boxes import stability
+from cueline.daemon.measure.similarity import evenly
 from cueline.store.manifest import Spec
 
 _MAX_ACTIVATIONS, _MIN_BATCH = 2**24, 8
+_MAX_MIRRORED = 60
 
 
 class DomainModel:
@@ -47,6 +50,13 @@ class DomainModel:
             embeddings.reshape(len(x), *embedding_shape).copy(),
             self.networks.encoder.output_shape[1:],
         )
+
+    def stability(self, window: ModelOutputs) -> np.ndarray | None:
+        """For a detector, how well its boxes in each frame survive mirroring that frame."""
+        if not isinstance(window, BoxOutputs):
+            return None
+        some = window[evenly(len(window), _MAX_MIRRORED)]
+        return stability(some.boxes, self.observe(some.x[:, :, ::-1]).predictions)
 
     def fit(
         self,
