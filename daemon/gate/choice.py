@@ -69,18 +69,23 @@ class Rivals:
         ]
 
 
-def prospect(cost: Difference, renormalised: Difference | None, limits: Limits) -> dict[str, Check]:
-    """Training is worth trying if either reading is over its limit: the accuracy that the simulated
-    drift costs, or the gain from new batch statistics.
+def prospect(
+    cost: Difference,
+    renormalised: Difference | None,
+    limits: Limits,
+    instability: Difference | None = None,
+) -> dict[str, Check]:
+    """Training is worth trying if any reading is over its limit: the accuracy that the simulated
+    drift costs, the gain from new batch statistics, or the fall in the stability of boxes.
 
-    The second rests on confidences and is taken on every window of a harmless drift, so it must
+    The last two rest on no labels and are taken on every window of a harmless drift, so they must
     clear the smallest gain by one more standard error.
     """
     errors, least = limits.standard_errors, limits.min_gain
     found = {"simulated_cost": check(cost.value, max(errors * cost.error, least))}
-    if renormalised:
-        limit = least + (errors + 1) * renormalised.error
-        found["gain_from_statistics"] = check(renormalised.value, limit)
+    for name, each in (("gain_from_statistics", renormalised), ("fall_in_stability", instability)):
+        if each:
+            found[name] = check(each.value, least + (errors + 1) * each.error)
     return found
 
 

@@ -141,8 +141,10 @@ class ByEvidence:
 
     def _prospect(self, increment: Increment, simulation: Simulation) -> dict[str, Check]:
         found = prospect(cost := simulation.cost(self._model), None, self._limits)
-        if is_promising(found) or not self._method.normalises:
+        if is_promising(found):
             return found
+        if not self._method.normalises:
+            return prospect(cost, None, self._limits, simulation.fall_in_stability(self._model))
         with self._workspace.trying():
             self._method.renormalise(increment.given)
             gain = simulation.estimate(self._model).gain_over(simulation.start)

@@ -79,6 +79,14 @@ class Simulation:
         before = model.observe(self.held_out.x).correctness(self.held_out.labels)
         return Difference.of(replace(self.start, correct=before).scores - self.start.scores)
 
+    def fall_in_stability(self, model: DomainModel) -> Difference | None:
+        """From the labelled images to the window, for the starting model if it is a detector."""
+        if self.start.stability is None:
+            return None
+        usual = model.stability(model.observe(self.held_out.x))
+        assert usual is not None
+        return Difference.of(usual, -self.start.stability)
+
     def estimate(self, model: DomainModel) -> Estimate:
         return self.estimate_from(model, model.observe(self.simulated), model.observe(self.window))
 

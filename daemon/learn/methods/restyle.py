@@ -19,7 +19,7 @@ from cueline.daemon.learn.training.batch_norm import BatchNormTrainer, norm_laye
 from cueline.daemon.stream.plan import window_size
 from cueline.store.manifest import Spec
 
-_WARM_UP_STEPS, _MIN_STEPS = 200, 30
+_MIN_STEPS = 30
 _MAX_EPOCHS = 5
 """Over the labelled images in one stage. More would overfit a small set."""
 _MIN_STATISTICS = 256
@@ -48,7 +48,7 @@ class Restyle(Method):
         """Train on true labels alone, for a model that has yet to learn this kind of drift.
         Returns its outputs for the window."""
         source = self._restyled(given)
-        self._fit(source, None, min(_WARM_UP_STEPS, self._most_steps(given)), given)
+        self._fit(source, None, min(self.model.task.warm_up_steps, self._most_steps(given)), given)
         window = self.model.observe(given.window.x)
         return self._follow(window, source, given.rng) if self.normalises else window
 

@@ -33,6 +33,8 @@ class Task(ABC):
     """The minimum number of steps that the default network trains on the source."""
     backbone_steps: int
     """The most steps that a pretrained network does."""
+    warm_up_steps = 200
+    """The most steps on a restyled source before a model is measured against version 1."""
     loss: keras.losses.Loss
     """It takes the second part of a `Batch`, and the head's output."""
 

@@ -31,6 +31,7 @@ _DOUBTFUL = 0.15
 
 class Detection(DenseTask):
     min_steps, backbone_steps = 1_500, 800
+    warm_up_steps = 100
 
     def __init__(self, classes: int, shape: Shape) -> None:
         self.loss = box_head.BoxLoss()
