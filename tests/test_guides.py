@@ -3,6 +3,7 @@ from datetime import datetime, timedelta
 
 import keras
 import numpy as np
+from boxes import coco, yard
 from guides import follow
 from PIL import Image
 from readers import picture, write
@@ -91,3 +92,17 @@ def test_the_sensor_guide_works(tmp_path):
     report = ask(reopen(tmp_path / "pump"), "evaluate", tmp_path / "checked.csv")
     assert report["accuracy"] > 0.95 and report["frozen"] < 0.85
     assert ask(reopen(tmp_path / "pump"), "show", 1)["times"][0].startswith("2024-06-02T22:")
+
+
+def test_the_detection_guide_works(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUELINE_MODEL__BACKBONE", "none")  # So that it needs no network.
+    monkeypatch.setenv("CUELINE_LEARN__OPENING_EPOCHS", "25")
+    for name, frames in {
+        "clear": yard(0, 0, 150),
+        "later": yard(0.8, 1, 40),
+        "checked": yard(1, 1, 20),
+    }.items():
+        coco(tmp_path / name, frames)
+    follow("detection.md", tmp_path)
+    report = ask(reopen(tmp_path / "yard"), "evaluate", tmp_path / "checked")
+    assert report["score"] > report["frozen"] + 0.3

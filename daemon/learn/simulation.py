@@ -40,7 +40,7 @@ class Simulation:
     training: Examples
     """The labelled images that are not held out. They are not changed yet."""
     held_out: Examples
-    """The others. They are the same each time, and restyling never trains on them."""
+    """The others. They are the same each time, and restyling never trains on them changed."""
     simulated: np.ndarray
     """Those, changed."""
     window: np.ndarray

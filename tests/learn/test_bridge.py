@@ -6,6 +6,7 @@ import re
 import numpy as np
 import onnxruntime
 import pytest
+from boxes import coco, unlabelled, yard
 from scenarios import glare
 from support import (
     accuracy,
@@ -185,6 +186,22 @@ def test_a_segmenter_can_be_bridged(scenery, monkeypatch, method):
     result = cli(scenery, "bridge", "--method", method, "--json")
     assert (result.exit_code, json.loads(result.stdout)["reasons"]) == (0, [])
     assert score() > 0.9
+
+
+@pytest.mark.parametrize("method", ["ssup", "shalfs"])
+def test_a_detector_can_be_bridged(detector_template, tmp_path, monkeypatch, method):
+    def tinted(count, seed):
+        frames = yard(0, 0, count, seed)
+        return frames | {"x": frames["x"] // 6 + np.uint8([150, 20, 0]), "context": np.ones(count)}
+
+    for key, value in BRIEF.items():
+        monkeypatch.setenv(f"CUELINE_BRIDGE__{key.upper()}", str(value // 2))
+    monkeypatch.setenv("CUELINE_BRIDGE__AUTO", "false")
+    monkeypatch.setenv("CUELINE_LEARN__METHOD", "coss")
+    adapt(project := copy(detector_template, tmp_path / "yard"), unlabelled(tinted(60, 1)))
+    assert ask(project, "bridge", "--method", method)["reasons"] == []
+    report = ask(project, "evaluate", coco(tmp_path / "checked", tinted(20, 2)))
+    assert report["score"] > report["frozen"] + 0.4
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from boxes import coco, yard
 from support import accuracy, adapt, ask, copy, hazy, orbit, reopen, save, scenes
 
 from cueline.daemon.learn.methods import chosen, method_named
@@ -22,6 +23,7 @@ TASKS = {
     "classify": ("fresh_template", orbit(16, 74, 800), orbit(70, 70, 300, seed=2), 0.5),
     "images": ("digits_template", hazy(STREAM[:900], 0.2, 1), hazy(TEST, 1, 1), 0.3),
     "segment": ("scenery_template", scenes(2.1, 8.5, 200), scenes(8, 8, 40, seed=2), 0.1),
+    "detect": ("detector_template", yard(0.3, 0.9, 160), yard(0.9, 0.9, 40, seed=2), 0.1),
 }
 
 
@@ -29,8 +31,9 @@ class Run:
     def __init__(self, project, method, task):
         self.project, self.method = project, method_named(method)
         _, self.stream, test, self.least_gain = TASKS[task]
-        self.test = save(project.folder / "test.npz", test)
-        adapt(project, self.stream)
+        path = project.folder / "test"
+        self.test = coco(path, test) if "boxes" in test else save(path.with_suffix(".npz"), test)
+        adapt(project, {name: self.stream[name] for name in ("x", "context")})
         versions = project.store.versions
         self.first, self.live = versions.manifest(1), versions.manifest(versions.live().version)
 

@@ -91,7 +91,12 @@ class Restyle(Method):
             windows * window_size(self.spec, self.settings.window),
         )
         some = labelled[np.resize(given.rng.permutation(len(labelled)), most)]
-        return given.simulation.change(some, given.rng).with_total_weight(1)
+        restyled, held_out = given.simulation.change(some, given.rng), given.simulation.held_out
+        if not self._classifies:
+            # Version 1 learnt these originals. Forgetting them would hide a detector's small gain.
+            kept = held_out.with_total_weight(len(held_out) / len(labelled))
+            restyled = restyled.with_total_weight(1).join(kept)
+        return restyled.with_total_weight(1)
 
     def _most_steps(self, given: AdaptInput) -> int:
         assert given.simulation
