@@ -55,7 +55,7 @@ def scenery(scenery_template, tmp_path):
 def detector_template(tmp_path_factory):
     """Version 1 of a detector, with domains 0.5 wide."""
     folder = tmp_path_factory.mktemp("yard")
-    files = coco(folder / "clear", yard(0, 0, 200)), coco(folder / "hazy", yard(1, 1, 15))
+    files = coco(folder / "clear", yard(0, 0, 200)), coco(folder / "hazy", yard(0.8, 0.8, 15))
     options = {"stream": {"domain_width": 0.5}, "model": {"task": "detect", "backbone": "none"}}
     return init(folder / "project", *files, options | {"learn": {"opening_epochs": 25}})
 

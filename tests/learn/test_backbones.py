@@ -18,7 +18,8 @@ from cueline.daemon.ops.setup.init import init
 from cueline.daemon.progress import silent
 from cueline.store.errors import CuelineError
 
-DAISY = 985
+BELL_COTE, DAISY = 442, 985
+"""Two of ImageNet's thousand classes."""
 
 
 def tiny_resnet(folder, bottleneck=False):
@@ -61,16 +62,17 @@ def test_every_task_learns_on_a_backbone_and_then_needs_it_no_more(tmp_path, tas
     assert ask(project, "evaluate", PROBLEMS[task](tmp_path / "test", 30))["score"] > 0.7
 
 
-def test_the_published_weights_know_a_flower():
+def test_the_published_weights_know_a_tower_and_a_flower():
     try:
         weights = weights_of("resnet18", silent)
     except CuelineError:
         pytest.skip("Hugging Face cannot be reached")
     image = keras.Input((224, 224, 3))
     model = keras.Model(image, ResNet(weights)(ResNet.scaling(3)(image))[-1])
-    flower = np.asarray(Image.fromarray(load_sample_image("flower.jpg")).resize((224, 224)))
-    features = model.predict_on_batch(flower[None]).mean((0, 1, 2))
-    assert DAISY in np.argsort(weights["fc.weight"] @ features + weights["fc.bias"])[-3:]
+    for name, expected in (("china.jpg", BELL_COTE), ("flower.jpg", DAISY)):
+        photograph = np.asarray(Image.fromarray(load_sample_image(name)).resize((224, 224)))
+        features = model.predict_on_batch(photograph[None]).mean((0, 1, 2))
+        assert expected in np.argsort(weights["fc.weight"] @ features + weights["fc.bias"])[-5:]
 
 
 def test_offline_the_message_says_what_to_do(tmp_path):

@@ -194,8 +194,8 @@ def test_a_detector_can_be_bridged(detector_template, tmp_path, monkeypatch, met
         frames = yard(0, 0, count, seed)
         return frames | {"x": frames["x"] // 6 + np.uint8([150, 20, 0]), "context": np.ones(count)}
 
-    for key, value in BRIEF.items():
-        monkeypatch.setenv(f"CUELINE_BRIDGE__{key.upper()}", str(value // 2))
+    monkeypatch.setenv("CUELINE_BRIDGE__TRANSLATOR_STEPS", "30")
+    monkeypatch.setenv("CUELINE_BRIDGE__STEPS", "400")
     monkeypatch.setenv("CUELINE_BRIDGE__AUTO", "false")
     monkeypatch.setenv("CUELINE_LEARN__METHOD", "coss")
     adapt(project := copy(detector_template, tmp_path / "yard"), unlabelled(tinted(60, 1)))

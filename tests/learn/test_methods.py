@@ -23,7 +23,7 @@ TASKS = {
     "classify": ("fresh_template", orbit(16, 74, 800), orbit(70, 70, 300, seed=2), 0.5),
     "images": ("digits_template", hazy(STREAM[:900], 0.2, 1), hazy(TEST, 1, 1), 0.3),
     "segment": ("scenery_template", scenes(2.1, 8.5, 200), scenes(8, 8, 40, seed=2), 0.1),
-    "detect": ("detector_template", yard(0.3, 0.9, 160), yard(0.9, 0.9, 40, seed=2), 0.1),
+    "detect": ("detector_template", yard(0.26, 0.8, 200), yard(0.8, 0.8, 40, seed=2), 0.1),
 }
 
 

@@ -104,7 +104,7 @@ class Method(ABC):
     @classmethod
     def require_usable(cls, networks: Networks, spec: Spec, name: str) -> None:
         if not cls.claims(spec):
-            raise CuelineError(f"{name} cannot adapt to this kind of input. Use auto.")
+            raise CuelineError(f"{name} cannot adapt to this kind of input or task. Use auto.")
         if cls.trains and not any(getattr(networks, part).trainable_weights for part in cls.trains):
             parts = " and ".join(cls.trains)
             raise CuelineError(f"{name} trains the {parts}, which a frozen trunk lacks. Use coss.")

@@ -13,6 +13,7 @@ from cueline.daemon.learn.methods.base import AdaptInput, State
 from cueline.daemon.learn.methods.iada import Draw, Iada
 from cueline.daemon.learn.training.domain_model import DomainModel
 from cueline.store.blobs import Blobs
+from cueline.store.manifest import Spec
 
 _AXES = 48
 _MODELLED_WINDOWS = 10
@@ -22,6 +23,11 @@ class IadaSdm(Iada):
     """Its state is the `discriminator`'s weights and the `generator`."""
 
     keeps_source = False
+
+    @classmethod
+    def claims(cls, spec: Spec) -> bool:
+        """A patch may show any part of a box, which one Gaussian for each class cannot model."""
+        return spec.task_type.label_format != "boxes"
 
     @classmethod
     def initial_state(
