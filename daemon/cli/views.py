@@ -29,8 +29,8 @@ _NO_METHOD = (
     "A few labels would then help: see `cueline ask`."
 )
 _COMPARED = (
-    "Compared on held-out labelled images that were restyled like its samples, corrected by each\n"
-    "model's confidence on the samples. The estimates rank the models; they are not measurements."
+    "Compared on held-out labelled images that were restyled like its samples, and checked on the\n"
+    "samples themselves. The estimates rank the models; they are not measurements."
 )
 _LABEL_FREE = "* The gate's readings, in %. They are not accuracy."
 

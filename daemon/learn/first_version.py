@@ -37,7 +37,7 @@ from cueline.store.records import Samples
 _EPOCHS = 20
 _MAX_STEPS = 4_000
 _RATE = 3e-3
-_BACKBONE_RATE, _BACKBONE_BATCH, _MIN_BACKBONE_STEPS = 1.5e-3, 64, 150
+_BACKBONE_BATCH, _MIN_BACKBONE_STEPS = 64, 150
 _BACKBONE_PACE = 0.05
 """The factor on the learning rates of increments. The usual ones would ruin a deep network."""
 
@@ -128,7 +128,7 @@ def _fine_tune(
     copy.load_model(networks.model_weights())
     trainer = _trainer(copy, task, task.batch(min(batch_size(spec), _BACKBONE_BATCH)))
     steps = min(trainer.steps(_EPOCHS * len(source), _MIN_BACKBONE_STEPS), task.backbone_steps)
-    _train(trainer, steps, _BACKBONE_RATE, source, settings, rng, progress)
+    _train(trainer, steps, task.backbone_rate, source, settings, rng, progress)
     networks.load_model(copy.model_weights())
     added = [layer for layer in networks.encoder.layers if layer not in backbone.layers]
     unfreeze(backbone.layers, added)

@@ -105,13 +105,14 @@ def metadata(name: str, router: Router) -> schemas.ModelMetadata:
 
     spec = router.spec
     names = {"classes": spec.classes, "columns": spec.layout.inputs}
+    shape = (-1, -1, spec.shape[-1]) if spec.task_type.label_format == "boxes" else spec.shape
     numbers = "FP64" if spec.layout.offsets else "FP32"
     return {
         "name": name,
         "versions": [str(router.version)],
         "platform": router.trunk.platform,
         "inputs": [
-            tensor("x", "UINT8" if spec.is_image else numbers, *spec.shape),
+            tensor("x", "UINT8" if spec.is_image else numbers, *shape),
             tensor("context", "FP64") | {"optional": True},
         ],
         "outputs": [

@@ -11,8 +11,12 @@ from cueline.store.tasks import TaskType
 def samples(x: np.ndarray, shape: tuple[int, ...], layout: Layout, task: TaskType) -> Samples:
     if task.label_format != "boxes":
         return Samples(validate.inputs(x, shape, layout))
-    own = (*x.shape[1:3], shape[-1]) if x.ndim in (3, 4) else shape
-    x = validate.inputs(x, own)
+    channels = shape[-1]
+    if x.ndim < 3 or (x.shape[3:] or (1,)) != (channels,):
+        raise validate.BadInputError(
+            f"x has shape {list(x.shape)}, but the model takes [n, height, width, {channels}]."
+        )
+    x = validate.inputs(x, own := (*x.shape[1:3], channels))
     return Samples(x if own == shape else _resized(x, shape), size=np.tile(own[:2], (len(x), 1)))
 
 

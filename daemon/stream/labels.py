@@ -14,6 +14,8 @@ Classes = tuple[int | str, ...]
 
 
 def require_class_count(classes: Classes, task: TaskType) -> None:
+    if not classes:
+        raise BadInputError("nothing in it is labelled.")
     if not task.min_classes <= len(classes) <= task.max_classes:
         raise BadInputError(
             f"y has {len(classes):,} different labels; "
@@ -68,7 +70,7 @@ def _indices(labels: np.ndarray, spec: Spec) -> np.ndarray:
     indices = _look_up(labels, spec.classes)
     if (indices < 0).any():
         raise BadInputError(
-            f"y holds the label {str(labels[indices < 0][0])!r}, but the model's are "
+            f"it holds the label {str(labels[indices < 0][0])!r}, but the model's are "
             f"{', '.join(map(str, spec.classes))[:500]}."
         )
     return indices

@@ -42,4 +42,5 @@ _TEMPLATES.globals |= {"ROUTINGS": ROUTINGS}
 def render(project: Project, template: str, static: bool = False, **values: Any) -> str:
     """A `static` page has no links or forms."""
     page = _TEMPLATES.get_template(f"{template}.html")
+    values["can_label"] = project.spec.task_type.one_label_per_sample
     return page.render(name=project.settings.name, page=template, static=static, **values)

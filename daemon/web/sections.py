@@ -27,7 +27,6 @@ def now(project: Project, metrics: Report) -> dict[str, Any]:
         "findings": health.findings(status, metrics),
         "current": health.current_estimate(status),
         "estimates": _nearest(project, metrics["estimates"], status["current_domain"]),
-        "can_label": project.spec.task_type.one_label_per_sample,
         "detections": detections.latest(project),
         "frontier": figures.frontier(project),
         "causes": [cause | _pictures(project, cause["holds"][-1]) for cause in causes],

@@ -95,7 +95,7 @@ def test_what_cannot_be_a_backbone_is_refused(tmp_path):
     save_file({"other": np.zeros(1)}, other := tmp_path / "other.safetensors")
     with pytest.raises(CuelineError, match="takes images"):
         start(orbit(0, 0, 50), "resnet18")
-    with pytest.raises(CuelineError, match="no backbone 'vgg16'"):
+    with pytest.raises(CuelineError, match="'vgg16' is no backbone"):
         start(boxed_or_not(30, 0), "vgg16")
     with pytest.raises(CuelineError, match="cannot be read"):
         start(boxed_or_not(30, 0), tmp_path / "source.npz")

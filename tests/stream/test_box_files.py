@@ -40,7 +40,7 @@ def as_published(folder):
 
 def with_clutter(folder):
     document = coco_document(FRAMES)
-    document["annotations"].reverse()
+    document["annotations"][0]["image_id"] = str(document["annotations"][0]["image_id"])
     document["annotations"].sort(key=lambda box: box["bbox"][0])
     for image in document["images"]:
         image |= {
@@ -125,7 +125,8 @@ def test_a_fault_in_a_coco_file_is_named(tmp_path, message):
 
 
 YOLO_FAULTS = {
-    "frame001.txt, line 2: .*outside its image": ("frame001", "0 .5 .5 .1 .1\n0 28 20 9 9"),
+    "frame001.txt, line 2: .*outside its image": ("frame001", "0 .5 .5 .1 .1\n0 1 .5 .4 .1"),
+    "line 1: the box is in pixels": ("frame001", "0 28 20 9 9"),
     "line 1: there is no class 5. The classes run from 0 to 2": ("frame001", "5 .5 .5 .1 .1"),
     "line 1: .* is no box": ("frame001", "0 .1 .1 .2 .1 .2 .2"),
     "holds something that is no number": ("frame001", "0 nan .5 .1 .1"),
@@ -145,3 +146,16 @@ def test_a_fault_in_a_yolo_file_is_named(tmp_path, message):
 def test_images_without_any_label_file_are_not_taken_for_empty_scenes(tmp_path):
     with pytest.raises(BadInputError, match="there are no boxes"):
         read(save_images(tmp_path, FRAMES))
+
+
+def test_boxes_in_both_formats_are_refused_so_that_no_correction_is_lost(tmp_path):
+    with pytest.raises(BadInputError, match="both a COCO file and YOLO files"):
+        read(coco(yolo(tmp_path, FRAMES, ".", "."), FRAMES))
+
+
+def test_coco_boxes_in_shares_are_refused(tmp_path):
+    document = coco_document(FRAMES)
+    for box in document["annotations"]:
+        box["bbox"] = [side / WIDTH for side in box["bbox"]]
+    with pytest.raises(BadInputError, match="COCO counts in pixels"):
+        read(coco(tmp_path, FRAMES, document=document))

@@ -32,7 +32,8 @@ class Task(ABC):
     min_steps: int
     """The minimum number of steps that the default network trains on the source."""
     backbone_steps: int
-    """The most steps that a pretrained network does."""
+    backbone_rate: float
+    """The most steps that a pretrained network does, and their peak learning rate."""
     warm_up_steps = 200
     """The most steps on a restyled source before a model is measured against version 1."""
     loss: keras.losses.Loss

@@ -31,7 +31,7 @@ class Classification(Task):
     labels_outlast_drift = False
     lr_scale = 1.0
     min_steps = 500
-    backbone_steps = 450
+    backbone_steps, backbone_rate = 450, 4e-3
 
     def __init__(self, classes: int) -> None:
         self.strata = classes

@@ -14,6 +14,7 @@ _PATCHES_ACROSS = 7
 class DenseTask(Task):
     strata = 1
     lr_scale = 0.4
+    backbone_rate = 1.5e-3
     # A label fits its own image however far the stream has drifted, so it never misleads.
     labels_outlast_drift = True
     min_source_weight = 2.0

@@ -106,7 +106,9 @@ def analyze(baseline: Baseline, file: Path, settings: Settings) -> dict[str, Any
         if differs_only_in_light(np.concatenate([source.x, *near]), stream.x[jumps[0].entries.id]):
             bridge = default_method(settings, baseline.has_labels)
     cause = causes[0].finding if causes else None
-    method, advice = recommend.method(shift, held, cause, bridge, choice.tracks)
+    usual = "restyle" if spec.task_type.label_format == "boxes" else "coss"
+    follows = "tracker" if choice.tracks else usual
+    method, advice = recommend.method(shift, held, cause, bridge, follows)
 
     ways = [_stretch(axis, step, source.context)["from_source"] for step in jumps]
     extent = spec.period or float(np.ptp(np.append(source.context, context)))

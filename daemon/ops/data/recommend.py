@@ -12,15 +12,16 @@ _MIN_DOMAINS, _MAX_DOMAINS = 4, 24
 
 
 def method(
-    shift: str, held: float, cause: Finding | None, bridge: str | None, tracks: bool
+    shift: str, held: float, cause: Finding | None, bridge: str | None, follows: str
 ) -> tuple[str, str]:
     """The method and the advice. `cause` is why the share `held` would be held, if that stands in
     the way of adapting. `bridge` is the method that could cross the jump, if any could.
-    `tracks` is whether the tracker would adapt."""
+    `follows` is the method that would adapt to a gradual drift."""
     if cause is None and shift == "none":
         return "none", "Nothing needs adapting. The daemon would make no version from these."
-    if cause is None and tracks:
-        return "tracker", f"The tracker can follow {1 - held:.0%} of this."
+    if cause is None and follows != "coss":
+        name = "The tracker" if follows == "tracker" else "Restyling"
+        return follows, f"{name} can follow {1 - held:.0%} of this."
     if cause is None:
         return (
             "coss",

@@ -33,7 +33,7 @@ def _local(name: str) -> Path:
     path = Path(name).expanduser()
     if not (file := path / _FILE if path.is_dir() else path).is_file():
         raise CuelineError(
-            f"There is no backbone {name!r}. Give {', '.join(PUBLISHED)}, none, or a folder with "
+            f"{name!r} is no backbone. Give {', '.join(PUBLISHED)}, none, or a folder that holds "
             f"the {_FILE} of a ResNet from timm."
         )
     return file

@@ -53,25 +53,30 @@ class Coco(Listing):
         self._document = document = _parsed(path)
         self.images, self._classes = document.images, options.classes
         for kind, entries in (("image", self.images), ("category", document.categories)):
-            if twice := [key for key, n in Counter(each.id for each in entries).items() if n > 1]:
-                raise BadInputError(f"more than one {kind} has the id {twice[0]!r:.60}.")
+            if twice := [
+                key for key, n in Counter(str(each.id) for each in entries).items() if n > 1
+            ]:
+                raise BadInputError(f"more than one {kind} has the id {twice[0]:.60}.")
         rows = [_row(image, options) for image in self.images]
         table = json_parquet.from_objects(rows, list(range(1, len(rows) + 1)))
         # COCO itself keeps the file in a folder of its own, beside that of the images.
         is_apart = path.parent.name.lower() == "annotations"
         super().__init__(path, table, options, path.parent.parent if is_apart else None)
         self.categories = {each.id: each.name.strip() for each in document.categories}
-        self._boxes: dict[Id, list[tuple[str, _Box]]] = defaultdict(list)
+        self._boxes: dict[str, list[tuple[str, _Box]]] = defaultdict(list)
         for place, box in enumerate(document.annotations or (), 1):
             name = f"number {place}" if box.id is None else f"{box.id!r:.60}"
-            self._boxes[box.image_id].append((f"annotation {name}", box))
+            self._boxes[str(box.image_id)].append((f"annotation {name}", box))
 
     def require_labels(self) -> None:
         if self._document.annotations is None:
             raise BadInputError("there is no list of annotations. If no image has a box, give [].")
-        for image in sorted(self._boxes.keys() - {image.id for image in self.images}, key=str):
+        for image in sorted(self._boxes.keys() - {str(image.id) for image in self.images}):
             name = self._boxes[image][0][0]
-            raise BadInputError(f"{name} is of image {image!r:.60}, which 'images' does not list.")
+            raise BadInputError(f"{name} is of image {image:.60}, which 'images' does not list.")
+        sides = [side for box in self._document.annotations for side in box.bbox]
+        if sides and 0 < max(sides) <= 1:
+            raise BadInputError("every bbox lies between 0 and 1, but COCO counts in pixels.")
         names = class_names(list(self.categories.values()), self._classes)
         self.categories = dict(zip(self.categories, names, strict=True))
 
@@ -85,7 +90,7 @@ class Coco(Listing):
                 f"{image.width or size[1]:g}×{image.height or size[0]:g}, so its boxes would not "
                 "fit. Give the image that they were drawn on."
             )
-        for name, box in self._boxes.get(image.id, ()):
+        for name, box in self._boxes.get(str(image.id), ()):
             with naming(name):
                 if box.category_id not in self.categories:
                     raise BadInputError(

@@ -8,7 +8,8 @@ from cueline.daemon.stream.read.imagery.coco import Coco, Id
 from cueline.daemon.stream.read.imagery.folders import ImageSet
 from cueline.daemon.stream.read.imagery.images import Header
 from cueline.daemon.stream.read.imagery.yolo import Yolo
-from cueline.daemon.stream.read.options import ReadOptions
+from cueline.daemon.stream.read.options import ReadOptions, fold
+from cueline.daemon.stream.validate import BadInputError
 from cueline.store.tasks.detection import annotations
 
 Categories = tuple[tuple[str, int], ...]
@@ -22,7 +23,9 @@ def read_boxes(
     for coco in _documents(image_set):
         with naming(coco.path.name):
             coco.require_labels()
-    if not _documents(image_set):
+    if _documents(image_set):
+        _refuse_both_formats(image_set)
+    else:
         yolo = Yolo(image_set.folder, image_set.yolo_files, options)
         yolo.require_pairs([frame.path for frame in image_set.frames])
     for frame, header in zip(image_set.frames, headers, strict=True):
@@ -46,6 +49,15 @@ def image_ids(image_set: ImageSet) -> list[Id] | None:
     frames = image_set.frames
     ids = [f.listing.images[f.index].id for f in frames if isinstance(f.listing, Coco)]
     return ids if len(set(ids)) == len(frames) else None
+
+
+def _refuse_both_formats(image_set: ImageSet) -> None:
+    stems = {fold(frame.path.stem) for frame in image_set.frames}
+    for path in image_set.yolo_files:
+        if fold(path.stem) in stems:
+            raise BadInputError(
+                f"both a COCO file and YOLO files, such as {path.name}, give boxes. Keep one kind."
+            )
 
 
 def _documents(image_set: ImageSet) -> list[Coco]:

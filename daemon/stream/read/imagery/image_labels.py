@@ -80,7 +80,8 @@ def _folder_names(image_set: ImageSet, options: ReadOptions) -> list[str]:
         if frame.path.parent == image_set.folder and not named:
             raise BadInputError(
                 f"{quoted(frame.name)} has no label. Put each image in a folder named after its "
-                "class, or add a manifest with the columns 'file' and 'label' (or --label)."
+                "class, or add a manifest with the columns 'file' and 'label' (or --label). For "
+                "boxes, give --task detect."
             )
         if frame.path.parent.parent != first.path.parent.parent:
             raise BadInputError(

@@ -1,5 +1,6 @@
 """YOLO labels: a text file for each image, with a line for each box."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,6 +14,7 @@ from cueline.daemon.stream.read.options import ReadOptions, fold
 from cueline.daemon.stream.validate import BadInputError
 from cueline.store.tasks.detection import MARKED, Annotation
 
+log = logging.getLogger(__name__)
 _NAME_LISTS = ("classes.txt", "obj.names", "classes.names")
 _MAX_BYTES = 2**20
 
@@ -38,6 +40,8 @@ class Yolo:
                 "there are no boxes. Add a COCO annotations.json, or for each image a YOLO text "
                 "file of the same name, beside it or in labels/."
             )
+        if bare := len(wanted - self._labels.keys()):
+            log.warning("%d of %d images have no text file, and so no boxes.", bare, len(images))
 
     def boxes(self, image: Path, size: tuple[int, int]) -> list[Annotation]:
         paths, found = self._labels.get(self._pairing(image), []), []
@@ -64,6 +68,8 @@ class Yolo:
         if not (index >= 0 and index.is_integer()) or (self._names and index not in self._names):
             known = f" The classes run from 0 to {max(self._names)}." if self._names else ""
             raise BadInputError(f"there is no class {cells[0][:60]}.{known}")
+        if max(x, y, width, height) > 2:
+            raise BadInputError("the box is in pixels, but YOLO gives shares of the image, 0 to 1.")
         xs, ys = ((x - width / 2, x + width / 2), (y - height / 2, y + height / 2))
         pixels = [value for i in (0, 1) for value in (xs[i] * size[1], ys[i] * size[0])]
         corners = boxes.checked(pixels, size)
