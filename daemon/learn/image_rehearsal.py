@@ -1,4 +1,4 @@
-"""Which methods suit a classifier of images, and in which order they are tried."""
+"""Which methods suit a model of images, and in which order they are tried."""
 
 import numpy as np
 
@@ -24,13 +24,13 @@ def rehearse_images(
 ) -> Rehearsal | None:
     """COSS relies on similar images having the same class. If smoothing the model's labels over
     similar source images makes them worse, its errors would compound on the stream."""
+    if spec.task_type.label_format == "boxes":  # However few its labels, COSS would do it harm.
+        return Rehearsal(0, (), ("restyle",), {"restyle": _TRUE_LABELS}, None)
     normalises = bool(norm_layers(model.networks))
     if not Restyle.claims(spec) or (len(source) < MIN_LABELLED if source else not normalises):
         return None
     if source is None:
         return Rehearsal(0, (), ("restyle",), {"restyle": _STATISTICS}, None)
-    if not spec.task_type.one_label_per_sample:  # Boxes are not smoothed, so there is no trial.
-        return Rehearsal(0, (), ("restyle",), {"restyle": _TRUE_LABELS}, None)
     some = source[rows := np.random.default_rng(0).permutation(len(source))[:_SAMPLES]]
     assert some.y is not None
     outputs = model.observe(some.x)

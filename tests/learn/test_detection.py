@@ -17,6 +17,7 @@ from support import adapt, ask, cli, copy, outputs, predict, refusal, reopen, re
 import cueline
 from cueline.daemon.graph_runner import needs_tensorflow
 from cueline.daemon.learn.augment.mosaic import mosaic
+from cueline.daemon.ops.setup.init import init
 
 CLEAR, HAZY = yard(0, 0, 30, seed=2), yard(1, 1, 30, seed=2)
 
@@ -170,3 +171,12 @@ def test_a_mosaics_boxes_stay_on_their_objects(seed):
     for left, top, right, bottom in np.rint(moved[:, :4] * [90, 60, 90, 60]).astype(int):
         drawn[top:bottom, left:right] = True
     assert np.mean(drawn != (image[..., 0] > 127)) < 0.02
+
+
+def test_with_few_labelled_frames_a_drift_is_held_rather_than_self_trained(tmp_path):
+    options = {"stream": {"domain_width": 1}, "model": {"task": "detect", "backbone": "none"}}
+    options["learn"] = {"opening_epochs": 40}
+    project = init(tmp_path / "project", coco(tmp_path / "few", yard(0, 0, 40)), None, options)
+    adapt(project, unlabelled(yard(0.3, 0.4, 40)))
+    status = ask(project, "status")
+    assert status["versions"] == 1 and "too few labelled" in status["held"][-1]["reason"]

@@ -20,16 +20,13 @@ def default_networks(
     spec: Spec, source: np.ndarray, frozen_trunk: bool, backbone: ResNet | None = None
 ) -> Networks:
     body, last = task_of(spec).default_layers(spec.shape)
-    if backbone:
-        encoder = _on_backbone(spec, backbone)
-        body, scaling = [encoder], backbone.scaling(spec.shape[-1])
-    else:
-        scaling = _scaling(spec, source)
-    trunk = stack("trunk", spec.shape, [scaling, *body] if frozen_trunk else [scaling])
-    if frozen_trunk or not backbone:
-        encoder = stack(
-            "encoder", trunk.output_shape[1:], [layers.Identity()] if frozen_trunk else body
-        )
+    scaling = backbone.scaling(spec.shape[-1]) if backbone else _scaling(spec, source)
+    body = [_on_backbone(spec, backbone)] if backbone else body
+    shared, adapted = (body, [layers.Identity()]) if frozen_trunk else ([], body)
+    trunk = stack("trunk", spec.shape, [scaling, *shared])
+    # A backbone is the encoder itself, since normalisation layers are not sought in nested models.
+    is_flat = backbone and not frozen_trunk
+    encoder = body[0] if is_flat else stack("encoder", trunk.output_shape[1:], adapted)
     head = stack("head", encoder.output_shape[1:], last)
     return Networks(trunk, encoder, head, cue_head(trunk.output_shape[1:]))
 

@@ -55,9 +55,7 @@ class Yolo:
         return found
 
     def _box(self, line: str, size: tuple[int, int]) -> Annotation | None:
-        cells = line.replace(
-            ",", "." if len(line.split()) > 1 and ", " not in line else " "
-        ).split()
+        cells = line.replace(",", ".").split()  # Some tools write the locale's decimal mark.
         try:
             index, x, y, width, height = map(float, cells)
         except ValueError:
