@@ -15,7 +15,7 @@ Classes = tuple[int | str, ...]
 
 def require_class_count(classes: Classes, task: TaskType) -> None:
     if not classes:
-        raise BadInputError("nothing in it is labelled.")
+        raise BadInputError("it holds no box or labelled pixel to learn from.")
     if not task.min_classes <= len(classes) <= task.max_classes:
         raise BadInputError(
             f"y has {len(classes):,} different labels; "

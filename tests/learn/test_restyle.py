@@ -8,8 +8,8 @@ import pytest
 from keras import layers
 from support import accuracy, adapt, ask, cli, copy, hazy, save
 
-from cueline.daemon.learn.adopt import split
 from cueline.daemon.learn.methods.restyle import Restyle
+from cueline.daemon.learn.networks import freezing
 from cueline.daemon.learn.simulation import Simulation
 from cueline.daemon.learn.workspace import Workspace
 from cueline.daemon.ops.setup import demo_data
@@ -45,7 +45,7 @@ def template(model_file):
     source = save(model_file.with_name("source.npz"), hazy(SOURCE, 0, 0))
     options = OPTIONS | {"learn": OPTIONS["learn"] | {"method": "restyle"}}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(split, "_MAX_WEIGHTS", 2_000)  # The third convolution stays frozen.
+        patch.setattr(freezing, "_MAX_WEIGHTS", 2_000)  # The third convolution stays frozen.
         return init(model_file.with_name("project"), source, options=options, model_file=model_file)
 
 
