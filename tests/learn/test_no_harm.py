@@ -96,4 +96,4 @@ def test_a_context_that_steps_from_domain_to_domain_is_followed(project):
 
 def test_a_nearly_black_frame_is_not_taken_for_scaled_pixels(project):
     body = json.loads(json.dumps(request(np.eye(28, dtype=int)[None], datatype="UINT8")))
-    assert protocol.unpack_message(body, project.spec)[0].sum() == 28
+    assert protocol.unpack_message(body, project.spec)[0].x.sum() == 28
