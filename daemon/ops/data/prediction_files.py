@@ -46,7 +46,8 @@ def write(output: Path, columns: dict[str, np.ndarray], reading: Reading, spec: 
 def _holds_predictions(path: Path) -> bool:
     """Whether the file holds only predictions, and no data that someone has added to them."""
     if not zipfile.is_zipfile(path):
-        return any(start.match(outputs.head(path)) for start in (_CSV_HEADER, _FIRST_RESULT))
+        head = outputs.head(path)
+        return any(start.match(head) for start in (_CSV_HEADER, _FIRST_RESULT))
     # Earlier releases wrote no `covered`.
     return outputs.array_names(path) - {"file", "covered"} in _ARRAYS
 

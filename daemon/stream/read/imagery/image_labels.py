@@ -10,7 +10,7 @@ import numpy as np
 from cueline.daemon.stream.read.errors import CellError, naming, quoted
 from cueline.daemon.stream.read.imagery.coco import Coco
 from cueline.daemon.stream.read.imagery.folders import Frame, ImageSet
-from cueline.daemon.stream.read.imagery.manifests import MASK_FOLDER, Listing, key_of
+from cueline.daemon.stream.read.imagery.manifests import MASK_FOLDER, Listing, key_of, pairing
 from cueline.daemon.stream.read.labels import labels
 from cueline.daemon.stream.read.options import ReadOptions, fold
 from cueline.daemon.stream.read.tabular import column_roles
@@ -48,11 +48,11 @@ def mask_files(image_set: ImageSet) -> list[Path]:
     }
     paired = defaultdict(list)
     for mask in image_set.masks:
-        paired[_pairing(mask, image_set.folder)].append(mask)
+        paired[pairing(mask, image_set.folder, MASK_FOLDER)].append(mask)
     return [
         named[frame.listing][frame.index]
         if frame.listing in named and frame.listing
-        else _only_mask(frame, paired[_pairing(frame.path, image_set.folder)])
+        else _only_mask(frame, paired[pairing(frame.path, image_set.folder, MASK_FOLDER)])
         for frame in image_set.frames
     ]
 
@@ -101,12 +101,6 @@ def _named_masks(listing: Listing, image_set: ImageSet) -> list[Path]:
                 raise CellError(f"there is no mask {quoted(key)} in the folder.", index)
             found.append(mask)
     return found
-
-
-def _pairing(path: Path, folder: Path) -> tuple[str, ...]:
-    """What images/a/1.jpg and masks/a/1.png have in common."""
-    parts = map(fold, path.relative_to(folder).parent.parts)
-    return (*(part for part in parts if part not in ("images", MASK_FOLDER)), fold(path.stem))
 
 
 def _only_mask(frame: Frame, masks: list[Path]) -> Path:

@@ -99,3 +99,9 @@ class Catalogue:
 def key_of(path: Path, folder: Path) -> str:
     """A path below `folder`, as a manifest there would give it."""
     return fold("/".join(path.parts[len(folder.parts) :]))
+
+
+def pairing(path: Path, folder: Path, label_folder: str) -> tuple[str, ...]:
+    """What images/a/1.jpg has in common with its label file, such as masks/a/1.png."""
+    parts = map(fold, path.relative_to(folder).parent.parts)
+    return (*(part for part in parts if part not in ("images", label_folder)), fold(path.stem))

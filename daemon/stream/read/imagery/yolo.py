@@ -9,6 +9,7 @@ import yaml
 
 from cueline.daemon.stream.read.errors import limit, naming, quoted
 from cueline.daemon.stream.read.imagery import boxes
+from cueline.daemon.stream.read.imagery.manifests import pairing
 from cueline.daemon.stream.read.labels import class_names
 from cueline.daemon.stream.read.options import ReadOptions, fold
 from cueline.daemon.stream.validate import BadInputError
@@ -97,9 +98,7 @@ class Yolo:
         return self._names
 
     def _pairing(self, path: Path) -> tuple[str, ...]:
-        """What images/a/1.jpg and labels/a/1.txt have in common."""
-        parts = map(fold, path.relative_to(self._folder).parent.parts)
-        return (*(part for part in parts if part not in ("images", "labels")), fold(path.stem))
+        return pairing(path, self._folder, "labels")
 
     def _name(self, path: Path) -> str:
         return path.relative_to(self._folder).as_posix()
