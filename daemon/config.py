@@ -20,6 +20,7 @@ from cueline.store.errors import CuelineError
 
 _PREFIX = "CUELINE_"
 _MAX_BYTES = 2**16
+_URL_KEYS = {"url", "sources", "publish"}
 _HEADER = """\
 # cueline's settings. Relative paths start at this file's folder. Restart the daemon after a change.
 # An environment variable overrides a key: CUELINE_SERVE__PORT=9000 sets serve.port.
@@ -152,7 +153,7 @@ def _explain(problem: Mapping[str, Any], path: Path) -> str:
         fix = problem["msg"].removeprefix("Value error, ").replace("Input", "It", 1) + "."
     # A URL may hold a password, and an unknown key may be one.
     given = repr(problem["input"])
-    may_be_url = keys[0] == "store" or keys[-1] == "url" or "://" in given
+    may_be_url = keys[0] == "store" or bool(_URL_KEYS & set(keys)) or "://" in given
     may_be_password = problem["type"] == "extra_forbidden" and not given.isdecimal()
     shown = "not valid" if may_be_url or may_be_password else given
     return f"{origin}: {'.'.join(keys)} is {shown}. {fix}"

@@ -3,7 +3,9 @@
 import logging
 import sys
 import textwrap
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from datetime import UTC, datetime
 
 import orjson
@@ -11,6 +13,18 @@ import orjson
 from cueline.daemon.text import printable, printable_lines
 
 _EXTRAS = ("event", "version")
+_project = ContextVar("project", default="")
+
+
+@contextmanager
+def about(project: str) -> Iterator[None]:
+    """Name the project on each line, also in threads that start with a copy of this context."""
+    with _project.set(project):
+        yield
+
+
+def current_project() -> str:
+    return _project.get()
 
 
 def configure(as_json: bool = False) -> None:
@@ -34,7 +48,8 @@ class _Text(logging.Formatter):
     """Control characters are replaced, so that no reason or file name can forge a log line."""
 
     def format(self, record: logging.LogRecord) -> str:
-        line = f"{self.formatTime(record, '%Y-%m-%d %H:%M:%S')} {printable(record.getMessage())}"
+        message = f"[{_project.get()}] " * bool(_project.get()) + printable(record.getMessage())
+        line = f"{self.formatTime(record, '%Y-%m-%d %H:%M:%S')} {message}"
         if not record.exc_info:
             return line
         traceback = printable_lines(self.formatException(record.exc_info))
@@ -49,6 +64,7 @@ class _Json(logging.Formatter):
             "message": printable(record.getMessage()),
         }
         entry |= {key: value for key in _EXTRAS if (value := getattr(record, key, None))}
+        entry |= {"project": _project.get()} if _project.get() else {}
         if record.exc_info:
             entry["traceback"] = printable_lines(self.formatException(record.exc_info))
         return orjson.dumps(entry).decode()

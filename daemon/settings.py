@@ -16,6 +16,7 @@ from pydantic import (
     model_validator,
 )
 
+from cueline.daemon.addresses import MQTT_SCHEMES, SCHEMES, Address
 from cueline.daemon.zones import zone
 from cueline.store.tasks import TASK_TYPES
 
@@ -116,10 +117,34 @@ class StreamSettings(Section):
     """Where an unusable file is moved, beside a note that says why."""
     patience: Annotated[float, Field(ge=0)] = 600
     """Seconds that a half-written file may lie unchanged, or an image wait for a manifest."""
+    sources: Names = ()
+    """Cameras and topics to read: ["rtsp://USER:${PASSWORD}@HOST/PATH", "mqtt://HOST/TOPIC"]."""
+    silence: Positive = 300
+    """Seconds without a new frame or a usable message, after which a source counts as silent."""
+    publish: str | None = None
+    """Where the prediction for each of their samples goes: "mqtt://HOST/TOPIC". null: nowhere."""
+    ca_file: Path | None = None
+    """The certificates that an mqtts:// broker is checked against. null: the system's."""
     period: Positive | None = None
     """The context repeats after this much, such as 24 or 360. Fixed by init."""
     domain_width: Positive | None = None
     """How much context one model covers. Fixed by init."""
+
+    @field_validator("sources")
+    @classmethod
+    def _are_addresses(cls, sources: tuple[str, ...]) -> tuple[str, ...]:
+        for source in sources:
+            Address(source).check(SCHEMES)
+        return sources
+
+    @field_validator("publish")
+    @classmethod
+    def _is_one_topic(cls, text: str | None) -> str | None:
+        if text is not None:
+            Address(text).check(MQTT_SCHEMES)
+            if {"+", "#"} & set(Address(text).topic):
+                raise ValueError("Give one topic, without + or #")
+        return text
 
 
 class DataSettings(Section):
@@ -147,6 +172,8 @@ class DataSettings(Section):
     """A regular expression whose group is the context in an image's name: "angle([0-9]+)"."""
     image_side: Count | None = None
     """Images are scaled down to this longest side. null: 128, or 512 to detect. Read by init."""
+    frame_rate: Annotated[float, Field(gt=0, le=1000)] = 1
+    """Frames a second that are taken from a video or a camera. 0.1 is one in ten seconds."""
     bit_depth: Annotated[int, Field(ge=8, le=16)] | None = None
     """The bits that the camera fills in a 16-bit grey image. null: all 16. Fixed by init."""
 

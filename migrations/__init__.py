@@ -4,7 +4,7 @@ from pathlib import Path
 
 from sqlalchemy import Connection
 
-FORMATS = ("0001", "0002", "0003", "0004")
+FORMATS = ("0001", "0002", "0003", "0004", "0005")
 """The revisions, spelt out so that opening a store need not import Alembic."""
 HEAD = FORMATS[-1]
 

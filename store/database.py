@@ -210,8 +210,10 @@ class Database:
             )
 
 
-def explain(error: sa.exc.DBAPIError) -> str:
-    """A message with the driver's error text, but without the SQL statement."""
+def explain(error: Exception) -> str:
+    """The error's message. A database's has the driver's text, but not the SQL statement."""
+    if not isinstance(error, sa.exc.DBAPIError):
+        return str(error)
     cause = str(error.orig).strip().partition("\n")[0].rstrip(".")
     ruined = getattr(error.orig, "sqlite_errorname", "") in ("SQLITE_CORRUPT", "SQLITE_NOTADB")
     return f"The database failed: {cause}." + " Use `cueline restore BACKUP --replace`." * ruined

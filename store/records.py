@@ -242,6 +242,31 @@ class Event:
     readings: dict[str, Check]
 
 
+class SourceState(StrEnum):
+    CONNECTING = "connecting"
+    WAITING = "waiting"
+    """It is connected, and has yet to give a sample."""
+    READING = "reading"
+    PUBLISHING = "publishing"
+    SILENT = "silent"
+    FAILED = "failed"
+    STOPPED = "stopped"
+
+
+@dataclass(frozen=True)
+class SourceStatus:
+    """A camera or topic. The counts are totals since it was first read."""
+
+    name: str
+    state: SourceState = SourceState.CONNECTING
+    problem: str | None = None
+    last_at: float | None = None
+    """When its latest sample was stored."""
+    stored: int = 0
+    rejected: int = 0
+    dropped: int = 0
+
+
 @dataclass(frozen=True)
 class Control:
     paused: bool

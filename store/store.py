@@ -19,6 +19,7 @@ from cueline.store.repositories.inventory import Inventory
 from cueline.store.repositories.labels import Labels
 from cueline.store.repositories.ledger import Ledger
 from cueline.store.repositories.retention import Retention
+from cueline.store.repositories.sources import Sources
 from cueline.store.repositories.stream import Stream
 from cueline.store.repositories.versions import Versions
 
@@ -38,6 +39,7 @@ class Store:
         self.ledger = Ledger(self.db, self.blobs, self.inventory)
         self.holds = Holds(self.db, self.ledger)
         self.stream = Stream(self.db)
+        self.sources = Sources(self.db)
         self.labels = Labels(self.db)
         self.estimates = Estimates(self.db)
         self.events = Events(self.db)

@@ -176,6 +176,20 @@ headers = Table(
     Column("at", Double, nullable=False),
 )
 
+# `deliveries` names the latest messages, so that one which a broker sends again is recognised.
+sources = Table(
+    "sources",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("state", Text, nullable=False),
+    Column("problem", Text),
+    Column("last_at", Double),
+    Column("stored", BigInteger, nullable=False),
+    Column("rejected", BigInteger, nullable=False),
+    Column("dropped", BigInteger, nullable=False),
+    Column("deliveries", JSON, nullable=False),
+)
+
 # One row: the pause switch, the trainer's lease, the count of stream samples, whether any of them
 # brought a context, the fingerprint of the place where the blobs lie, the last data.columns, and
 # the domains whose fall in accuracy has been announced.

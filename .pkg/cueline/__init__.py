@@ -13,6 +13,7 @@ __all__ = ["Answers", "Cueline", "CuelineError", "Detections", "Move", "open"]
 # ONNX Runtime sends telemetry unless this is set before it loads. Child processes inherit it.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 
 
 def __getattr__(name: str) -> Any:

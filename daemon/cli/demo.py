@@ -31,7 +31,7 @@ def demo(
     from cueline.daemon.ops.data import evaluate
     from cueline.daemon.ops.service import run
     from cueline.daemon.ops.setup import demo
-    from cueline.daemon.web.site import dashboard
+    from cueline.daemon.web.site import Sites
 
     folder = demo.prepare(folder, data)
     click.echo(f"Training version 1 on upright digits, in {folder}", err=True)
@@ -40,7 +40,7 @@ def demo(
     logging.getLogger("cueline.daemon.ops").setLevel(logging.WARNING)
     click.echo("Adapting, without labels, as the digits turn to 90°", err=True)
     port = demo.free_port(project) if port is None else port
-    with run.daemon(project, dashboard(project), port) as server:
+    with run.daemon([project], Sites([project]), port) as server:
         with progress_bar() as progress:
             demo.await_adaptation(project, progress)
         results: Report = {

@@ -74,6 +74,7 @@ def reading_options(function: Callable[..., None]) -> Callable[..., None]:
     help="A pretrained image network: resnet18, resnet50, a folder of weights, or none. "
     "[default: resnet18 to detect, else none]",
 )
+@click.option("--name", help="The project's name in URLs. [default: default]")
 @click.option("--probes", type=DATA, help="Labelled samples that only measure.")
 @reading_options
 @click.option("--domain-width", type=_POSITIVE, help="How much context one model covers.")
@@ -122,8 +123,8 @@ def init(
 
 
 def as_settings(options: dict[str, Any]) -> dict[str, Any]:
-    """Each option is the key of the same name in one of these sections."""
-    return {
+    """Each option but `name` is the key of the same name in one of these sections."""
+    return ({"name": options["name"]} if options.get("name") else {}) | {
         name: {
             key: value
             for key, value in options.items()

@@ -37,8 +37,8 @@ def config_file() -> Path:
     return click.get_current_context().obj
 
 
-def open_project() -> Project:
-    project = Project.open(config_file())
+def open_project(config: Path | None = None) -> Project:
+    project = Project.open(config or config_file())
     click.get_current_context().call_on_close(project.store.db.engine.dispose)
     logs.configure(project.settings.log_format == "json")
     show_contexts_of(project.axis)

@@ -43,6 +43,7 @@ def status(report: Report) -> str:
         ("Domains", places(report["domains"])),
         ("Probes", _probes(report["probes"])),
         ("Daemon", _daemon(daemon)),
+        *(("Source", _source(source)) for source in report["sources"]),
         ("Next run", _next_run(report)),
         (
             "Backlog",
@@ -345,6 +346,14 @@ def _daemon(daemon: Report | None) -> str:
         return "not running; start it with `cueline run`"
     serving = f", serving {daemon['address']}" if daemon["address"] else ""
     return f"process {daemon['pid']} on {daemon['host']}{serving}"
+
+
+def _source(source: Report) -> str:
+    counts = (f"{source[key]:,} {key}" for key in ("stored", "rejected", "dropped") if source[key])
+    latest = [f"the last at {local(source['last_at'])}"] if source["last_at"] else []
+    totals = ", ".join([*counts, *latest])
+    state = f"{source['name']}: {source['state']}" + f" ({totals})" * bool(totals)
+    return f"{state}. {source['problem']}" if source["problem"] else state
 
 
 def _next_run(report: Report) -> str:

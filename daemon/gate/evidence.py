@@ -12,6 +12,7 @@ import numpy as np
 
 from cueline.daemon.gate.outputs import ModelOutputs
 from cueline.daemon.measure.label_free import CONFIDENCE_SLOPE
+from cueline.daemon.measure.label_shift import at_own_mix, class_mix, mix_overlap, mixes_differ
 
 
 @dataclass(frozen=True)
@@ -27,13 +28,6 @@ class Difference:
         return cls(float(sum(term.mean() for term in terms)), float(np.sqrt(variance)))
 
 
-def mix_overlap(one: np.ndarray, other: np.ndarray) -> float:
-    """The share that the class mixes of two sets of labels have in common."""
-    classes = max(one.max(), other.max()) + 1
-    mixes = (np.bincount(labels, minlength=classes) / len(labels) for labels in (one, other))
-    return float(np.minimum(*mixes).sum())
-
-
 @dataclass(frozen=True)
 class Estimate:
     """One model's results on the simulated samples, and on the window."""
@@ -46,6 +40,8 @@ class Estimate:
     """The model's labels for the window."""
     stability: np.ndarray | None = None
     """That of a detector's boxes in the window's frames."""
+    probabilities: np.ndarray | None = None
+    """A classifier's, for the window."""
 
     @classmethod
     def of(
@@ -60,9 +56,9 @@ class Estimate:
             truth if truth.ndim == 1 else simulated.strata,
             simulated.correctness(truth),
         )
-        return cls(
-            classes, correct, simulated.confidence, window.confidence, window.strata, stability
-        )
+        confidences = simulated.confidence, window.confidence
+        probabilities = window.probabilities if truth.ndim == 1 else None
+        return cls(classes, correct, *confidences, window.strata, stability, probabilities)
 
     def accuracy(self, candidate: Self) -> float:
         return float(np.clip(min(self._score, self._ceiling(candidate)), 0, 1))
@@ -74,6 +70,13 @@ class Estimate:
 
     def gain_as_served(self, other: Self) -> float:
         """In plain accuracy, at the class mix that this model finds in the window."""
+        is_skewed = mixes_differ(self.predicted, self.truth) and other._ceiling(self) == np.inf
+        if is_skewed and self.probabilities is not None and other.probabilities is not None:
+            # Few held-out samples have these classes, but the skew itself shows most errors.
+            both = (self.probabilities + other.probabilities) / 2
+            likely = at_own_mix(both, class_mix(self.truth, both.shape[1]))
+            rows = np.arange(len(likely))
+            return float(np.mean(likely[rows, self.predicted] - likely[rows, other.predicted]))
         members = np.bincount(self.truth)
         found = np.bincount(self.predicted, minlength=len(members))
         weights = (found[self.truth] + 1e-9) / members[self.truth]
@@ -84,8 +87,9 @@ class Estimate:
         one gives most samples to other classes, and is nearer to the source's class mix, this one
         cannot be right more often than their mixes overlap."""
         ours, theirs = (mix_overlap(each.predicted, self.truth) for each in (self, newer))
-        shared = mix_overlap(self.predicted, newer.predicted)
-        return shared if shared < 0.5 and ours < theirs else np.inf
+        if ours < theirs and mixes_differ(self.predicted, newer.predicted):
+            return mix_overlap(self.predicted, newer.predicted)
+        return np.inf
 
     @property
     def _score(self) -> float:

@@ -27,11 +27,16 @@ Trial = tuple[float, ModelKey]
 
 class ByEvidence:
     def __init__(
-        self, workspace: Workspace, candidates: Candidates, limits: Limits, may_warp: bool
+        self,
+        workspace: Workspace,
+        candidates: Candidates,
+        limits: Limits,
+        may_warp: bool,
+        failed: dict[Trial, float],
     ) -> None:
         self._workspace, self._model = workspace, workspace.domain_model
         self._candidates, self._limits, self._may_warp = candidates, limits, may_warp
-        self._failure: tuple[Trial, float] | None = None
+        self._failed = failed
         """The trial whose warm-up last gained nothing, and what the drift then cost."""
 
     def attempt(self, increment: Increment, finding: Finding) -> Outcome | None:
@@ -62,7 +67,8 @@ class ByEvidence:
             trial, cost = (plan.domain, plan.approach.start.model_key), hope["simulated_cost"]
             if unchanged := self._as_at_last_failure(trial, cost):
                 return unexplained(Reason.NO_GAIN, checks | unchanged)
-            self._failure = trial, cost["value"] or 0  # It is cleared if the candidate passes.
+            self._failed.clear()
+            self._failed[trial] = cost["value"] or 0  # It is cleared if the candidate passes.
             window = self._method.warm_up(increment.given)
             simulated = self._model.observe(simulation.simulated)
             # Both are measured now, since self-training makes any input look familiar.
@@ -92,7 +98,8 @@ class ByEvidence:
         objections = candidate.objections(compared, replace(self._limits, enabled=False))
         objections += rivals.objections(estimate, self._limits)
         checks |= rivals.checks(estimate, self._limits)
-        self._failure = self._failure if objections else None
+        if not objections:
+            self._failed.clear()
         values = finding.values() | compared | rivals.readings(estimate)
         return Candidate(
             "restyle", plan, increment.entries, manifest, values, checks, objections, doubt
@@ -152,9 +159,9 @@ class ByEvidence:
 
     def _as_at_last_failure(self, trial: Trial, cost: Check) -> dict[str, Check]:
         """A warm-up takes minutes, so a failed one is repeated only once the drift has moved on."""
-        if not (self._limits.enabled and self._failure and self._failure[0] == trial):
+        if not (self._limits.enabled and trial in self._failed):
             return {}
-        change = abs((cost["value"] or 0) - self._failure[1])
+        change = abs((cost["value"] or 0) - self._failed[trial])
         return {"change_in_cost": check(change, cost["limit"])} if change < cost["limit"] else {}
 
     def _still_ood(

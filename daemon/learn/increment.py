@@ -15,7 +15,7 @@ from cueline.daemon.gate.outcomes import Candidate, Held, Outcome, Skipped
 from cueline.daemon.gate.position import Position
 from cueline.daemon.gate.readings import Window, measure
 from cueline.daemon.gate.reasons import HOLD_KINDS, Finding, Reason, groundless
-from cueline.daemon.learn.by_evidence import ByEvidence
+from cueline.daemon.learn.by_evidence import ByEvidence, Trial
 from cueline.daemon.learn.candidates import Candidates, Increment
 from cueline.daemon.learn.data.replay_buffer import ReplayBuffer
 from cueline.daemon.learn.methods import generator_in, method_named
@@ -32,7 +32,10 @@ from cueline.store.store import Store
 
 
 class Learner:
-    def __init__(self, store: Store, manifest: Manifest, settings: Settings) -> None:
+    def __init__(
+        self, store: Store, manifest: Manifest, settings: Settings, failed: dict[Trial, float]
+    ) -> None:
+        """`failed` is kept up to date by `ByEvidence`, and may outlive the learner."""
         self._workspace = workspace = Workspace(store, manifest, settings)
         self._blobs, self._spec = store.blobs, manifest.spec
         self._limits = Limits.of(settings.gate)
@@ -41,7 +44,7 @@ class Learner:
         self._candidates = Candidates(workspace, self._spec, self._blobs, self._limits)
         # Self-training follows a change of view without being told what it is.
         may_warp = self._methods[0] == "restyle"
-        self._by_evidence = ByEvidence(workspace, self._candidates, self._limits, may_warp)
+        self._by_evidence = ByEvidence(workspace, self._candidates, self._limits, may_warp, failed)
 
     def attempt(
         self, frontier: Manifest, plan: Plan, position: Position, rng: np.random.Generator

@@ -41,12 +41,18 @@ class Project:
     def open(cls, config_file: Path, check_settings: bool = True) -> Self:
         """`check_settings` reads a blob, so commands that handle a damaged store turn it off."""
         project = cls.unchecked(config_file)
-        project.store.db.check()
         if check_settings:
-            project._check_axis(config_file)
-            project._check_layout(config_file)
-            project._record_columns()
+            project.check(config_file)
+        else:
+            project.store.db.check()
         return project
+
+    def check(self, config_file: Path | None = None) -> None:
+        """Raise unless the store can be read, and the settings fit it."""
+        self.store.db.check()
+        self._check_axis(config_file or self.folder / "config.yaml")
+        self._check_layout(config_file or self.folder / "config.yaml")
+        self._record_columns()
 
     @cached_property
     def store(self) -> Store:

@@ -17,6 +17,7 @@ _TOPICS = {
     "refused": "refusal",
     "rollback": "rollback",
     **dict.fromkeys(("failed", "damaged", "low_disk", "outage", "rejected", "accuracy"), "failure"),
+    "source_down": "failure",
 }
 _CURSOR = "notified"
 """Names the id of the last event sent. It is kept with the blobs, which all machines share."""

@@ -58,14 +58,17 @@ class Executors:
         self.small = BoundedExecutor(lambda: ThreadPoolExecutor(2, "small"), 2, max_wait)
         """For a few samples or a short job that would still take too long on the event loop."""
         self.large = BoundedExecutor(lambda: ThreadPoolExecutor(1, "large"), 1, max_wait)
-        self.writing = BoundedExecutor(lambda: ThreadPoolExecutor(1, "writing"), 1, _WRITE_SECONDS)
-        """For ingest, whose clients would rather wait than be refused."""
         self.text = BoundedExecutor(partial(processes, 1), 1, max_wait)
         """For long JSON and tables, because parsing and writing them holds the GIL."""
 
     def close(self) -> None:
-        for executor in (self.small, self.large, self.writing, self.text):
+        for executor in (self.small, self.large, self.text):
             executor.close()
+
+
+def writing_executor() -> BoundedExecutor:
+    """For ingest, whose clients would rather wait than be refused."""
+    return BoundedExecutor(lambda: ThreadPoolExecutor(1, "writing"), 1, _WRITE_SECONDS)
 
 
 def processes(workers: int) -> Executor:

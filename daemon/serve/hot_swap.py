@@ -17,7 +17,7 @@ from cueline.store.errors import DamagedError, NotFoundError
 from cueline.store.store import Store
 
 log = logging.getLogger(__name__)
-_POLL_SECONDS = 0.01
+_POLL_SECONDS, _MAX_POLL_SECONDS = 0.01, 0.5
 _SPARE_MODELS = 4
 """Models of earlier versions that stay loaded, so that a short rollback loads nothing."""
 _MAX_OTHER_MODELS = 16
@@ -27,8 +27,11 @@ _COVERAGE_SECONDS, _COVERAGE_SHARE = 0.5, 0.02
 
 
 class HotSwap:
-    def __init__(self, store: Store, cache: int, cache_mib: float) -> None:
+    def __init__(self, store: Store, cache: int, cache_mib: float, projects: int = 1) -> None:
+        """The more `projects` a process serves, the less often each asks its store."""
         self._store = store
+        self._poll_seconds = min(_POLL_SECONDS * projects, _MAX_POLL_SECONDS)
+        self._coverage_share = _COVERAGE_SHARE / projects
         self._runtime = Runtime(store.blobs, cache, mib=cache_mib)
         # A separate cache, so that requests for old versions never evict the live models.
         others = Runtime(store.blobs, min(cache, _MAX_OTHER_MODELS), mib=cache_mib / 4)
@@ -46,13 +49,13 @@ class HotSwap:
     def follow_coverage(self, stop: threading.Event) -> None:
         """It has a thread of its own, so that reading many holds never delays a rollback."""
         seconds = 0.0
-        while not stop.wait(max(_COVERAGE_SECONDS, seconds / _COVERAGE_SHARE)):
-            began = time.monotonic()
+        while not stop.wait(max(_COVERAGE_SECONDS, seconds / self._coverage_share)):
+            began = time.thread_time()  # Waiting for other projects' threads is no cost.
             try:
                 self._holds = held_contexts(self._store)
                 if coverage := self.live.coverage:
                     coverage.update(self._holds)
-                seconds = time.monotonic() - began
+                seconds = time.thread_time() - began
             except Exception as error:  # `follow` reports an outage.
                 log.debug("Could not read the holds and sightings: %s", error)
 
@@ -68,7 +71,7 @@ class HotSwap:
                     while not stop.is_set():
                         self._switch(next(versions))
                         failure = ""
-                        time.sleep(_POLL_SECONDS)
+                        stop.wait(self._poll_seconds)
             except Exception as error:  # Whatever went wrong, the loaded version keeps answering.
                 if (cause := str(getattr(error, "orig", error)).partition("\n")[0]) != failure:
                     self._report(f"Still serving version {self.live.version}: {cause}", error)

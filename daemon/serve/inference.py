@@ -33,13 +33,15 @@ _MAX_ANSWER_VALUES = 2**26
 
 
 class Inference:
-    def __init__(self, settings: Settings, ingester: Ingester, metrics: Metrics) -> None:
+    def __init__(
+        self, settings: Settings, ingester: Ingester, metrics: Metrics, executors: Executors
+    ) -> None:
         self._name = settings.name
         self._data = settings.data
         self._ingester = ingester
         self._metrics = metrics
         self._batcher = Batcher()
-        self.executors = Executors(settings.serve.max_queue_seconds)
+        self._executors = executors
 
     async def infer(self, router: Router, body: bytes, json_length: int | None) -> Reply:
         text = len(body) if json_length is None else min(json_length, len(body))
@@ -75,7 +77,8 @@ class Inference:
             quick = min(upload.json_length or math.inf, len(upload.body)) <= _SHORT_TEXT
         else:  # A small file may decompress to a large one. Images and arrays release the GIL.
             quick = upload.is_image or upload.is_arrays or upload.is_short_text(_SHORT_TEXT)
-        executor = self.executors.small if quick else self.executors.text
+            quick &= not upload.is_video
+        executor = self._executors.small if quick else self._executors.text
         return await executor.run(upload.read, spec, self._data)
 
     async def _predict(self, router: Router, samples: Samples) -> dict[str, np.ndarray]:
@@ -91,9 +94,9 @@ class Inference:
                     f"The answer would be too large. Send at most {limit:,} samples."
                 )
             small = len(samples) <= _SMALL_BATCH or seconds <= _SHORT_SECONDS
-            executor = self.executors.small if small else self.executors.large
+            executor = self._executors.small if small else self._executors.large
             prediction = await executor.run(router.predict, samples.x, samples.context)
-        self._metrics.count_answers(prediction.domain, by_cue=samples.context is None)
+        self._metrics.count_answers(self._name, prediction.domain, by_cue=samples.context is None)
         self._ingester.buffer(samples)
         return prediction.named(router.spec, samples.size)
 
@@ -103,5 +106,5 @@ class Inference:
         """Run `work`, which parses or serialises `text` bytes of JSON and `binary` other bytes."""
         if text + binary // _BINARY_SPEEDUP <= _SHORT_TEXT:
             return work(*arguments)
-        executor = self.executors.text if text > _LONG_TEXT else self.executors.small
+        executor = self._executors.text if text > _LONG_TEXT else self._executors.small
         return await executor.run(work, *arguments)

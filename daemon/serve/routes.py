@@ -1,19 +1,20 @@
-"""What each HTTP route does."""
+"""What each of a project's HTTP routes does."""
 
 import asyncio
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from importlib.metadata import version as installed_version
 from typing import TYPE_CHECKING, Any, cast
 from urllib.parse import parse_qsl
 
 from cueline.daemon.serve import examples, openapi, protocol, schemas
+from cueline.daemon.serve.executors import writing_executor
 from cueline.daemon.serve.hot_swap import HotSwap
 from cueline.daemon.serve.http.auth import is_loopback, names_loopback
 from cueline.daemon.serve.http.messages import BINARY, JSON, Request, Response, Route, json
 from cueline.daemon.serve.inference import Inference
 from cueline.daemon.serve.ingest import Ingester
-from cueline.daemon.serve.metrics import Metrics
 from cueline.daemon.serve.router import Router
 from cueline.daemon.settings import Settings
 from cueline.daemon.stream.validate import BadInputError
@@ -29,15 +30,20 @@ _MAX_DIGITS = 18
 
 class Routes:
     def __init__(
-        self, settings: Settings, hot_swap: HotSwap, ingester: Ingester, metrics: Metrics
+        self,
+        settings: Settings,
+        hot_swap: HotSwap,
+        ingester: Ingester,
+        inference: Inference,
+        others: Sequence[Route] = (),
+        prefix: str = "",
     ) -> None:
-        self._name = settings.name
-        self._hot_swap = hot_swap
-        self._ingester = ingester
-        self._metrics = metrics
-        self._serve = settings.serve
-        self._release = installed_version("cueline")
-        self.inference = Inference(settings, ingester, metrics)
+        """`others` are served and documented along with these, and all lie under `prefix`."""
+        self._name, self._serve = settings.name, settings.serve
+        self._hot_swap, self._ingester, self._inference = hot_swap, ingester, inference
+        self._others, self._prefix = others, prefix
+        # Its own thread, so that a database which stalls holds up no other project's samples.
+        self.writing = writing_executor()
 
     def all(self) -> list[Route]:
         models = ("/v2/models/{name}", "/v2/models/{name}/versions/{version}")
@@ -52,13 +58,9 @@ class Routes:
             Route("POST", "/predict", self.predict, schemas.PredictQuery, **samples),
             Route("POST", "/ingest", self.ingest, schemas.IngestQuery, writes=True, **samples),
             Route("POST", "/label", self.label, schemas.FileQuery, writes=True, **labels),
-            Route("GET", "/v2/health/live", self.live, public=True),
-            Route("GET", "/v2/health/ready", self.ready, public=True),
             *(Route("GET", f"{model}/ready", self.model_ready) for model in models),
             *(Route("GET", model, self.metadata) for model in models),
-            Route("GET", "/v2/models", self.models),
-            Route("GET", "/v2", self.server),
-            Route("GET", "/metrics", self.metrics, media_types=("text/plain",)),
+            *self._others,
             Route("GET", "/openapi.json", self.schema),
             Route("GET", "/docs", self.docs, media_types=("text/html",)),
         ]
@@ -68,7 +70,7 @@ class Routes:
         if b"context=" in request.query:
             raise BadInputError("Here the context is an input tensor; ?context= is for /predict.")
         router = await self._router(**request.path)
-        reply = await self.inference.infer(router, request.body, _json_length(request))
+        reply = await self._inference.infer(router, request.body, _json_length(request))
         if reply.json_length is None:
             return Response(reply.body)
         length = {protocol.JSON_LENGTH: str(reply.json_length)}
@@ -80,28 +82,20 @@ class Routes:
         """Predict for an image file, a JSON row, a list of rows, a table or arrays."""
         query = _query(request, schemas.PredictQuery)
         router = await self._router(self._name, query.get("version"))
-        return Response((await self.inference.predict(router, self._upload(request, query))).body)
+        return Response((await self._inference.predict(router, self._upload(request, query))).body)
 
     async def ingest(self, request: Request) -> Response[schemas.IngestAnswer]:
         """Add samples to the stream, the example's too. The answer comes once they are on disk."""
         upload = self._upload(request, _query(request, schemas.IngestQuery))
         upload = replace(upload, predicting=False)
-        samples, _ = await self.inference.read(upload, self._hot_swap.live.spec)
-        new = await self.inference.executors.writing.run(self._ingester.store, samples)
+        samples, _ = await self._inference.read(upload, self._hot_swap.live.spec)
+        new = await self.writing.run(self._ingester.store, samples)
         return json({"samples": len(samples), "new": new})
 
     async def label(self, request: Request) -> Response[Receipt]:
         """Give labels: by the ids from `cueline ask`, or as whole labelled samples."""
         upload = self._upload(request, {**_query(request, schemas.FileQuery)})
-        return json(await self.inference.executors.writing.run(self._ingester.label, upload))
-
-    async def live(self, _request: Request) -> Response[dict[str, bool]]:
-        """Whether the server runs."""
-        return json({"live": True})
-
-    async def ready(self, _request: Request) -> Response[dict[str, bool]]:
-        """Whether the server can predict. It listens only once it can."""
-        return json({"ready": True})
+        return json(await self.writing.run(self._ingester.label, upload))
 
     async def model_ready(self, request: Request) -> Response[dict[str, str | bool]]:
         """Whether the version can predict."""
@@ -111,21 +105,6 @@ class Routes:
     async def metadata(self, request: Request) -> Response[schemas.ModelMetadata]:
         """The version's tensors and classes."""
         return json(protocol.metadata(self._name, await self._router(**request.path)))
-
-    async def models(self, _request: Request) -> Response[dict[str, list[str]]]:
-        """The name of the served model."""
-        return json({"models": [self._name]})
-
-    async def server(self, _request: Request) -> Response[dict[str, str | list[str]]]:
-        """The server's name, release and extensions."""
-        return json(
-            {"name": "cueline", "version": self._release, "extensions": ["binary_tensor_data"]}
-        )
-
-    async def metrics(self, _request: Request) -> Response:
-        """Metrics for Prometheus."""
-        text = await asyncio.to_thread(self._metrics.render)
-        return Response(text, "text/plain; version=0.0.4; charset=utf-8")
 
     async def schema(self, request: Request) -> Response[openapi.Schema]:
         """These routes as an OpenAPI document."""
@@ -142,12 +121,13 @@ class Routes:
         served = openapi.Served(
             self._name,
             live,
-            f"http://{printable(host)}",
+            f"http://{printable(host)}{self._prefix}",
             examples.context_for(live.manifest) if needs_context else None,
             str(self._serve.token_file.expanduser()),
             is_loopback(self._serve.host) and names_loopback(host),
         )
-        return openapi.document(self.all(), self._release, served)
+        document = openapi.document(self.all(), installed_version("cueline"), served)
+        return document | ({"servers": [{"url": self._prefix}]} if self._prefix else {})
 
     async def _router(self, name: str, version: str | None = None) -> Router:
         live = self._hot_swap.live

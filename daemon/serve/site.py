@@ -1,8 +1,9 @@
 """Serving HTML pages. They are rendered in other processes, so that no prediction waits."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from typing import Protocol
 from urllib.parse import parse_qsl
 
 from cueline.daemon.serve.executors import BoundedExecutor, processes
@@ -59,11 +60,22 @@ class Site:
     """It must be picklable."""
 
 
+class Dashboard(Protocol):
+    """It must be picklable."""
+
+    def of(self, name: str) -> Site: ...
+
+    def overview(self, faults: Mapping[str, str]) -> Site:
+        """The page of several projects. `faults` says why some are not served."""
+
+
+def page_executor() -> BoundedExecutor:
+    return BoundedExecutor(partial(processes, 2), 2, _MAX_WAIT_SECONDS)
+
+
 class Pages:
-    def __init__(self, site: Site, access: Access) -> None:
-        self._site = site
-        self._access = access
-        self.executor = BoundedExecutor(partial(processes, 2), 2, _MAX_WAIT_SECONDS)
+    def __init__(self, site: Site, access: Access, executor: BoundedExecutor) -> None:
+        self._site, self._access, self._executor = site, access, executor
 
     def all(self) -> list[Route]:
         pages = [self._route("GET", path) for path in self._site.paths]
@@ -72,7 +84,7 @@ class Pages:
     def _route(self, method: str, path: str) -> Route:
         async def page(request: Request) -> Response:
             parsed = self._parse(path, request, posted=method == "POST")
-            return (await self.executor.run(self._site.answer, parsed)).response()
+            return (await self._executor.run(self._site.answer, parsed)).response()
 
         return Route(method, path, page, page=True)
 

@@ -16,7 +16,7 @@ from cueline.daemon.settings import DataSettings
 from cueline.daemon.stream import files, frames, validate
 from cueline.daemon.stream.read import arrays
 from cueline.daemon.stream.read.errors import IncompleteError, tightened
-from cueline.daemon.stream.read.imagery import images
+from cueline.daemon.stream.read.imagery import images, video
 from cueline.daemon.stream.read.tabular import tables
 from cueline.daemon.stream.validate import BadInputError
 from cueline.store.manifest import Spec
@@ -41,8 +41,11 @@ class Upload:
 
     @property
     def is_image(self) -> bool:
-        named = Path(self.name).suffix.lower() in images.SUFFIXES
-        return named or bool(images.START.match(self.body))
+        return images.is_image(Path(self.name)) or bool(images.START.match(self.body))
+
+    @property
+    def is_video(self) -> bool:
+        return video.is_video(Path(self.name)) or bool(video.START.match(self.body))
 
     @property
     def is_arrays(self) -> bool:
@@ -70,7 +73,7 @@ class Upload:
     @contextmanager
     def as_labels(self) -> Iterator[Path]:
         """The body as a file that `label` would take."""
-        if self.is_image:
+        if self.is_image or self.is_video:
             raise BadInputError("An image has no label in it. Send ids, or arrays x and y.")
         body, suffix = _as_file(protocol.decode(self.body)) if self.is_json else (self.body, "")
         with self._on_disk(body, suffix or self._suffix()) as path:
@@ -81,14 +84,15 @@ class Upload:
         if self.json_length is not None:
             request = protocol.unpack(body, self.json_length, spec)
             return protocol.samples_of(request, spec, data), False
-        if self.is_image:
-            return files.decode_image(body, spec, data, self.name), True
+        if self.is_image or self.is_video:
+            with tightened(self.max_bytes):
+                return files.decode_image(body, spec, data, self.name), self.is_image
         if self.is_json:
-            return _from_json(protocol.decode(body), spec, data, self.predicting)
+            return from_json(protocol.decode(body), spec, data, self.predicting)
         if spec.is_image and not self.is_arrays:  # A table would be taken for a manifest.
             self._refuse_gzip()
             raise BadInputError(
-                f"The body is not a {images.KINDS} image, arrays, or JSON. {_WITH_CURL}"
+                f"The body is not a {images.KINDS} image, a video, arrays, or JSON. {_WITH_CURL}"
             )
         with self._on_disk(body, self._suffix()) as path:
             return files.read_unlabelled(path, spec, data, self.predicting), False
@@ -127,9 +131,10 @@ def _as_file(message: Any) -> tuple[bytes, str]:
     return file.getvalue(), ".npz"
 
 
-def _from_json(
+def from_json(
     message: Any, spec: Spec, data: DataSettings, predicting: bool
 ) -> tuple[Samples, bool]:
+    """The samples, and whether the message is one sample rather than a collection."""
     if isinstance(message, list):
         if message and not isinstance(message[0], dict):
             raise BadInputError('Send rows by column name, or bare values as {"x": [...]}.')

@@ -6,7 +6,7 @@ from cueline.daemon.stream.axis import Axis
 from cueline.daemon.stream.ingest import ingest_together, needs_context
 from cueline.daemon.stream.read import arrays
 from cueline.daemon.stream.read.errors import quoted
-from cueline.daemon.stream.read.imagery import image_sets, images
+from cueline.daemon.stream.read.imagery import image_sets, video
 from cueline.daemon.stream.validate import BadInputError
 from cueline.daemon.text import printable
 from cueline.store.errors import CuelineError
@@ -69,7 +69,7 @@ class Batch:
             if self._spec.period:
                 raise NoContextError("there is no array 'context', which a period needs. Add it.")
         elif needs_context(self._store, self._spec):
-            if images.is_image(path):
+            if video.is_picture(path):
                 raise NoContextError(f"{image_sets.NO_CONTEXT}.")
             raise NoContextError(
                 f"there is no column {quoted('+'.join(layout.context) or 'context')}, and this "

@@ -91,7 +91,7 @@ def read_split(path: Path, suffix: str) -> Samples:
 
 
 def decode_image(content: bytes, spec: Spec, data: DataSettings, name: str = "") -> Samples:
-    """One sample, with the context that its file `name` or EXIF time gives, if any."""
+    """An image or a video, with the context that its file `name` or its own time gives, if any."""
     return image_sets.read_frame(content, Frame(Path(name), name), ReadOptions.of(spec, data))
 
 

@@ -26,11 +26,20 @@ def ingest(store: Store, samples: Samples, axis: Axis, state: State, origin: str
 
 
 def ingest_together(
-    store: Store, files: Sequence[Samples], axis: Axis, origin: str, state: State = State.QUEUED
+    store: Store,
+    files: Sequence[Samples],
+    axis: Axis,
+    origin: str,
+    state: State = State.QUEUED,
+    keys: Sequence[bytes] = (),
 ) -> int:
-    """Store the samples of many files in shared chunks. All have a context, or none has."""
+    """Store the samples of many files in shared chunks. All have a context, or none has.
+
+    Equal samples count separately if their files have different `keys`.
+    """
     samples = files[0].join(*files[1:]) if len(files) > 1 else files[0]
-    digests = [digest for file in files for digest in _digests(file, state)]
+    keyed = zip(files, keys or [b""] * len(files), strict=True)
+    digests = [digest + key for file, key in keyed for digest in _digests(file, state)]
     firsts: dict[bytes, int] = {}
     for row, digest in enumerate(digests):
         firsts.setdefault(digest, row)

@@ -78,3 +78,22 @@ def test_confidence_alone_is_no_clear_gain():
     first, limits = model(0.9, 0.3), Limits.of(GateSettings())
     assert not Rivals(first, first).clearly_trail(model(0.9), limits)
     assert Rivals(first, first).clearly_trail(model(1.0), limits)
+
+
+def skewed_window(confused_share, simulated_accuracy):
+    """A model's estimate on a window of class 0 alone, of which it gives a share to class 1."""
+    truth, probabilities = np.repeat(np.arange(5), 40), np.full((200, 5), 0.02)
+    probabilities[:, 0] = 0.92
+    probabilities[: round(200 * confused_share), :2] = 0.3, 0.64
+    correct = 1.0 * (np.arange(200) % 40 < 40 * simulated_accuracy)
+    confidence = np.full(200, 0.8)
+    predicted = probabilities.argmax(1)
+    return Estimate(truth, correct, confidence, confidence, predicted, None, probabilities)
+
+
+@pytest.mark.parametrize(("confused", "reasons"), [(0.2, [Reason.WORSE_AS_SERVED]), (0.05, [])])
+def test_a_skewed_window_shows_errors_that_the_simulation_misses(confused, reasons):
+    first, candidate = skewed_window(0.1, 0.7), skewed_window(confused, 0.9)
+    assert candidate.gain_as_served(first) == pytest.approx(0.1 - confused, abs=0.01)
+    found = Rivals(first, first).objections(candidate, Limits.of(GateSettings()))
+    assert [finding.reason for finding in found] == reasons

@@ -9,6 +9,7 @@ from apscheduler.schedulers import base
 from support import ask, drop, orbit, reopen, running, wait_for
 
 from cueline.daemon.ops.service import scheduler
+from cueline.daemon.ops.service.pool import Training, pools
 from cueline.daemon.settings import ScheduleSettings
 
 
@@ -76,7 +77,10 @@ def test_looks_go_on_after_the_clock_is_set_back(fresh, monkeypatch):
     monkeypatch.setenv("CUELINE_SCHEDULE__EVERY", "0.05")
     monkeypatch.setenv("CUELINE_STORE__LEASE_SECONDS", "3")
     monkeypatch.setattr(scheduler.Schedule, "_look", lambda _: calls.append(None))
-    with scheduler.Schedule.holding(reopen(fresh.folder)) as trainer:
+    with (
+        pools(1, Training()) as workers,
+        scheduler.Schedule.holding(reopen(fresh.folder), workers) as trainer,
+    ):
         trainer.repeat("nowhere", on_deposed=lambda: None)
         wait_for(lambda: calls)
         for module in (base, scheduler):

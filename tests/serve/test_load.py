@@ -11,14 +11,17 @@ from aiohttp.test_utils import RawTestServer
 from support import ask, orbit, request, running, scraped, wait_for
 
 from cueline.daemon.serve.batcher import Batcher
+from cueline.daemon.serve.executors import Executors
 from cueline.daemon.serve.hot_swap import HotSwap
-from cueline.daemon.serve.http.app import App
+from cueline.daemon.serve.http.app import App, Mount
 from cueline.daemon.serve.http.auth import Access
 from cueline.daemon.serve.http.bodies import Bodies
+from cueline.daemon.serve.inference import Inference
 from cueline.daemon.serve.ingest import Ingester
 from cueline.daemon.serve.metrics import Metrics
 from cueline.daemon.serve.router import Router
 from cueline.daemon.serve.routes import Routes
+from cueline.daemon.serve.server_routes import ServerRoutes
 from cueline.daemon.stream.validate import BadInputError
 from cueline.store.records import Samples
 
@@ -36,10 +39,11 @@ def test_stuck_batches_hold_up_nothing_else_and_do_not_pile_up(adapted, monkeypa
     monkeypatch.setattr(Router, "predict", stuck)
     monkeypatch.setattr(Router, "seconds", lambda _, samples: len(samples) * 1e-4)
     hot_swap = HotSwap(adapted.store, 64, 256)
-    metrics = Metrics(adapted.store, hot_swap)
-    ingester = Ingester(adapted.store, adapted.spec, adapted.settings)
-    routes = Routes(adapted.settings, hot_swap, ingester, metrics).all()
-    app = App(routes, Access("", "::1"), Bodies(2**20), metrics)
+    metrics, ingester = Metrics(), Ingester(adapted.store, adapted.spec, adapted.settings)
+    inference = Inference(adapted.settings, ingester, metrics, Executors(max_wait=1))
+    others = ServerRoutes([], metrics).all()
+    routes = Routes(adapted.settings, hot_swap, ingester, inference, others).all()
+    app = App(Mount(routes, Access("", "::1")), {}, Bodies(2**20), metrics)
     large = request(np.zeros((3000, 3), int))
 
     async def scenario():

@@ -11,11 +11,11 @@ from functools import cached_property
 
 import numpy as np
 
-from cueline.daemon.gate.evidence import mix_overlap
 from cueline.daemon.gate.outputs import ModelOutputs
 from cueline.daemon.learn.data.examples import Examples
 from cueline.daemon.learn.methods.base import AdaptInput, AdaptResult, Method
 from cueline.daemon.learn.training.batch_norm import BatchNormTrainer, norm_layers
+from cueline.daemon.measure.label_shift import at_own_mix, class_mix, mix_overlap, mixes_differ
 from cueline.daemon.stream.plan import window_size
 from cueline.store.manifest import Spec
 
@@ -55,7 +55,7 @@ class Restyle(Method):
     def adapt(self, given: AdaptInput) -> AdaptResult:
         assert given.simulation
         source, window = self._restyled(given), given.window
-        stream = _topped_up(_pseudo_labelled(given), source) if self._classifies else None
+        stream = _topped_up(_pseudo_labelled(given, source), source) if self._classifies else None
         steps = self.model.trainer.steps(self.settings.restyle.passes * len(window), _MIN_STEPS)
         self._fit(source, stream, min(steps, 2 * self._most_steps(given)), given)
         if self.normalises:
@@ -118,10 +118,14 @@ class Restyle(Method):
         return BatchNormTrainer(self.model)
 
 
-def _pseudo_labelled(given: AdaptInput) -> Examples:
+def _pseudo_labelled(given: AdaptInput, source: Examples) -> Examples:
     own = (given.buffer.domain == given.domain) & ~given.buffer.is_source
     pool = given.replay[own][-len(given.window) :].join(given.window)
-    return Examples.of(pool.x, pool.labels)[_surest(pool.probabilities)]
+    probabilities = pool.probabilities
+    # In a skewed window, most samples given to a rare class are errors, which would be learnt.
+    if mixes_differ(pool.labels, source.labels):
+        probabilities = at_own_mix(probabilities, class_mix(source.labels, probabilities.shape[1]))
+    return Examples.of(pool.x, probabilities.argmax(1))[_surest(probabilities)]
 
 
 def _surest(probabilities: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from cueline.daemon.stream.batch import Batch
 from cueline.daemon.stream.ingest import require_room
 from cueline.daemon.stream.read import formats
 from cueline.daemon.stream.read.errors import naming, quoted
-from cueline.daemon.stream.read.imagery import folders, image_sets, images
+from cueline.daemon.stream.read.imagery import folders, image_sets, video
 from cueline.daemon.stream.read.imagery.folders import ImageSet
 from cueline.daemon.stream.read.options import ReadOptions
 from cueline.daemon.stream.read.tabular import tables
@@ -47,7 +47,7 @@ def _ingest(project: Project, path: Path) -> dict[str, Any]:
 
 def _parts(path: Path, options: ReadOptions, patience: float) -> Iterator[tuple[Path, Samples]]:
     """Yield samples file by file, as the inbox does, so that both compute the same digests."""
-    if path.is_dir() and not any(map(images.is_image, paths := folders.contents(path))):
+    if path.is_dir() and not any(map(video.is_picture, paths := folders.contents(path))):
         for file in _readable(paths):
             try:
                 with naming(file.relative_to(path).as_posix()):

@@ -21,7 +21,7 @@ _NEW_SHARE = 0.1
 class EstimateJob:
     def __init__(self, project: Project) -> None:
         self._project, self._store = project, project.store
-        self._estimator = Estimator(project)
+        self._estimator: Estimator | None = None
         self._newest: dict[float, int] = {}
         self._announced_for: tuple[int, int] | None = None
         self.screened: set[float] = set()
@@ -46,10 +46,18 @@ class EstimateJob:
         self.last_run = time.monotonic()
         return False
 
+    @property
+    def is_loaded(self) -> bool:
+        return self._estimator is not None
+
+    def release(self) -> None:
+        self._estimator = None
+
     def _estimate(self, version: int, blank: DomainEstimate) -> DomainEstimate:
         """What cannot be read or predicted is not known, and must not stop adaptation."""
         if self._project.spec.task_type.one_label_per_sample:
             with suppress(DamagedError, BadInputError):
+                self._estimator = self._estimator or Estimator(self._project)
                 self._estimator.follow(version)
                 return self._estimator.estimate(blank)
         return blank

@@ -1,7 +1,7 @@
 """The findings that an operator should see first, the most serious on top."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import Literal
@@ -9,6 +9,7 @@ from typing import Literal
 from cueline.daemon.measure.label_free import SERIOUS_FALL
 from cueline.daemon.ops.formatting import counted, estimated, percent, place
 from cueline.daemon.ops.reports.queries import Report
+from cueline.daemon.stream.source_status import WORKING
 from cueline.store import lineage
 
 _MIN_REGRESSION, _MIN_SHORTFALL = 0.05, SERIOUS_FALL
@@ -17,6 +18,15 @@ _MIN_STANDARD_ERRORS = 3
 _MAX_FALLS = 4
 _MAX_BACKLOG_WINDOWS = 20
 _ASK = "Labels would tell: see `cueline ask`."
+
+
+VERDICTS = {
+    "trouble": "Something is wrong",
+    "attention": "Needs a look",
+    "unknown": "Accuracy is uncertain",
+    "healthy": "All is well",
+}
+"""By level, the worst first."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +41,12 @@ def findings(status: Report, metrics: Report) -> list[Finding]:
     fallen = falls(status, metrics)
     if (more := len(fallen) - _MAX_FALLS) > 0:
         fallen[-more:] = [Finding("attention", f"Accuracy has fallen in {more:,} more domains.")]
-    return [*_failures(status), *fallen, *_waiting(status), *_doubts(status, metrics, fallen)]
+    doubts = _doubts(status, metrics, fallen)
+    return [*_failures(status), *_sources(status), *fallen, *_waiting(status), *doubts]
+
+
+def worst_level(found: Iterable[Finding]) -> str:
+    return min((each.level for each in found), key=list(VERDICTS).index, default="healthy")
 
 
 def falls(status: Report, metrics: Report) -> list[Finding]:
@@ -61,6 +76,14 @@ def _failures(status: Report) -> Iterator[Finding]:
         yield Finding("trouble", last["message"])
     if status["storage"]["low_disk"]:
         yield Finding("trouble", "The disk is nearly full, so adaptation is paused.")
+
+
+def _sources(status: Report) -> Iterator[Finding]:
+    for source in status["sources"]:
+        if source["problem"]:
+            yield Finding("trouble", f"{source['name']}: {source['problem']}")
+        elif source["state"] not in WORKING and status["daemon"]:
+            yield Finding("attention", f"{source['name']} is {source['state']}.")
 
 
 def _regressions(status: Report, metrics: Report) -> list[Finding]:
@@ -150,6 +173,7 @@ def _waiting(status: Report) -> Iterator[Finding]:
     if held := sum(hold["samples"] for hold in status["held"]):
         yield Finding("attention", f"{counted(held, 'sample')} held, and not learnt from.")
     if status["rejected"]:
-        yield Finding("attention", f"The inbox rejected {counted(status['rejected'], 'file')}.")
+        count = counted(status["rejected"], "file")
+        yield Finding("attention", f"Bad input was rejected, and is kept in {count}.")
     if status["backlog"] > _MAX_BACKLOG_WINDOWS * status["window"]:
         yield Finding("attention", f"{status['backlog']:,} samples wait to be learnt from.")

@@ -19,6 +19,7 @@ from cueline.daemon.stream.bridge_plan import is_bridgeable
 from cueline.daemon.stream.inbox.arrivals import waiting_files
 from cueline.daemon.stream.ingest import lacks_room
 from cueline.daemon.stream.plan import window_size
+from cueline.daemon.stream.source_status import source_statuses
 from cueline.store.errors import DamagedError
 from cueline.store.manifest import Domain, Spec
 from cueline.store.records import BRIDGES, Event, Live, State, Version
@@ -49,6 +50,10 @@ def status(project: Project) -> Report:
         "window": window_size(project.spec, project.settings.learn.window),
         "inbox": len(waiting_files(project.inbox)),
         "rejected": len(list(project.path(project.settings.stream.rejected).glob("*.reason.txt"))),
+        "sources": [
+            asdict(source) | {"last_at": source.last_at and _time(source.last_at)}
+            for source in source_statuses(store, project.settings.stream)
+        ],
         "samples": {state.value: count for state, count in counts.items()},
         "held": held(project),
         "storage": _storage(project),

@@ -27,5 +27,7 @@ def leave_a_core(pid: int, leave: bool) -> None:
 def plan_threads(cores: int) -> None:
     """Call it before TensorFlow is imported. `cores` is the daemon's count, as the worker may be
     confined to fewer just now."""
+    import scipy.linalg  # noqa: F401  # Only the thread pools that are loaded can be limited.
+
     threadpool_limits(1)  # NumPy's idle threads spin, on cores that TensorFlow needs.
     limit_tensorflow(cores)

@@ -22,9 +22,10 @@ from cueline.daemon.stream.ingest import lacks_room, refuses_samples
 from cueline.daemon.stream.plan import Plan
 from cueline.store.errors import ConflictError, DamagedError
 from cueline.store.manifest import Manifest
-from cueline.store.records import Hold, HoldKind, Live, Queue, State, Version
+from cueline.store.records import Hold, HoldKind, Queue, State, Version
 
 if TYPE_CHECKING:
+    from cueline.daemon.learn.by_evidence import Trial
     from cueline.daemon.learn.increment import Learner
 
 _INGEST_SECONDS, _ESTIMATE_SECONDS = 20, 60
@@ -38,7 +39,9 @@ class IncrementLoop:
         self._window = planning.window_size(project.spec, project.settings.learn.window)
         self._retried_for: Manifest | None = None
         self._current_learner: Learner | None = None
-        self._overruled: Live | None = None
+        self._learner_since = 0
+        """The move of the live pointer at which the learner was built."""
+        self._failed_trials: dict[Trial, float] = {}
         self._unbridgeable: list[Hold] = []
         self._drafter = Drafter(project)
         self._retention_job = RetentionJob(project)
@@ -61,6 +64,18 @@ class IncrementLoop:
         if busy and time.monotonic() < self._estimates.last_run + _ESTIMATE_SECONDS:
             return True
         return self._estimate() or busy
+
+    @property
+    def is_loaded(self) -> bool:
+        return self._current_learner is not None or self._estimates.is_loaded
+
+    def release(self) -> None:
+        """Free the networks and caches for another project's."""
+        self._current_learner, self._drafter = None, Drafter(self._project)
+        self._estimates.release()
+
+    def disconnect(self) -> None:
+        self._store.db.engine.dispose()
 
     def _estimate(self) -> bool:
         with suppress(DamagedError):  # The next increment reports that.
@@ -147,8 +162,12 @@ class IncrementLoop:
         """It is reused until an operator moves the live pointer, which may change the classes."""
         from cueline.daemon.learn.increment import Learner  # Keras loads only once there is work.
 
-        if commit.live.action != "increment" and commit.live != self._overruled:
-            self._overruled, self._current_learner = commit.live, None
+        try:
+            self._store.versions.require_only_increments(self._learner_since)
+        except ConflictError:
+            self._current_learner, self._failed_trials = None, {}
         if self._current_learner is None:
-            self._current_learner = Learner(self._store, commit.frontier, self._project.settings)
+            settings, failed = self._project.settings, self._failed_trials
+            self._current_learner = Learner(self._store, commit.frontier, settings, failed)
+            self._learner_since = commit.live.id
         return self._current_learner

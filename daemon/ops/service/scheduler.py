@@ -1,4 +1,4 @@
-"""The trainer: holds the lease, and drives the worker once or on a schedule."""
+"""The trainer: holds the lease, and hands its jobs to the workers, once or on a schedule."""
 
 import logging
 import threading
@@ -12,9 +12,12 @@ from apscheduler.schedulers.background import BackgroundScheduler
 from apscheduler.triggers.base import BaseTrigger
 from sqlalchemy.exc import DBAPIError
 
+from cueline.daemon import logs
 from cueline.daemon.cron import next_time
 from cueline.daemon.ops.project import Project
-from cueline.daemon.ops.service.worker import Serving, Worker, WorkerError
+from cueline.daemon.ops.service.jobs import Job
+from cueline.daemon.ops.service.pool import Pool, Pools
+from cueline.daemon.ops.service.worker import StoppedError, WorkerError
 from cueline.daemon.ops.webhook import Webhook
 from cueline.daemon.progress import Progress, silent
 from cueline.daemon.serve.background import in_background
@@ -42,15 +45,17 @@ class Looks(BaseTrigger):
 
 
 class Schedule:
-    def __init__(self, project: Project, token: str, serving: Serving | None) -> None:
+    def __init__(self, project: Project, token: str, pools: Pools) -> None:
         self._store = project.store
         self._settings = project.settings.schedule
         self._token = token
-        self._worker = Worker(project, token, serving)
+        self._pools, self._cancelled = pools, threading.Event()
+        self._log_name = logs.current_project()
+        self._job = partial(Job, project.folder, project.settings, token, log_name=self._log_name)
         # APScheduler would drop a job that is over a second late.
         defaults = {"misfire_grace_time": None, "coalesce": True, "max_instances": 1}
         self._scheduler = BackgroundScheduler(job_defaults=defaults, timezone=UTC)
-        self._logged = self._store.events.last_id()
+        self._logged, self._logging = self._store.events.last_id(), threading.Lock()
         self._webhook = Webhook(project)
         self._announced: dict[str, object] = {}
         self._on_deposed: Callable[[], None] = lambda: None
@@ -59,33 +64,33 @@ class Schedule:
 
     @classmethod
     @contextmanager
-    def holding(cls, project: Project, serving: Serving | None = None) -> Iterator[Schedule]:
+    def holding(cls, project: Project, pools: Pools) -> Iterator[Schedule]:
         """Become the store's trainer. Leaving drops any increment in progress, losing nothing."""
         project.check_folders()
         control = project.store.control
         with control.lease() as token:
             project.check_ownership()
-            schedule = cls(project, token, serving)
+            schedule = cls(project, token, pools)
             renewing = partial(_every, control.lease_seconds / _RENEWALS, schedule._renew)
-            with ExitStack() as stack:  # Undone in reverse: the worker goes first.
+            with ExitStack() as stack:  # Undone in reverse: the job in progress goes first.
                 stack.callback(schedule._notify)
                 schedule._scheduler.start()
                 stack.callback(schedule._scheduler.shutdown)
                 stack.enter_context(in_background(renewing, partial(_every, 1, schedule._notify)))
-                stack.callback(schedule._worker.close)
+                stack.callback(schedule._cancelled.set)
                 yield schedule
             if schedule.deposed:
                 raise schedule.deposed
 
     def once(self, progress: Progress = silent) -> None:
         """Take in the inbox and run every increment, however small its window."""
-        with self._recording_failure():
+        with logs.about(self._log_name), self._recording_failure():
             progress("Reading the inbox", 0, 1)
-            while self._call("take_in"):
+            while self._take_in():
                 pass
             total = self._store.ledger.backlog()
             progress("Adapting", 0, total)
-            while self._call("step", 0):
+            while self._step(0):
                 backlog = self._store.ledger.backlog()
                 total = max(total, backlog)
                 progress("Adapting", total - backlog, total)
@@ -102,25 +107,31 @@ class Schedule:
 
     def _look(self) -> None:
         """Files are taken in between increments, so a look that was skipped misses nothing."""
-        with self._surviving_an_outage():
+        with logs.about(self._log_name), self._surviving_an_outage():
             try:
                 with self._recording_failure():
-                    while self._call("take_in") | self._call("step", self._settings.max_wait):
+                    while self._take_in() | self._step(self._settings.max_wait):
                         pass
             except WorkerError:
                 self._log_events()  # The next look tries again.
 
-    def _call(self, method: str, *arguments: float) -> bool:
-        busy = self._worker.call(method, *arguments)
+    def _take_in(self) -> bool:
+        return self._run(self._pools.inbox, self._job("take_in"))
+
+    def _step(self, max_wait: float) -> bool:
+        return self._run(self._pools.training, self._job("step", (max_wait,)))
+
+    def _run(self, pool: Pool, job: Job) -> bool:
+        busy = pool.run(job, self._cancelled)
         self._log_events()
-        return bool(busy)
+        return busy
 
     @contextmanager
     def _recording_failure(self) -> Iterator[None]:
         try:
             yield
         except WorkerError as error:
-            if not self._worker.closed:
+            if not isinstance(error, StoppedError):
                 with suppress(ForeignError):  # The next renewal of the lease reports that.
                     self._store.events.add_once("failed", f"Adaptation failed: {error}")
             raise
@@ -141,9 +152,10 @@ class Schedule:
                 self._webhook.deliver()
 
     def _log_events(self) -> None:
-        for event in self._store.events.latest(after=self._logged):
-            log.info("%s", event.message, extra={"event": event.kind, "version": event.version})
-            self._logged = event.id
+        with self._logging:
+            for event in self._store.events.latest(after=self._logged):
+                log.info("%s", event.message, extra={"event": event.kind, "version": event.version})
+                self._logged = event.id
 
     def _renew(self) -> None:
         if next_look := self._next_look():
@@ -155,6 +167,7 @@ class Schedule:
                     self._store.events.add("outage", f"{away} {outage[1]}")
                     self._outage = None
                 self._store.control.renew(self._token, **self._announced)
+                self._log_events()  # Those of sources come between looks.
         except (LeaseError, ForeignError) as error:
             self.deposed = error
             self._on_deposed()

@@ -1,126 +1,102 @@
-"""The training process. It is spawned, since TensorFlow hangs in a fork, and safe to kill."""
+"""A process that runs jobs. It is spawned, since TensorFlow hangs in a fork, and safe to kill."""
 
-import logging
 import multiprocessing
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
-from pathlib import Path
-from typing import Any
 
-from sqlalchemy.exc import DBAPIError
-
-from cueline.daemon import logs
-from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.service.cpu import leave_a_core, plan_threads
-from cueline.daemon.settings import Settings
+from cueline.daemon.ops.service.jobs import Job, Outcome, run_job
 from cueline.daemon.subprocess_setup import become_child
-from cueline.daemon.threads import usable_cores
-from cueline.store.database import explain
 from cueline.store.errors import CuelineError
 
-log = logging.getLogger(__name__)
 _NICENESS = 5
 """Requests come first, yet training is not starved on a busy machine."""
 _GLANCE_SECONDS = 0.1
-
-Serving = Callable[[], bool]
-"""Whether requests are coming just now."""
 
 
 class WorkerError(CuelineError):
     pass
 
 
+class StoppedError(WorkerError):
+    def __str__(self) -> str:
+        return "The daemon is stopping."
+
+
+@dataclass(frozen=True)
+class Setup:
+    cores: int
+    serving: Callable[[], bool] | None = None
+    """Whether requests are coming just now, if the daemon serves."""
+    run: Callable[[Job], Outcome] = run_job
+    """It must be picklable."""
+
+
 class Worker:
-    """Calls `IncrementLoop` in a long-lived child, which is replaced if it dies or hangs."""
+    """Its child starts with the first job, and is replaced if it dies or hangs."""
 
-    def __init__(self, project: Project, token: str, serving: Serving | None) -> None:
-        niceness = _NICENESS if serving else 0
-        self._arguments = (project.folder, project.settings, token, niceness, usable_cores())
-        self._serving = serving or (lambda: False)
+    def __init__(self, setup: Setup) -> None:
+        self._setup = setup
         self._confined = False
-        self._time_limit = project.settings.schedule.time_limit
-        self._lock = threading.Lock()
         self._child: tuple[BaseProcess, Connection] | None = None
-        self.closed = False
 
-    def call(self, method: str, *arguments: Any) -> Any:
+    def run(self, job: Job, cancelled: threading.Event) -> bool:
+        """Returns whether more work may be waiting."""
         process, pipe = self._running()
         try:
-            pipe.send((method, arguments))
-            if not self._answers_in_time(process, pipe):
-                self._kill()
-                raise WorkerError(f"It took over {self._time_limit:g} s, the schedule.time_limit.")
-            result, failure = pipe.recv()
+            pipe.send(job)
+            self._await_answer(job.settings.schedule.time_limit, cancelled)
+            outcome: Outcome = pipe.recv()
+        except WorkerError:
+            self.kill()
+            raise
         except EOFError, OSError:
-            self._kill()
+            self.kill()
             raise WorkerError(f"The worker died with exit code {process.exitcode}.") from None
-        if failure:
-            raise WorkerError(failure)
-        return result
+        if outcome.failure:
+            raise WorkerError(outcome.failure)
+        return outcome.busy
 
-    def close(self) -> None:
-        self.closed = True
-        self._kill()
+    def kill(self) -> None:
+        if self._child:
+            self._child[0].kill()
+            self._child[0].join()
+            self._child = None
 
-    def _answers_in_time(self, process: BaseProcess, pipe: Connection) -> bool:
-        deadline = time.monotonic() + self._time_limit
+    def _await_answer(self, time_limit: float, cancelled: threading.Event) -> None:
+        assert self._child is not None
+        (process, pipe), deadline = self._child, time.monotonic() + time_limit
         while (left := deadline - time.monotonic()) > 0:
-            if process.pid and ((serving := self._serving()) or self._confined):
+            serving = bool(self._setup.serving and self._setup.serving())
+            if process.pid and (serving or self._confined):
                 leave_a_core(process.pid, serving)
                 self._confined = serving
             if pipe.poll(min(left, _GLANCE_SECONDS)):
-                return True
-        return False
+                return
+            if cancelled.is_set():
+                raise StoppedError
+        raise WorkerError(f"It took over {time_limit:g} s, the schedule.time_limit.")
 
     def _running(self) -> tuple[BaseProcess, Connection]:
-        with self._lock:
-            if self.closed:
-                raise WorkerError("The daemon is stopping.")
-            if self._child is None or not self._child[0].is_alive():
-                spawn = multiprocessing.get_context("spawn")
-                ours, theirs = spawn.Pipe()
-                process = spawn.Process(target=_work, args=(theirs, *self._arguments), daemon=True)
-                process.start()
-                theirs.close()
-                self._child = process, ours
-            return self._child
-
-    def _kill(self) -> None:
-        with self._lock:
-            if self._child:
-                self._child[0].kill()
-                self._child[0].join()
-                self._child = None
+        if self._child is None or not self._child[0].is_alive():
+            spawn, setup = multiprocessing.get_context("spawn"), self._setup
+            ours, theirs = spawn.Pipe()
+            arguments = (theirs, setup.run, _NICENESS if setup.serving else 0, setup.cores)
+            process = spawn.Process(target=_work, args=arguments, daemon=True)
+            process.start()
+            theirs.close()
+            self._child = process, ours
+        return self._child
 
 
-def _work(
-    pipe: Connection, folder: Path, settings: Settings, token: str, niceness: int, cores: int
-) -> None:
+def _work(pipe: Connection, run: Callable[[Job], Outcome], niceness: int, cores: int) -> None:
     become_child(niceness)
-    logs.configure(settings.log_format == "json")
-    from cueline.daemon.ops.service.increment_loop import IncrementLoop
-
-    project = Project(folder, settings)
     plan_threads(cores)
-    increments = IncrementLoop(project, token)
     with suppress(EOFError, ConnectionError):
         while True:
-            method, arguments = pipe.recv()
-            pipe.send(_outcome(getattr(increments, method), arguments))
-
-
-def _outcome(method: Callable[..., Any], arguments: tuple) -> tuple[Any, str | None]:
-    try:
-        return method(*arguments), None
-    except (CuelineError, OSError) as error:
-        return None, str(error)
-    except DBAPIError as error:
-        return None, explain(error)
-    except Exception as error:
-        log.exception("The worker failed.")
-        return None, f"{type(error).__name__}: {error}"
+            pipe.send(run(pipe.recv()))

@@ -14,7 +14,7 @@ from cueline.daemon import config
 from cueline.daemon.ops.project import Project, operator
 from cueline.daemon.ops.storage.upgrade import migrate
 from cueline.daemon.progress import Progress, silent
-from cueline.daemon.settings import StoreSettings, WebhookSettings
+from cueline.daemon.settings import Settings, StoreSettings, WebhookSettings
 from cueline.store import disk
 from cueline.store.blob_backends import LocalBackend
 from cueline.store.copying import continues, copy_blobs, copy_rows, keep_what_gc_took
@@ -25,8 +25,6 @@ from cueline.store.store import Store
 _DATABASE, _BLOBS, _MARKER = Path("state/cueline.db"), Path("state/blobs"), "BACKUP"
 _NOTE = "A backup of a cueline store. `cueline restore` brings it back.\n"
 _ATTEMPTS = 3
-_WITHOUT_URLS = {"store": StoreSettings(), "webhook": WebhookSettings()}
-"""URLs are left out of a backup's settings, since they may hold passwords."""
 
 
 def backup(
@@ -52,7 +50,7 @@ def backup(
         result = {"folder": str(folder), "live": copy.versions.live().version, "bytes": copy.size()}
         result["versions"] = copy.versions.count()
         copy.db.engine.dispose()
-        config.write(folder / "config.yaml", project.settings.model_copy(update=_WITHOUT_URLS))
+        config.write(folder / "config.yaml", _without_urls(project.settings))
         _replace_database(scratch / _DATABASE.name, folder)
     message = f"{operator()} backed up version {result['live']} and all before it."
     store.events.add("backup", message)
@@ -81,6 +79,13 @@ def copy_needed_blobs(origin: Store, target: Store, rows: Store, progress: Progr
     target.blobs.backend.create()
     copy(set(rows.versions.manifest_keys().values()))  # Manifests name the other blobs.
     return copy(set(Roots(rows).counts))
+
+
+def _without_urls(settings: Settings) -> Settings:
+    """URLs may hold passwords, and a restored copy must not act as the original."""
+    stream = settings.stream.model_copy(update={"sources": (), "publish": None})
+    blank = {"store": StoreSettings(), "webhook": WebhookSettings(), "stream": stream}
+    return settings.model_copy(update=blank)
 
 
 def _copy_store(store: Store, copy: Store, despite_damage: bool, progress: Progress) -> None:

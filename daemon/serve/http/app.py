@@ -5,6 +5,7 @@ import errno
 import logging
 import re
 import time
+from collections.abc import Mapping
 from functools import lru_cache
 
 import orjson
@@ -22,17 +23,43 @@ from cueline.store.errors import CuelineError, ForeignError, FullError, NotFound
 
 log = logging.getLogger(__name__)
 _MIN_COMPRESSED_BYTES = 1024
+_MODEL = re.compile(r"/v2/models/([^/]+)")
+_SEVERAL = (
+    "There is no such route or project. Each project's routes lie under /NAME/, such as "
+    "/NAME/predict, and /v2/models lists the names."
+)
+
+
+class Mount:
+    """Routes that share a token."""
+
+    def __init__(self, routes: list[Route], access: Access) -> None:
+        self._routes = [(_pattern(route.path), route) for route in routes]
+        self.access = access
+
+    def find(self, method: str, path: str) -> tuple[Route, dict[str, str]]:
+        allowed = []
+        for pattern, route in self._routes:
+            if match := pattern.fullmatch(path.rstrip("/") or "/"):
+                if route.method == ("GET" if method == "HEAD" else method):
+                    return route, match.groupdict()
+                allowed.append(route.method)
+        if allowed:
+            raise RefusalError(
+                405, f"Use {' or '.join(allowed)} here.", {"allow": ", ".join(allowed)}
+            )
+        raise NotFoundError("There is no such route. /docs lists them.")
 
 
 class App:
     """A low-level aiohttp handler, since a framework's layers take as long as a small model."""
 
     def __init__(
-        self, routes: list[Route], access: Access, bodies: Bodies, metrics: Metrics
+        self, root: Mount, projects: Mapping[str, Mount | None], bodies: Bodies, metrics: Metrics
     ) -> None:
-        self._routes = [(_pattern(route.path), route) for route in routes]
-        self._find = lru_cache(64)(self._search)
-        self._access = access
+        """Each project's routes lie under /NAME/. A project that could not be opened has None."""
+        self._root, self._projects = root, projects
+        self._find = lru_cache(1024)(self._search)
         self._bodies = bodies
         self._metrics = metrics
 
@@ -41,9 +68,9 @@ class App:
         query = raw.rel_url.raw_query_string.encode(errors="surrogateescape")
         request = Request({}, query, headers)
         try:
-            route, request.path = self._find(raw.method, raw.path)
+            access, route, request.path = self._find(raw.method, raw.path)
             name = route.handler.__name__
-            self._access.check(route, headers)
+            access.check(route, headers)
             if route.method == "POST":
                 request.body = await self._bodies.receive(request, raw)
             response = await route.handler(request)
@@ -59,18 +86,27 @@ class App:
         self._metrics.time_request(name, response.status, time.perf_counter() - began)
         return web.Response(body=body, status=response.status, headers=sent)
 
-    def _search(self, method: str, path: str) -> tuple[Route, dict[str, str]]:
-        allowed = []
-        for pattern, route in self._routes:
-            if match := pattern.fullmatch(path.rstrip("/") or "/"):
-                if route.method == ("GET" if method == "HEAD" else method):
-                    return route, match.groupdict()
-                allowed.append(route.method)
-        if allowed:
-            raise RefusalError(
-                405, f"Use {' or '.join(allowed)} here.", {"allow": ", ".join(allowed)}
-            )
-        raise NotFoundError("There is no such route. /docs lists them.")
+    def _search(self, method: str, path: str) -> tuple[Access, Route, dict[str, str]]:
+        if model := _MODEL.match(path):
+            name, rest = model[1], path
+        else:
+            name, slash, rest = path.removeprefix("/").partition("/")
+            name, rest = name if slash and name != "v2" else "", f"/{rest}"
+        if name not in self._projects:
+            return self._root.access, *self._at_root(method, path)
+        if (mount := self._projects[name]) is None:
+            raise RefusalError(503, "This project could not be opened. The page at / says why.")
+        return mount.access, *mount.find(method, rest)
+
+    def _at_root(self, method: str, path: str) -> tuple[Route, dict[str, str]]:
+        try:
+            return self._root.find(method, path)
+        except NotFoundError:
+            if path[1:] in self._projects:  # A page's links are relative.
+                raise RefusalError(307, "Add a slash.", {"location": f"{path[1:]}/"}) from None
+            if len(self._projects) > 1:
+                raise NotFoundError(_SEVERAL) from None
+            raise
 
 
 def _pattern(path: str) -> re.Pattern[str]:

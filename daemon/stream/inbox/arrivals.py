@@ -82,7 +82,7 @@ def set_aside(path: Path, folder: Path, reason: str) -> Path:
     stem = path.stem[:50]  # Leaves room in the longest name that a file system takes.
     names = (f"{stem}{f'-{n}' if n > 1 else ''}{path.suffix[:10]}" for n in itertools.count(1))
     target = next(folder / name for name in names if not os.path.lexists(folder / name))
-    note = target.with_name(f"{target.name}.reason.txt")
+    note = note_of(target)
     try:
         note.write_text(f"{reason}\n", encoding="utf-8", errors="replace")
         move(path, target)
@@ -90,6 +90,10 @@ def set_aside(path: Path, folder: Path, reason: str) -> Path:
         note.unlink(missing_ok=True)
         raise
     return target
+
+
+def note_of(rejected: Path) -> Path:
+    return rejected.with_name(f"{rejected.name}.reason.txt")
 
 
 def move(path: Path, target: Path) -> None:

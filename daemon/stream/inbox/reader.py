@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from cueline.daemon.extras import MissingExtraError
 from cueline.daemon.settings import Settings
 from cueline.daemon.stream.batch import Batch, NoContextError
 from cueline.daemon.stream.inbox.arrivals import Arrival, scan, set_aside
@@ -16,7 +17,7 @@ from cueline.daemon.stream.inbox.processed import Processed
 from cueline.daemon.stream.ingest import record_originals
 from cueline.daemon.stream.read import formats
 from cueline.daemon.stream.read.errors import IncompleteError, NoRowsError, RowError
-from cueline.daemon.stream.read.imagery import coco, image_sets, images
+from cueline.daemon.stream.read.imagery import coco, image_sets, video
 from cueline.daemon.stream.read.imagery.folders import Frame
 from cueline.daemon.stream.read.imagery.manifests import Catalogue, Listing
 from cueline.daemon.stream.read.options import ReadOptions
@@ -143,7 +144,7 @@ class Inbox:
             self._take_rows(arrival)
         elif self._lingering.get(arrival.path) == (arrival.stamp, None):
             self._leaving.append(arrival)
-        elif images.is_image(arrival.path):
+        elif video.is_picture(arrival.path):
             self._take_image(arrival)
         else:
             with self._attempts.reading(arrival):
@@ -154,6 +155,8 @@ class Inbox:
     def _take_image(self, arrival: Arrival) -> None:
         if self._catalogue.is_mask(path := arrival.path):
             raise BadInputError("this is a mask, and the inbox takes no labels.")
+        if video.is_video(path) and arrival.has_writer():  # It is still being recorded.
+            return
         rows = self._catalogue.rows(path)
         waits = arrival.present < self._patience
         if waits and not rows and self._contextless.get(path) == arrival.stamp:
@@ -168,7 +171,8 @@ class Inbox:
             if not waits:
                 raise
             return
-        self._frames[path] = samples
+        if not video.is_video(path):
+            self._frames[path] = samples
         for listing, index in rows if added else ():
             self._manifests[listing.path].taken.add(index)
             self._manifests[listing.path].used_at = time.monotonic()
@@ -255,6 +259,8 @@ class Inbox:
         with suppress(FileNotFoundError):  # Its owner has removed the file.
             try:
                 yield
+            except MissingExtraError as error:  # The file is sound, so it stays for later.
+                self._tell(str(error))
             except (BadInputError, PermissionError) as error:
                 waits = isinstance(error, IncompleteError) and arrival.unwritten < self._patience
                 if waits:

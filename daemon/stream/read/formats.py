@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from cueline.daemon.stream.read import arrays
-from cueline.daemon.stream.read.imagery import coco, folders, image_sets, images, manifests
+from cueline.daemon.stream.read.imagery import coco, folders, image_sets, images, manifests, video
 from cueline.daemon.stream.read.imagery.folders import Frame, ImageSet
 from cueline.daemon.stream.read.imagery.manifests import Listing
 from cueline.daemon.stream.read.options import Reading, ReadOptions
@@ -11,7 +11,7 @@ from cueline.daemon.stream.read.tabular import tables
 from cueline.daemon.stream.read.tabular.table import Table
 from cueline.daemon.stream.validate import BadInputError
 
-SUFFIXES = (*arrays.SUFFIXES, *tables.SUFFIXES, *images.SUFFIXES)
+SUFFIXES = (*arrays.SUFFIXES, *tables.SUFFIXES, *video.PICTURE_SUFFIXES)
 _NARROW = 4
 
 Found = ImageSet | Table | Path
@@ -21,7 +21,7 @@ Found = ImageSet | Table | Path
 def recognise(path: Path, options: ReadOptions, growing: bool = False) -> Found:
     if path.is_dir():
         return _folder(path, options)
-    if images.is_image(path):
+    if video.is_picture(path):
         return ImageSet(path.parent, [Frame(path, path.name)], masks=[], listings=[])
     if path.suffix.lower() in arrays.SUFFIXES:
         return path
@@ -45,12 +45,13 @@ def read(found: Found, options: ReadOptions, labelled: bool) -> Reading:
 
 def _folder(path: Path, options: ReadOptions) -> ImageSet:
     paths = folders.contents(path)
-    if any(map(images.is_image, paths)):
+    if any(map(video.is_picture, paths)):
         image_set = folders.of_folder(path, paths, options)
         if image_set.frames:
             return image_set
     raise BadInputError(
-        f"the folder holds no {images.KINDS} images. For a table or arrays, name the file."
+        f"the folder holds no {images.KINDS} images, and no video. "
+        "For a table or arrays, name the file."
     )
 
 

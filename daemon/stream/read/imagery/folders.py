@@ -8,8 +8,9 @@ from pathlib import Path
 
 from cueline.daemon.stream.read.errors import CellError, naming, quoted
 from cueline.daemon.stream.read.imagery import coco, manifests, yolo
-from cueline.daemon.stream.read.imagery.images import KINDS, is_image
+from cueline.daemon.stream.read.imagery.images import KINDS
 from cueline.daemon.stream.read.imagery.manifests import Catalogue, Listing
+from cueline.daemon.stream.read.imagery.video import is_picture
 from cueline.daemon.stream.read.options import ReadOptions
 from cueline.daemon.stream.read.tabular import tables
 from cueline.daemon.stream.read.walk import refuse_link_out, walk
@@ -44,7 +45,7 @@ def contents(folder: Path) -> list[Path]:
 
 def of_folder(folder: Path, paths: list[Path], options: ReadOptions) -> ImageSet:
     listings, others, yolo_files = [], [], []
-    for path in (path for path in paths if not is_image(path)):
+    for path in (path for path in paths if not is_picture(path)):
         if options.reads_boxes and yolo.is_yolo(path):
             yolo_files.append(path)
         elif listing := _listing(path, folder, options):
@@ -52,15 +53,15 @@ def of_folder(folder: Path, paths: list[Path], options: ReadOptions) -> ImageSet
         else:
             others.append(path.relative_to(folder).as_posix())
     if others:
-        log.warning("Left out what is neither %s nor a manifest: %s.", KINDS, quoted(*others))
-    image_set = _image_set(folder, list(filter(is_image, paths)), listings, options)
+        log.warning("Left out what is neither %s, video nor manifest: %s.", KINDS, quoted(*others))
+    image_set = _image_set(folder, list(filter(is_picture, paths)), listings, options)
     return replace(image_set, yolo_files=yolo_files)
 
 
 def of_manifest(listing: Listing, options: ReadOptions) -> ImageSet:
     """Only the images that the manifest names."""
     folder = listing.home
-    found = sorted(filter(is_image, (Path(entry.path) for entry in walk(folder))))
+    found = sorted(filter(is_picture, (Path(entry.path) for entry in walk(folder))))
     image_set = _image_set(folder, found, [listing], options)
     frames = [frame for frame in image_set.frames if frame.listing]
     _refuse_links_out([*(frame.path for frame in frames), *image_set.masks], folder)

@@ -12,7 +12,7 @@ import numpy as np
 
 from cueline.daemon.stream.read.contexts import Clock
 from cueline.daemon.stream.read.errors import limit, naming, quoted
-from cueline.daemon.stream.read.imagery import image_boxes, image_labels, images
+from cueline.daemon.stream.read.imagery import image_boxes, image_labels, images, video
 from cueline.daemon.stream.read.imagery.folders import Frame, ImageSet
 from cueline.daemon.stream.read.imagery.images import Header
 from cueline.daemon.stream.read.options import Reading, ReadOptions
@@ -22,6 +22,7 @@ from cueline.store.layout import ContextKind, Layout
 from cueline.store.records import Samples
 
 _NEARLY_BLACK = 16
+_FEWER = "Give fewer images at a time."
 _STAMP = re.compile(
     r"(?<!\d)((?:19|20)\d\d)([-_.]?)(\d\d)\2(\d\d)"
     r"(?:(?:[T_ -]| at )?(\d\d|\d(?=\.))[-_.:h]?(\d\d)(?:[-_.:m]?(\d\d)(?:\d{3})?)?"
@@ -63,7 +64,9 @@ def read_image_set(image_set: ImageSet, options: ReadOptions, labelled: bool) ->
     assert options.shape is not None
     image_set = image_labels.labelled_part(image_set, options) if labelled else image_set
     size = len(image_set.frames) * math.prod(options.shape)
-    limit("unpacked, the folder", size, fix="Give fewer images at a time.")
+    limit("unpacked, the folder", size, fix=_FEWER)
+    if labelled and not options.task.one_label_per_sample:
+        _refuse_videos(image_set)
     y = omits = None
     categories = image_boxes.categories(image_set)
     # A bad label is reported before any image is decoded.
@@ -73,42 +76,85 @@ def read_image_set(image_set: ImageSet, options: ReadOptions, labelled: bool) ->
         )
     elif labelled and not options.reads_masks:
         y = image_labels.class_labels(image_set, options)
-    x, headers = np.empty((len(image_set.frames), *options.shape), np.uint8), []
-    for place, frame in enumerate(image_set.frames):
-        with naming(frame.name):
-            x[place], header = _pixels(frame.path, options)
-        headers.append(header)
-    context, kind = _contexts(image_set, headers, options)
+    x, headers, files = _all_pixels(image_set, options)
+    frames = [image_set.frames[file] for file in files]
+    context, kind = _contexts(frames, headers, options)
     if labelled and options.reads_masks:
         y, omits = _masks(image_set, headers, options.shape), image_labels.omits(image_set)
     return Reading(
-        Samples(x, context, y, omits, _sizes(headers, options)),
+        Samples(x, context, None if y is None else y[files], omits, sizes(headers, options)),
         kind,
-        files=[frame.name for frame in image_set.frames],
-        image_ids=image_boxes.image_ids(image_set),
+        files=list(map(_name, frames, headers, strict=True)),
+        image_ids=image_boxes.image_ids(image_set) if len(x) == len(image_set.frames) else None,
         categories=categories,
     )
 
 
 def read_frame(source: Path | bytes, frame: Frame, options: ReadOptions) -> Samples:
-    """One unlabelled sample, from the frame's file or from its content."""
-    x, header = _pixels(source, options)
-    context = _context(frame, header, options)
-    placed = np.array(context[:1]) if context else None
-    return Samples(x[None], placed, size=_sizes([header], options))
+    """The unlabelled samples of one image or video, from its file or from its content."""
+    x, headers = _pixels(source, frame, options)
+    contexts = [found[0] for header in headers if (found := _context(frame, header, options))]
+    return Samples(x, np.array(contexts) if contexts else None, size=sizes(headers, options))
 
 
-def _sizes(headers: list[Header], options: ReadOptions) -> np.ndarray | None:
+def sizes(headers: list[Header], options: ReadOptions) -> np.ndarray | None:
     return np.array([header.size for header in headers]) if options.reads_boxes else None
 
 
-def _pixels(source: Path | bytes, options: ReadOptions) -> tuple[np.ndarray, Header]:
+def _refuse_videos(image_set: ImageSet) -> None:
+    for frame in image_set.frames:
+        if video.is_video(frame.path):
+            raise BadInputError(
+                f"{quoted(frame.name)} is a video, but masks and boxes belong to single frames. "
+                "Save the labelled frames as images."
+            )
+
+
+def _all_pixels(
+    image_set: ImageSet, options: ReadOptions
+) -> tuple[np.ndarray, list[Header], list[int]]:
+    """Each sample's pixels and header, and the index of its file."""
     assert options.shape is not None
+    content, headers, files = bytearray(), [], []  # A list of arrays would double the memory.
+    for index, frame in enumerate(image_set.frames):
+        with naming(frame.name):
+            x, found = _pixels(frame.path, frame, options)
+        content += x.tobytes()
+        headers += found
+        files += [index] * len(found)
+        limit("unpacked, the folder", len(content), fix=_FEWER)
+    return np.frombuffer(content, np.uint8).reshape(-1, *options.shape), headers, files
+
+
+def _pixels(
+    source: Path | bytes, frame: Frame, options: ReadOptions
+) -> tuple[np.ndarray, list[Header]]:
+    assert options.shape is not None
+    if video.is_video(frame.path) or (isinstance(source, bytes) and video.START.match(source)):
+        return video.read_video(source, options.shape, options.data.frame_rate)
     bits = options.layout.bit_depth or options.data.bit_depth or 16
-    return images.read_image(source, options.shape, bits)
+    x, header = images.read_image(source, options.shape, bits)
+    return x[None], [header]
+
+
+def _name(frame: Frame, header: Header) -> str:
+    """A video's frame is named as in a media fragment URI: clip.mp4#t=12."""
+    return frame.name + ("" if header.seconds is None else f"#t={round(header.seconds, 3):.10g}")
 
 
 def _context(
+    frame: Frame, header: Header, options: ReadOptions
+) -> tuple[float, ContextKind] | None:
+    """A time is that of a video's start. A number holds for all of its frames."""
+    if not (found := _file_context(frame, header, options)):
+        return None
+    value, kind = found
+    if header.seconds and kind == "times":
+        value += header.seconds / Clock(options).unit
+    return value, kind
+
+
+def _file_context(
     frame: Frame, header: Header, options: ReadOptions
 ) -> tuple[float, ContextKind] | None:
     listing = frame.listing
@@ -143,7 +189,7 @@ def _time(stem: str, header: Header, clock: Clock) -> str | None:
 
 def _header(frame: Frame) -> Header:
     with naming(frame.name):
-        return images.read_header(frame.path)
+        return (video if video.is_video(frame.path) else images).read_header(frame.path)
 
 
 def _usual_shape(headers: list[Header], longest: int) -> tuple[int, ...]:
@@ -154,24 +200,24 @@ def _usual_shape(headers: list[Header], longest: int) -> tuple[int, ...]:
 
 
 def _contexts(
-    image_set: ImageSet, headers: list[Header], options: ReadOptions
+    frames: list[Frame], headers: list[Header], options: ReadOptions
 ) -> tuple[np.ndarray | None, ContextKind | None]:
-    found, lacking = {}, []
-    for frame, header in zip(image_set.frames, headers, strict=True):
+    found, lacking = [], []
+    for frame, header in zip(frames, headers, strict=True):
         with naming(frame.name):
             if context := _context(frame, header, options):
-                found[frame.name] = context
+                found.append((frame.name, *context))
             else:
                 lacking.append(frame.name)
     if lacking and (found or (options.data.name_pattern and not options.classes)):
-        others = f", unlike {quoted(next(iter(found)))}" if found else ""
+        others = f", unlike {quoted(found[0][0])}" if found else ""
         raise BadInputError(
             f"{lacking[0]}{others}: {NO_CONTEXT}. To use no contexts, give init "
             "--context none, or predict --cue-only."
         )
     if not found:
         return None, None
-    values, kinds = zip(*found.values(), strict=True)
+    _, values, kinds = zip(*found, strict=True)
     if len(set(kinds)) > 1 and not Clock(options).cyclic:
         raise BadInputError("some images have numbers as contexts, and some times. Use one kind.")
     return np.array(values), "times" if "times" in kinds else "numbers"

@@ -42,6 +42,8 @@ class Header:
     deep: bool
     """More than 8 bits a pixel."""
     taken: str | None
+    seconds: float | None = None
+    """For a frame of a video, its time since the start, which is what `taken` gives."""
 
     @classmethod
     def of(cls, image: Image) -> Self:
@@ -75,20 +77,30 @@ def read_image(
     source: Path | bytes, shape: tuple[int, ...], bits: int
 ) -> tuple[np.ndarray, Header]:
     """Upright uint8 pixels, stretched to `shape`."""
-    if len(shape) != 3:
-        raise BadInputError("this is an image, but the model takes feature vectors.")
-    height, width, channels = shape
+    require_image_shape(shape)
     with _opened(source) as image:
         header = Header.of(image)
         # A large JPEG decodes many times faster at a fraction of its size.
-        image.draft(None, (_DRAFT_MARGIN * max(height, width),) * 2)
-        return stretched(_upright(image, bits).convert(_MODES[channels]), shape), header
+        image.draft(None, (_DRAFT_MARGIN * max(shape[:2]),) * 2)
+        return stretched(_upright(image, bits), shape), header
+
+
+def require_image_shape(shape: tuple[int, ...]) -> None:
+    if len(shape) != 3:
+        raise BadInputError("this is an image, but the model takes feature vectors.")
+
+
+def check_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS or max(width, height) > MAX_SIDE:
+        raise BadInputError(_TOO_LARGE)
 
 
 def stretched(image: Image, shape: tuple[int, ...]) -> np.ndarray:
     from PIL import Image
 
-    return np.asarray(image.resize((shape[1], shape[0]), Image.Resampling.BILINEAR)).reshape(shape)
+    height, width, channels = shape
+    image = image if image.mode == _MODES[channels] else image.convert(_MODES[channels])
+    return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR)).reshape(shape)
 
 
 def as_image(pixels: np.ndarray) -> Image:
@@ -149,8 +161,7 @@ def _opened(source: Path | bytes) -> Iterator[Image]:
 
 
 def _check(image: Image) -> None:
-    if image.width * image.height > MAX_PIXELS or max(image.size) > MAX_SIDE:
-        raise BadInputError(_TOO_LARGE)
+    check_size(*image.size)
     if image.mode == "F":
         raise BadInputError("the pixels are floats, of unknown range. Save it with 8 or 16 bits.")
     # A phone's JPEG (MPO) may hold a preview or depth map as well, which is no sample.

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from cueline.daemon.stream.read.errors import CellError, quoted
-from cueline.daemon.stream.read.imagery import images
+from cueline.daemon.stream.read.imagery import video
 from cueline.daemon.stream.read.options import ReadOptions, fold
 from cueline.daemon.stream.read.tabular import column_roles
 from cueline.daemon.stream.read.tabular.table import Table
@@ -57,7 +57,7 @@ def image_column(table: Table) -> str | None:
         name
         for name, cells in zip(table.names, table.columns, strict=True)
         if fold(name) != "mask"
-        and any(cell.lower().endswith(images.SUFFIXES) for cell in cells[:_SAMPLED])
+        and any(cell.lower().endswith(video.PICTURE_SUFFIXES) for cell in cells[:_SAMPLED])
     ]
     if len(found) > 1 and not table.has("file"):
         raise BadInputError(

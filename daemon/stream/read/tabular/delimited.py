@@ -11,7 +11,7 @@ from itertools import chain, islice
 from statistics import median_low
 
 from cueline.daemon.stream.read.errors import IncompleteError, quoted
-from cueline.daemon.stream.read.imagery import images
+from cueline.daemon.stream.read.imagery.video import PICTURE_SUFFIXES
 from cueline.daemon.stream.read.numbers import is_missing, is_number
 from cueline.daemon.stream.read.options import fold
 from cueline.daemon.stream.read.tabular.table import Table, limit_cells
@@ -156,7 +156,7 @@ def _is_data(cells: list[str], others: list[list[str]], expected: Collection[str
 
 def _are_units(cells: list[str], below: list[list[str]]) -> bool:
     """Whether a row holds units: words above numeric columns, with no number, date or image."""
-    if any(is_number(c) or _DATED.match(c) or c.lower().endswith(images.SUFFIXES) for c in cells):
+    if any(is_number(c) or _DATED.match(c) or c.lower().endswith(PICTURE_SUFFIXES) for c in cells):
         return False
     if set(cells) <= {"", "-"}:  # A dash stands for no unit.
         return True
