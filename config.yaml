@@ -36,6 +36,14 @@ stream:
   rejected: "rejected"
   # Seconds that a half-written file may lie unchanged, or an image wait for a manifest.
   patience: 600
+  # Cameras and topics to read: ["rtsp://USER:${PASSWORD}@HOST/PATH", "mqtt://HOST/TOPIC"].
+  sources: []
+  # Seconds without a new frame or a usable message, after which a source counts as silent.
+  silence: 300
+  # Where the prediction for each of their samples goes: "mqtt://HOST/TOPIC". null: nowhere.
+  publish: null
+  # The certificates that an mqtts:// broker is checked against. null: the system's.
+  ca_file: null
   # The context repeats after this much, such as 24 or 360. Fixed by init.
   period: null
   # How much context one model covers. Fixed by init.
@@ -66,6 +74,8 @@ data:
   name_pattern: null
   # Images are scaled down to this longest side. null: 128, or 512 to detect. Read by init.
   image_side: null
+  # Frames a second that are taken from a video or a camera. 0.1 is one in ten seconds.
+  frame_rate: 1
   # The bits that the camera fills in a 16-bit grey image. null: all 16. Fixed by init.
   bit_depth: null
 

@@ -26,6 +26,12 @@ KEYS = {
 }
 
 
+def installed(name):
+    if not (program := shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin")):
+        pytest.skip(f"put {name} on the PATH")
+    return program
+
+
 @contextmanager
 def postgres_database(**options):
     if not (address := os.environ.get("TEST_POSTGRES_URL")):
@@ -50,9 +56,7 @@ def postgres_database(**options):
 @contextmanager
 def pgbouncer(url):
     """A pooler in transaction mode, with two connections to the database. Yields its URL."""
-    if not (program := shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")):
-        pytest.skip("install pgbouncer")
-    (port,) = free_ports(1)
+    program, (port,) = installed("pgbouncer"), free_ports(1)
     password = f"password={url.password}" if url.password else ""
     settings = f"""
         [databases]
@@ -66,19 +70,20 @@ def pgbouncer(url):
         default_pool_size = 2
     """
 
-    def listens():
-        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-            return True
-
     with tempfile.NamedTemporaryFile("w") as file:
         print(textwrap.dedent(settings), file=file, flush=True)
         user = ["--user", "nobody"] * (os.geteuid() == 0)  # It will not run as root.
         with subprocess.Popen([program, "--quiet", *user, file.name]) as server:
             try:
-                wait_for(listens, 20)
+                wait_for(lambda: listens(port), 20)
                 yield url.set(host="127.0.0.1", port=port)
             finally:
                 server.kill()
+
+
+def listens(port):
+    with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+        return True
 
 
 def free_ports(count):
@@ -92,8 +97,7 @@ def free_ports(count):
 @contextmanager
 def seaweed(folder):
     """An S3 server with a bucket named "tests". Yields its address."""
-    if not (program := shutil.which("weed")):
-        pytest.skip("put SeaweedFS's weed on the PATH")
+    program = installed("weed")
     names = [
         f"{part}.port{kind}"
         for part in ("master", "volume", "filer", "s3")

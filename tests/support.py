@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 
 import httpx
@@ -154,20 +155,24 @@ def wait_for(condition, seconds=120):
 
 
 @contextmanager
-def running(project, command, **environment):
+def running(project, command, *options, log=None, **environment):
     """A real `cueline run` or `serve`, and a client whose base URL is its model."""
     environment = os.environ | {"CUELINE_SCHEDULE__EVERY": "0.2"} | environment
-    arguments = [*COMMAND, command, "--port", "0", "--json"]
+    arguments = [*COMMAND, command, *map(str, options), "--port", "0", "--json"]
     with subprocess.Popen(
-        arguments, cwd=project.folder, env=environment, stdout=subprocess.PIPE
+        arguments, cwd=project.folder, env=environment, stdout=subprocess.PIPE, stderr=log
     ) as process:
         try:
-            url = json.loads(b"".join(process.stdout.readline() for _ in range(3)))["url"]
+            url = json.loads(b"".join(takewhile(_is_inner, process.stdout)) + b"}")["url"]
             with httpx.Client(base_url=url, trust_env=False, timeout=60) as client:
                 client.get("ready").raise_for_status()
                 yield process, client
         finally:
             process.kill()
+
+
+def _is_inner(line):
+    return not line.startswith(b"}")
 
 
 def worker_of(process):

@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 from cueline.daemon import extras
 from cueline.daemon.addresses import Address
+from cueline.daemon.sources.base import MAX_WAITING
 
 if TYPE_CHECKING:
     from paho.mqtt.client import Client
@@ -23,6 +24,7 @@ def prepared_client(
     client = paho.Client(
         paho.CallbackAPIVersion.VERSION2, client_id, protocol=paho.MQTTv5, manual_ack=True
     )
+    client.max_queued_messages_set(MAX_WAITING)
     if parts.username:
         client.username_pw_set(unquote(parts.username), parts.password and unquote(parts.password))
     if parts.scheme == "mqtts":

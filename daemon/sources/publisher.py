@@ -16,7 +16,7 @@ from cueline.daemon.addresses import MQTT_SCHEMES, Address
 from cueline.daemon.serve import json_response
 from cueline.daemon.serve.router import Router
 from cueline.daemon.settings import StreamSettings
-from cueline.daemon.sources.base import MAX_WAITING, Message
+from cueline.daemon.sources.base import Message
 from cueline.daemon.sources.broker import prepared_client, server_of
 from cueline.daemon.sources.state import StateReporter
 from cueline.store.database import explain
@@ -33,7 +33,7 @@ _MAX_ECHOED_BYTES = 2**14
 
 
 class Publisher:
-    """While the broker is away, up to `MAX_WAITING` predictions wait in memory."""
+    """While the broker is away, a bounded number of predictions wait in memory."""
 
     def __init__(
         self, store: Store, stream: StreamSettings, ca_file: Path | None, live: Callable[[], Router]
@@ -95,7 +95,6 @@ class Publisher:
 
     def _prepared(self, ca_file: Path | None) -> Client:
         client = prepared_client(self._address, ca_file)
-        client.max_queued_messages_set(MAX_WAITING)
         client.reconnect_delay_set(max_delay=_MAX_BACKOFF_SECONDS)
         client.on_connect = lambda _c, _d, _f, reason, _p: self._answered("connection", reason)
         client.on_publish = lambda _c, _d, _i, reason, _p: self._answered("prediction", reason)

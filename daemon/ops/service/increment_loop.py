@@ -55,6 +55,13 @@ class IncrementLoop:
         self._project.check_ownership()
         return self._inbox.take_all(time.monotonic() + _INGEST_SECONDS)
 
+    def take_turn(self, max_wait: float, seconds: float) -> bool:
+        """Take steps for about this long, and at least one. Returns False if no more is due."""
+        deadline = time.monotonic() + seconds
+        while (busy := self.step(max_wait)) and time.monotonic() < deadline:
+            pass
+        return busy
+
     def step(self, max_wait: float) -> bool:
         """Do one piece of work if any is due. Returns False if none was.
 

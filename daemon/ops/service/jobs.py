@@ -27,7 +27,7 @@ class Job:
     folder: Path
     settings: Settings
     lease: str
-    method: Literal["take_in", "step"]
+    method: Literal["take_in", "take_turn"]
     arguments: tuple[float, ...] = ()
     log_name: str = ""
 

@@ -15,11 +15,13 @@ from cueline.daemon.threads import usable_cores
 
 _GLANCE_SECONDS = 0.25
 _MIN_TRAINERS, _RAY_TRAINERS = 2, 8
+_TURN_SECONDS = 20
+"""Building another project's networks takes several seconds, which a turn should outweigh."""
 
 
 class Pool:
     """Jobs start in the order in which they were asked for. Since a project asks for one at a
-    time, and a job is one increment at most, projects take turns."""
+    time, and a job ends with its turn, projects take turns."""
 
     def __init__(self, size: int, setup: Setup) -> None:
         self._workers = [Worker(setup) for _ in range(size)]
@@ -75,6 +77,8 @@ class Pools:
     inbox: Pool
     """It has one worker, since an inbox's reader remembers which files it waits for."""
     training: Pool
+    turn_seconds: float
+    """How long a project may start further increments before it gives its worker back."""
 
 
 @contextmanager
@@ -92,4 +96,5 @@ def pools(
         closing(Pool(size, replace(setup, run=run))) as trainers,
         closing(Pool(1, setup)) as reader,
     ):
-        yield Pools(reader if projects > 1 or training.ray else trainers, trainers)
+        is_alone = projects == 1 and not training.ray
+        yield Pools(trainers, trainers, 0) if is_alone else Pools(reader, trainers, _TURN_SECONDS)

@@ -90,7 +90,7 @@ class Schedule:
                 pass
             total = self._store.ledger.backlog()
             progress("Adapting", 0, total)
-            while self._step(0):
+            while self._take_turn(0):
                 backlog = self._store.ledger.backlog()
                 total = max(total, backlog)
                 progress("Adapting", total - backlog, total)
@@ -110,7 +110,7 @@ class Schedule:
         with logs.about(self._log_name), self._surviving_an_outage():
             try:
                 with self._recording_failure():
-                    while self._take_in() | self._step(self._settings.max_wait):
+                    while self._take_in() | self._take_turn(self._settings.max_wait):
                         pass
             except WorkerError:
                 self._log_events()  # The next look tries again.
@@ -118,8 +118,9 @@ class Schedule:
     def _take_in(self) -> bool:
         return self._run(self._pools.inbox, self._job("take_in"))
 
-    def _step(self, max_wait: float) -> bool:
-        return self._run(self._pools.training, self._job("step", (max_wait,)))
+    def _take_turn(self, max_wait: float) -> bool:
+        seconds = min(self._pools.turn_seconds, self._settings.time_limit / 10)
+        return self._run(self._pools.training, self._job("take_turn", (max_wait, seconds)))
 
     def _run(self, pool: Pool, job: Job) -> bool:
         busy = pool.run(job, self._cancelled)
