@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from statistics import median
 from typing import IO
@@ -86,17 +87,22 @@ class Client:
 
 @contextmanager
 def serving(
-    folder: Path, command: str = "serve", log: IO | int = subprocess.DEVNULL, **settings: object
+    folder: Path,
+    command: str = "serve",
+    log: IO | int = subprocess.DEVNULL,
+    *options: object,
+    **settings: object,
 ) -> Iterator[tuple[str, int]]:
     """A running cueline's model URL and process id. Settings are spelt as SECTION__KEY."""
     environment = os.environ | {f"CUELINE_{key}": str(value) for key, value in settings.items()}
-    arguments = [*CUELINE, command, "--port", "0", "--json"]
+    arguments = [*CUELINE, command, *map(str, options), "--port", "0", "--json"]
     pipes = {"stdout": subprocess.PIPE, "stderr": log}
     with subprocess.Popen(arguments, cwd=folder, env=environment, **pipes) as server:
         try:
-            if not (announced := b"".join(server.stdout.readline() for _ in range(3))):
+            lines = takewhile(lambda line: not line.startswith(b"}"), server.stdout)
+            if not (announced := b"".join(lines)):
                 raise click.ClickException(f"`cueline {command}` did not start.")
-            url = json.loads(announced)["url"]
+            url = json.loads(announced + b"}")["url"]
             Client(url)("/v2/health/ready")
             yield url, server.pid
         finally:

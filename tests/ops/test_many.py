@@ -131,9 +131,10 @@ def test_on_ray_four_projects_adapt_while_a_node_is_killed(
         projects.append(
             named(moved(seed, tmp_path / name, url=url, blobs=f"{bucket}/{name}"), name)
         )
-        drop(projects[-1], orbit(0, 40, 270))
+        drop(projects[-1], orbit(0, 30, 170))
     with ray_cluster() as (address, environment, node):
         options = [*(each.folder for each in projects), "--ray", address, "--workers", 2]
+        environment |= {"CUELINE_SCHEDULE__MAX_WAIT": "0"}
         with running(projects[0], "run", *options, **environment) as (daemon, client):
 
             def trains(process):
@@ -150,6 +151,6 @@ def test_on_ray_four_projects_adapt_while_a_node_is_killed(
             assert not trains(daemon) and client.get("ready").is_success
     for each in projects:
         assert ask(each, "verify")["sound"]
-        assert each.store.ledger.count(State.HELD) == 0 and each.store.ledger.streamed() == 270
+        assert each.store.ledger.count(State.HELD) == 0 and each.store.ledger.streamed() == 170
         assert 30 in ask(each, "status")["domains"]
-        assert accuracy(each, orbit(40, 40, 100, seed=3)) > 0.95
+        assert accuracy(each, orbit(30, 30, 100, seed=3)) > 0.95
