@@ -188,6 +188,8 @@ serve:
   cache: 64
   # How many MiB of weights stay loaded. Four models always do, if `cache` allows.
   cache_mib: 256
+  # auto serves a large classifier in bfloat16 where that is quicker and safe; or full.
+  precision: "auto"
   # Larger requests are refused, packed or unpacked.
   max_body_mib: 64
   # Holds the secret that HTTP clients must show. It is made if missing.

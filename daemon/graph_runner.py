@@ -42,12 +42,16 @@ class Graph:
         for _ in range(2):  # The first run is slow; no request should pay.
             began = time.thread_time()
             self(self._sample)
-        self.seconds = math.inf if saved else time.thread_time() - began
+        self.seconds = math.inf if saved else (time.thread_time() - began) * max(threads, 1)
         """The CPU time for one sample. It is unknown for TensorFlow, which uses other threads."""
 
     def best_seconds(self) -> float:
         """The best wall-clock time for one sample in ten runs."""
         return min(timeit.repeat(lambda: self(self._sample), number=1, repeat=10))
+
+    def run_with(self, wrap: Callable[[Run], Run]) -> None:
+        """Answer through a wrapper around the present runner, from the next call on."""
+        self._run = wrap(self._run)
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         if len(x) <= self._batch:

@@ -332,6 +332,8 @@ class ServeSettings(Section):
     """How many domain models stay loaded."""
     cache_mib: Positive = 256
     """How many MiB of weights stay loaded. Four models always do, if `cache` allows."""
+    precision: Literal["auto", "full"] = "auto"
+    """auto serves a large classifier in bfloat16 where that is quicker and safe; or full."""
     max_body_mib: Positive = 64
     """Larger requests are refused, packed or unpacked."""
     token_file: Path = Path("state/token")

@@ -2,20 +2,17 @@
 
 uv run scripts/speed.py --data DATA --peers PEERS
 
-PEERS gets an environment each for MLServer and MLflow, if it has none.
+PEERS gets an environment each for mosec, MLServer, PyTriton and MLflow, if it has none.
 """
 
 import json
-import os
 import shutil
-import socket
-import subprocess
 import sys
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -25,20 +22,17 @@ import click
 import numpy as np
 import psutil
 import scenarios
-from stores import lengthen
-from timing import Client, cueline, load, mebibytes, run, seconds, serving
+from rivals import PEERS, Rival, program, started
+from stores import lengthen, own_weights
+from timing import Client, Load, cueline, load, mebibytes, run, seconds, serving
 
 from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.service.cpu import plan_threads
 from cueline.daemon.ops.versions.rollback import rollback
 from cueline.daemon.threads import usable_cores
 
-PEERS = Path(__file__).absolute().parent / "peers"
-REQUIREMENTS = {
-    "mlserver": ["mlserver", "tensorflow==2.20.*", "uvloop==0.21.0"],
-    "mlflow": ["mlflow"],
-}
-BATCHINGS = ({}, *({"max_batch_size": n, "max_batch_time": 0.002} for n in (4, 8)))
+SMALL_RIVALS = [Rival(name, batch) for name in ("mosec", "mlserver") for batch in (1, 4, 8)]
+SMALL_RIVALS += [Rival("pytriton", 8)]
 ROUNDS, ROUND_SECONDS = 7, 2
 
 
@@ -56,14 +50,6 @@ def report(
         f"{what}: peer {median(peer):.5g} {unit}, cueline {median(ours):.5g} {unit}, "
         f"{median(ratios):.2f}×{spread}"
     )
-
-
-def program(peers: Path, name: str) -> Path:
-    if not (path := peers / name / "bin" / name).exists():
-        run(peers, "uv", "venv", "--python", sys.executable, name)
-        install = ["uv", "pip", "install", "--compile-bytecode"]  # Or the peer starts slowly.
-        run(peers, *install, "--python", peers / name, *REQUIREMENTS[name])
-    return path
 
 
 def training(data: Path, folder: Path, _peers: Path) -> None:
@@ -159,6 +145,7 @@ def ten_domains(data: Path, folder: Path) -> dict[str, bytes]:
     model.compile("adam", "sparse_categorical_crossentropy")
     model.fit(parts["source"]["x"], parts["source"]["y"], 128, epochs=5, verbose=0)
     model.save(folder / "dense.keras")
+    model.export(folder / "dense.onnx", "onnx", verbose=False)
     files = ["--model", "dense.keras", "--source", "source.npz", "--probes", "probes.npz"]
     cueline(folder, "init", ".", *files, "--domain-width", 10)
     cueline(folder, "teach", "taught.npz")
@@ -175,79 +162,112 @@ def ten_domains(data: Path, folder: Path) -> dict[str, bytes]:
     }
 
 
-@contextmanager
-def mlserver(folder: Path, peers: Path, batching: dict) -> Iterator[tuple[str, int]]:
-    """In-process, with logging, metrics and compression off."""
-    home = Path(tempfile.mkdtemp(prefix="mlserver-", dir=folder))
-    with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
-        ports = {"http_port": a.getsockname()[1], "grpc_port": b.getsockname()[1]}
-    lean = {"parallel_workers": 0, "debug": False, "metrics_endpoint": None, "gzip_enabled": False}
-    (home / "settings.json").write_text(json.dumps({"host": "127.0.0.1"} | ports | lean))
-    model = {"name": "default", "implementation": "keras_runtime.Runtime"}
-    model["parameters"] = {"uri": str(folder / "dense.keras")}
-    (home / "model-settings.json").write_text(json.dumps(model | batching))
-    url = f"http://127.0.0.1:{ports['http_port']}/v2/models/default"
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    command, environment = [program(peers, "mlserver"), "start", home], {"PYTHONPATH": str(PEERS)}
-    with subprocess.Popen(command, cwd=home, env=os.environ | environment, **quiet) as server:
-        try:
-            while not _is_ready(url):
-                if server.poll() is not None:
-                    raise click.ClickException(f"MLServer did not start in {home}.")
-                time.sleep(0.5)
-            yield url, server.pid
-        finally:
-            server.kill()
-
-
-def _is_ready(url: str) -> bool:
-    with suppress(OSError, click.ClickException):
-        Client(url)("/v2/models/default/ready")
-        return True
-    return False
-
-
 def served(data: Path, folder: Path, peers: Path) -> None:
     bodies = ten_domains(data, folder)
     project = Project.open(folder / "config.yaml")
     with ExitStack() as stack:
-        rivals = [stack.enter_context(mlserver(folder, peers, each)) for each in BATCHINGS]
-        (rival, rival_pid), (url, pid) = rivals[0], stack.enter_context(serving(folder))
-        two, _ = stack.enter_context(serving(folder, SERVE__WORKERS=2))
-        throughput([url for url, _ in rivals], url, two, bodies)
-        latencies = in_turn(
-            lambda: load(f"{rival}/infer", bodies["cue"], 1, ROUND_SECONDS).median_ms,
-            lambda: load(f"{url}/infer", bodies["context"], 1, ROUND_SECONDS).median_ms,
-        )
-        report("median latency", *latencies, "ms")
-        report("memory", [mebibytes(rival_pid)], [mebibytes(pid)], "MiB")
+        arguments = (peers, folder / "dense.onnx", bodies["cue"])
+        rivals = {each: stack.enter_context(started(each, *arguments)) for each in SMALL_RIVALS}
+        url, pid = stack.enter_context(serving(folder))
+        theirs = {each: partial(load, at, bodies["cue"]) for each, (at, _) in rivals.items()}
+        ours = {f"by {by}": partial(load, f"{url}/infer", body) for by, body in bodies.items()}
+        compare(theirs, ours)
+        for rival, (_, other) in rivals.items():
+            report(f"memory, {rival}", [mebibytes(other)], [mebibytes(pid)], "MiB")
     tail(project, bodies["context"])
-    with mlserver(folder, peers, {}) as (rival, _), serving(folder) as (url, _):
+    with started(Rival("mlserver"), *arguments) as (rival, _), serving(folder) as (url, _):
         reload = partial(Client(rival), "/v2/repository/models/default/load", b"")
         swap = partial(_rollback_seconds, project, Client(url), bodies["context"])
         report("rollback to first answer", *1e3 * in_turn(partial(seconds, reload), swap), "ms")
     lengthen(folder, 5_000)
-    start = partial(run, folder, program(peers, "mlflow"), "--version")
+    start = partial(run, folder, program(peers, "mlflow", "mlflow"), "--version")
     history = partial(cueline, folder, "history", "--json")
     report("history --json", *in_turn(partial(seconds, start), partial(seconds, history)), "s")
 
 
-def throughput(rivals: list[str], one: str, two: str, bodies: dict[str, bytes]) -> None:
-    """`one` and `two` are cueline with so many workers."""
-
-    def rate(url: str, routing: str) -> Callable[[], float]:
-        return lambda: load(f"{url}/infer", bodies[routing], 8, ROUND_SECONDS).per_second
-
-    ours = {
-        "by context": rate(one, "context"),
-        "by cue": rate(one, "cue"),
-        "with two workers": rate(two, "context"),
+def large(data: Path, folder: Path, peers: Path) -> None:
+    """ImageNet's ResNet-18 at 224 × 224, under a head for CIFAR-10. An image is sent as pixels."""
+    model, image = (
+        resnet_project(data, folder),
+        enlarged(np.load(data / "cifar10.npz")["x_test"][:1]),
+    )
+    tensor = {"name": "x", "datatype": "UINT8", "shape": image.shape}
+    tensor["parameters"] = {"binary_data_size": image.size}
+    context = {"name": "context", "datatype": "FP64", "shape": [1], "data": [0]}
+    head = json.dumps({"inputs": [tensor, context]}).encode()
+    body, headers = head + image.tobytes(), {"Inference-Header-Content-Length": len(head)}
+    settings = [(1, False), (usable_cores(), False), (usable_cores(), True)]
+    with ExitStack() as stack:
+        theirs = {}
+        for rival in (Rival("mosec", 1, *each) for each in settings):
+            at, _ = stack.enter_context(started(rival, peers, model, image.tobytes()))
+            theirs[rival] = partial(load, at, image.tobytes())
+        url, _ = stack.enter_context(serving(folder))
+        time.sleep(10)  # Lower precision is tried meanwhile.
+        compare(theirs, {"ResNet-18": partial(load, f"{url}/infer", body, headers=headers)})
+    project = Project.open(folder / "config.yaml")
+    own_weights(project, ROUNDS)
+    as_json = {
+        "name": "x",
+        "datatype": "FP32",
+        "shape": image.shape,
+        "data": image.ravel().tolist(),
     }
-    rates = in_turn(*(rate(url, "cue") for url in rivals), *ours.values())
-    theirs = rates[: len(rivals)]
-    click.echo(f"MLServer, unbatched and in batches of 4 and 8: {np.median(theirs, 1).round()}")
-    for name, found in zip(ours, rates[len(rivals) :], strict=True):
-        report(f"requests {name}", max(theirs, key=median), found, "a second", more_is_better=True)
+    mlserver = started(Rival("mlserver"), peers, model, json.dumps({"inputs": [as_json]}).encode())
+    with mlserver as (rival, _), serving(folder) as (url, _):
+        reload = partial(Client(rival), "/v2/repository/models/default/load", b"")
+        swap = partial(_rollback_seconds, project, Client(url), body, headers)
+        report("rollback to first answer", *1e3 * in_turn(partial(seconds, reload), swap), "ms")
+
+
+def enlarged(x: np.ndarray) -> np.ndarray:
+    return x.repeat(7, axis=1).repeat(7, axis=2)
+
+
+def resnet_project(data: Path, folder: Path) -> Path:
+    """Returns the same network as an ONNX file."""
+    import keras
+    from resnet import pretrained
+    from sklearn.linear_model import LogisticRegression
+
+    cifar = np.load(data / "cifar10.npz")
+    x, y = enlarged(cifar["x_train"][:120]), cifar["y_train"][:120].ravel()
+    features, head = pretrained(x.shape[1:], 224), keras.layers.Dense(10, "softmax")
+    model = keras.Model(features.input, head(features.output))
+    fitted = LogisticRegression(max_iter=1000).fit(features.predict(x, verbose=0), y)
+    head.set_weights([fitted.coef_.T, fitted.intercept_])
+    model(x[:1].astype(np.float32))
+    model.save(folder / "resnet.keras")
+    model.export(folder / "resnet.onnx", "onnx", verbose=False)
+    np.savez(folder / "source", x=x, y=y)
+    options = ["--source", "source.npz", "--pixels", "0:255", "--domain-width", 1]
+    cueline(folder, "init", ".", "--model", "resnet.keras", *options)
+    return folder / "resnet.onnx"
+
+
+def compare(theirs: dict[Rival, Callable[..., Load]], ours: dict[str, Callable[..., Load]]) -> None:
+    """Each peer counts at the best of its settings. A load takes connections and seconds."""
+    for connections, figure, unit in ((8, "per_second", "a second"), (1, "median_ms", "ms")):
+        loads = [
+            partial(each, connections, ROUND_SECONDS) for each in (*theirs.values(), *ours.values())
+        ]
+        rows = in_turn(
+            *(lambda each=each, figure=figure: getattr(each(), figure) for each in loads)
+        )
+        found, is_rate = dict(zip([*theirs, *ours], rows, strict=True)), connections > 1
+        for name in dict.fromkeys(rival.name for rival in theirs):
+            settings = [rival for rival in theirs if rival.name == name]
+            best = (max if is_rate else min)(
+                settings, key=lambda rival, found=found: median(found[rival])
+            )
+            for what in ours:
+                report(
+                    f"{what}, {connections} at once, {best}",
+                    found[best],
+                    found[what],
+                    unit,
+                    is_rate,
+                )
 
 
 def tail(project: Project, body: bytes) -> None:
@@ -273,16 +293,18 @@ def _stolen_seconds() -> float:
     return getattr(psutil.cpu_times(), "steal", 0.0)
 
 
-def _rollback_seconds(project: Project, client: Client, body: bytes) -> float:
+def _rollback_seconds(
+    project: Project, client: Client, body: bytes, headers: dict | None = None
+) -> float:
     """Any failed request raises."""
-    time.sleep(0.2)
+    time.sleep(1)
     wanted, began = str(rollback(project).live), time.perf_counter()
-    while json.loads(client("/v2/models/default/infer", body))["model_version"] != wanted:
+    while json.loads(client("/v2/models/default/infer", body, headers))["model_version"] != wanted:
         pass
     return time.perf_counter() - began
 
 
-PARTS = {"training": training, "serving": served}
+PARTS = {"training": training, "serving": served, "large": large}
 
 
 @click.command(help=__doc__)

@@ -34,3 +34,16 @@ def lengthen(folder: Path, versions: int, domains: int | None = None) -> None:
             version = store.versions.add(draft, move.version)
             store.versions.move_live(version, move.id, "increment", "daemon")
             store.events.add("increment", f"Version {version} is live.", version)
+
+
+def own_weights(project: Project, versions: int) -> None:
+    """Add so many versions, each with other weights for the first domain."""
+    store = project.store
+    manifest = store.versions.manifest(store.versions.live().version)
+    *weights, bias = store.blobs.get_weights(manifest.first.model)
+    for number in range(1, versions + 1):
+        model = store.blobs.put_weights([*weights, bias + np.float32(number)])
+        changed = manifest.with_domains(replace(manifest.first, model=model))
+        draft = Draft(changed, Provenance(method="coss", domain=manifest.first.centre), {})
+        move = store.versions.live()
+        store.versions.move_live(store.versions.add(draft, move.version), move.id, "increment", "")

@@ -59,12 +59,15 @@ def cueline(folder: Path, *arguments: object) -> bytes:
     return run(folder, *CUELINE, *arguments)
 
 
-def load(url: str, body: bytes, connections: int, duration: int = 6) -> Load:
+def load(
+    url: str, body: bytes, connections: int, duration: int = 6, headers: dict | None = None
+) -> Load:
     """From wrk, which takes far less of the processor than a Python client would."""
     with tempfile.TemporaryDirectory() as folder:
         (Path(folder) / "BODY").write_bytes(body)
         (Path(folder) / "post.lua").write_text(_WRK_SCRIPT)
         options = ["-t1", f"-c{connections}", f"-d{duration}", "-s", "post.lua"]
+        options += [f"-H{name}: {value}" for name, value in (headers or {}).items()]
         *figures, errors = json.loads(run(Path(folder), "wrk", *options, url).splitlines()[-1])
     if errors:
         raise click.ClickException(f"{errors} requests to {url} failed.")

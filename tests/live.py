@@ -166,6 +166,8 @@ def ray_cluster():
         environment = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
         environment |= loopback | {"http_proxy": proxy, "https_proxy": proxy}
         environment |= {"no_proxy": "127.0.0.1,localhost", "RAY_health_check_period_ms": "500"}
+        # By default, workers would starve beside other tests, and load TensorFlow for each task.
+        environment |= {"RAY_worker_niceness": "0", "RAY_kill_idle_workers_interval_ms": "0"}
         command = [sys.executable, "-c", _TWO_NODES]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         cluster = stack.enter_context(subprocess.Popen(command, env=environment, **pipes))

@@ -1,6 +1,7 @@
 """Keeps a deployed Keras model accurate while its inputs drift, without new labels."""
 
 import os
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,8 @@ __all__ = ["Answers", "Cueline", "CuelineError", "Detections", "Move", "open"]
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+# OpenVINO reports each import and has no such switch, but does without its telemetry package.
+sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
 
 
 def __getattr__(name: str) -> Any:

@@ -26,8 +26,22 @@ from cueline.daemon.text import printable_lines
 from cueline.store.database import explain
 from cueline.store.errors import CuelineError
 
+_SECTIONS = {
+    "Start": "demo init analyze",
+    "Run": "run serve ingest predict pause resume",
+    "Inspect": "status history show metrics diff events evaluate map report",
+    "Correct": "rollback promote held bridge",
+    "Give labels": "ask label teach probe",
+    "Keep": "backup restore verify gc pin export db",
+}
+
 
 class _Group(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, names in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(n, self.commands[n].short_help or "") for n in names.split()])
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)

@@ -9,10 +9,14 @@ from itertools import chain
 
 from sqlalchemy.exc import DBAPIError
 
+from cueline.daemon import bfloat16
 from cueline.daemon.serve.coverage import Coverage, held_contexts
 from cueline.daemon.serve.detectors import Detectors
+from cueline.daemon.serve.precision import LowerPrecision
 from cueline.daemon.serve.router import Router
 from cueline.daemon.serve.runtime import Runtime
+from cueline.daemon.settings import ServeSettings
+from cueline.daemon.threads import usable_cores
 from cueline.store.errors import DamagedError, NotFoundError
 from cueline.store.store import Store
 
@@ -27,12 +31,16 @@ _COVERAGE_SECONDS, _COVERAGE_SHARE = 0.5, 0.02
 
 
 class HotSwap:
-    def __init__(self, store: Store, cache: int, cache_mib: float, projects: int = 1) -> None:
+    def __init__(self, store: Store, serve: ServeSettings, projects: int = 1) -> None:
         """The more `projects` a process serves, the less often each asks its store."""
+        cache, cache_mib = serve.cache, serve.cache_mib
         self._store = store
         self._poll_seconds = min(_POLL_SECONDS * projects, _MAX_POLL_SECONDS)
         self._coverage_share = _COVERAGE_SHARE / projects
-        self._runtime = Runtime(store.blobs, cache, mib=cache_mib)
+        cores = max(1, usable_cores() // serve.workers)
+        self._runtime = Runtime(store.blobs, cache, mib=cache_mib, cores=cores)
+        lowers = serve.precision == "auto" and bfloat16.is_fast()
+        self._precision = LowerPrecision(store, self._runtime) if lowers else None
         # A separate cache, so that requests for old versions never evict the live models.
         others = Runtime(store.blobs, min(cache, _MAX_OTHER_MODELS), mib=cache_mib / 4)
         self._other = lru_cache(16)(lambda version: self._router(version, others))
@@ -58,6 +66,13 @@ class HotSwap:
                 seconds = time.thread_time() - began
             except Exception as error:  # `follow` reports an outage.
                 log.debug("Could not read the holds and sightings: %s", error)
+
+    def follow_precision(self, stop: threading.Event) -> None:
+        while self._precision and not stop.wait(_COVERAGE_SECONDS):
+            try:
+                self._precision.try_one(self.live)
+            except Exception as error:  # Full precision goes on answering.
+                log.warning("A model stays in float32: %s", str(error).partition("\n")[0])
 
     def catch_up(self) -> None:
         with suppress(DamagedError):  # `follow` tries again, and reports it.
@@ -93,11 +108,15 @@ class HotSwap:
 
     def _switch(self, version: int) -> None:
         if version != self.live.version:
-            self.live = self._load(version)
+            self.live = self._load(version, is_rollback=version < self.live.version)
 
-    def _load(self, version: int) -> Router:
+    def _load(self, version: int, is_rollback: bool = False) -> Router:
         router = self._router(version, self._runtime)
-        models = router.warm(self._store.versions.get(version).domain)
+        latest = self._store.versions.get(version).domain
+        if is_rollback and router.is_large(router.manifest.graphs["model"]):
+            router.warm_first(latest)  # Bad answers must not go on while the other models load.
+            self.live = router
+        models = router.warm(latest)
         self._runtime.trim(models + _SPARE_MODELS)
         return router
 

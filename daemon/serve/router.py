@@ -26,6 +26,7 @@ from cueline.store.records import Samples
 
 Answer = Callable[[ModelKey, np.ndarray | slice], np.ndarray]
 """Gives a model's outputs for some rows of a batch."""
+_LARGE_SECONDS = 0.002
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,16 @@ class Router:
         self._may_overrule = bool(self._distinct.any())
         self._loaded: dict[str, Graph] = {}
         self._sample_seconds = math.inf
-        self.trunk = runtime.graph(manifest.graphs["trunk"], manifest.trunk)
+        self.trunk = self._graph(manifest.graphs["trunk"], manifest.trunk)
+
+    def is_large(self, graph: str) -> bool:
+        """Whether one sample takes so long that several threads gain more than they cost."""
+        return self.manifest.timings.get(graph, 0) > _LARGE_SECONDS
+
+    def warm_first(self, latest: float | None) -> None:
+        """Load only what the `latest` domain needs."""
+        self._cue()
+        self._graph(self.manifest.graphs["model"], self._likeliest_first(latest)[0].model)
 
     def warm(self, latest: float | None = None) -> int:
         """Load every model if the cache holds them all, and return how many the version has.
@@ -169,7 +179,9 @@ class Router:
         return self._graph(self.manifest.graphs["cue"], self.manifest.cue.weights)
 
     def _graph(self, graph: str, weights: str) -> Graph:
-        return self._loaded.get(weights) or self._runtime.graph(graph, weights)
+        return self._loaded.get(weights) or self._runtime.graph(
+            graph, weights, self.is_large(graph)
+        )
 
     def _ensemble(
         self, domains: np.ndarray, scores: np.ndarray, answer: Answer

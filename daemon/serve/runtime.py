@@ -22,14 +22,18 @@ class Runtime:
     its convolutions, and sharing weights would cost that speed.
     """
 
-    def __init__(self, blobs: Blobs, models: int, threads: int = 1, mib: float = math.inf) -> None:
+    def __init__(
+        self, blobs: Blobs, models: int, threads: int = 1, mib: float = math.inf, cores: int = 0
+    ) -> None:
+        """A graph gets so many `threads`, where 0 is all. A large one gets `cores`, if given."""
+        self.cores = cores or threads
         self._capacity, self._max_bytes = models, mib * 2**20
         self._blobs = blobs
         self._threads = threads
         self._graphs: OrderedDict[tuple[str, str], Graph] = OrderedDict()
         self._loading = threading.Lock()
 
-    def graph(self, graph: str, weights: str) -> Graph:
+    def graph(self, graph: str, weights: str, is_large: bool = False) -> Graph:
         key = graph, weights
         with suppress(KeyError):
             self._graphs.move_to_end(key)
@@ -37,12 +41,17 @@ class Runtime:
         with self._loading:
             if (loaded := self._graphs.get(key)) is None:
                 content = self._blobs.get(graph)
-                loaded = Graph(content, self._blobs.get_weights(weights), self._threads)
+                threads = self.cores if is_large else self._threads
+                loaded = Graph(content, self._blobs.get_weights(weights), threads)
                 self._graphs[key] = loaded
         self.trim(self._capacity)
         if loaded.weight_bytes > _LARGE_BYTES:
-            _release_freed_memory()
+            release_freed_memory()
         return loaded
+
+    def loaded(self, graph: str) -> dict[str, Graph]:
+        """That graph's loaded instances, by their weights."""
+        return {key[1]: each for key, each in list(self._graphs.items()) if key[0] == graph}
 
     def room(self, model: Graph, *shared: Graph) -> int:
         """How many models of this one's size fit beside the `shared` graphs."""
@@ -62,7 +71,7 @@ class Runtime:
         return sum(graph.weight_bytes for graph in list(self._graphs.values()))
 
 
-def _release_freed_memory() -> None:
+def release_freed_memory() -> None:
     """Loading a graph copies its weights several times, and glibc would keep the freed copies."""
     with suppress(AttributeError, OSError, TypeError):  # Other C libraries lack the function.
         ctypes.CDLL(None).malloc_trim(0)

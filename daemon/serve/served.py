@@ -48,7 +48,7 @@ class Served:
         settings, (store, token) = hosted.settings, hosted.open()
         serve, is_alone = settings.serve, shared.projects == 1
         self.log_name, self.prefix = ("", "") if is_alone else (settings.name, f"/{settings.name}")
-        self.hot_swap = HotSwap(store, serve.cache, serve.cache_mib, shared.projects)
+        self.hot_swap = HotSwap(store, serve, shared.projects)
         self._ingester = Ingester(store, self.hot_swap.live.spec, settings)
         inference = Inference(settings, self._ingester, shared.metrics, shared.executors)
         own = server_routes if is_alone else []
@@ -59,7 +59,13 @@ class Served:
         shared.metrics.watch(settings.name, partial(store_readings, store, self.hot_swap, settings))
 
     def tasks(self) -> list[Task]:
-        tasks = (self.hot_swap.follow, self.hot_swap.follow_coverage, self._ingester.flush_until)
+        swap = self.hot_swap
+        tasks = (
+            swap.follow,
+            swap.follow_coverage,
+            swap.follow_precision,
+            self._ingester.flush_until,
+        )
         return [partial(self._named, task) for task in tasks]
 
     def _named(self, task: Task, stop: threading.Event) -> None:

@@ -3,6 +3,7 @@ import re
 import click
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from support import ROOT, accuracy, adapt, ask, cli, orbit, refusal, save
 
 from cueline.daemon.cli.main import main
@@ -87,6 +88,7 @@ def test_every_command_and_option_is_documented(name, command):
     options = {max(p.opts, key=len) for p in command.params if isinstance(p, click.Option)}
     assert {option for option in options if option not in section} == {"--json"}
     assert name in command.epilog
+    assert f"\n  {name.split()[1]} " in CliRunner().invoke(main, ["--help"]).stdout
 
 
 def test_a_refused_version_does_not_stand_for_its_domain():

@@ -38,7 +38,7 @@ def test_stuck_batches_hold_up_nothing_else_and_do_not_pile_up(adapted, monkeypa
 
     monkeypatch.setattr(Router, "predict", stuck)
     monkeypatch.setattr(Router, "seconds", lambda _, samples: len(samples) * 1e-4)
-    hot_swap = HotSwap(adapted.store, 64, 256)
+    hot_swap = HotSwap(adapted.store, adapted.settings.serve)
     metrics, ingester = Metrics(), Ingester(adapted.store, adapted.spec, adapted.settings)
     inference = Inference(adapted.settings, ingester, metrics, Executors(max_wait=1))
     others = ServerRoutes([], metrics).all()
@@ -70,7 +70,7 @@ def test_stuck_batches_hold_up_nothing_else_and_do_not_pile_up(adapted, monkeypa
 
 def test_requests_that_are_predicted_together_keep_their_own_answers_and_errors(adapted):
     router, everything = (
-        HotSwap(adapted.store, 64, 256).live,
+        HotSwap(adapted.store, adapted.settings.serve).live,
         Samples(SAMPLES["x"], SAMPLES["context"]),
     )
     good = [everything[:3], everything[3:4], Samples(SAMPLES["x"]), everything[4:]]

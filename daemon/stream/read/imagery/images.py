@@ -29,7 +29,7 @@ START = re.compile(
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _ORIENTATION, _EXIF, _WRITTEN, _TAKEN, _TAKEN_OFFSET = 0x112, 0x8769, 0x132, 0x9003, 0x9011
 _SIDEWAYS = (5, 6, 7, 8)
-_DRAFT_MARGIN = 4
+_DRAFT_MARGIN = 2
 _TOO_LARGE = f"the image has over {MAX_PIXELS:,} pixels, or {MAX_SIDE:,} on a side. Scale it down."
 
 
@@ -173,7 +173,8 @@ def _upright(image: Image, bits: int) -> Image:
     from PIL import ImageOps
 
     bits = 16 if image.format == "PPM" else bits  # Pillow scales a PPM to 16 bits.
-    return _eight_bit(ImageOps.exif_transpose(image), bits)
+    ImageOps.exif_transpose(image, in_place=True)
+    return _eight_bit(image, bits)
 
 
 def _eight_bit(image: Image, bits: int) -> Image:
