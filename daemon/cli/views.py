@@ -62,7 +62,9 @@ def status(report: Report) -> str:
     if outcome := report["last_outcome"]:
         rows.append(("Latest", f"{local(outcome['at'])} {outcome['message']}"))
     if report["rejected"]:
-        rows.append(("Rejected", f"{report['rejected']:,} files; `cueline events` says why"))
+        rows.append(
+            ("Rejected", f"{counted(report['rejected'], 'file')}; `cueline events` says why")
+        )
     if holds := report["held"]:
         return table((), [*rows, *held_summary(holds), ("", "See `cueline held list`.")])
     return table((), [*rows, ("Held", "nothing")])

@@ -68,6 +68,11 @@ class Estimate:
         gain = Difference.of(*map(np.subtract, self._terms, other._terms, strict=True))
         return Difference(self._score - min(other._score, other._ceiling(self)), gain.error)
 
+    def missed_by_simulation(self) -> Difference:
+        """How much lower the accuracy on the window seems than that on the simulated samples."""
+        confidences = self.simulated_confidence, -self.confidence
+        return Difference.of(*(CONFIDENCE_SLOPE * each for each in confidences))
+
     def gain_as_served(self, other: Self) -> float:
         """In plain accuracy, at the class mix that this model finds in the window."""
         is_skewed = mixes_differ(self.predicted, self.truth) and other._ceiling(self) == np.inf

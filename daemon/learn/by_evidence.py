@@ -10,11 +10,18 @@ from cueline.daemon.gate.bridge import mean_ood
 from cueline.daemon.gate.choice import Rivals, is_promising, prospect
 from cueline.daemon.gate.limits import Limits
 from cueline.daemon.gate.outcomes import Candidate, Held, Outcome, Skipped
-from cueline.daemon.gate.outputs import ModelOutputs
+from cueline.daemon.gate.outputs import BoxOutputs, ModelOutputs
 from cueline.daemon.gate.reasons import Finding, Reason
 from cueline.daemon.learn.candidates import Candidates, Increment
 from cueline.daemon.learn.methods.restyle import Restyle
-from cueline.daemon.learn.simulation import Simulation
+from cueline.daemon.learn.simulation import (
+    Measure,
+    Simulation,
+    exposures,
+    styles,
+    styles_and_lights,
+    styles_and_warps,
+)
 from cueline.daemon.learn.workspace import Workspace
 from cueline.store.manifest import ModelKey
 from cueline.store.records import Check, check
@@ -118,18 +125,30 @@ class ByEvidence:
         counts = np.bincount(adapted_to, minlength=self._model.task.strata)
         return bool(np.mean(counts[given.window.strata] >= self._limits.min_class_samples) < 0.5)
 
+    def costs_nothing(self, increment: Increment) -> Finding | None:
+        """Why version 1, which must be the starting model, needs no adapting to this window.
+
+        Self-training could then only lose, for instance by learning to rely on the present light.
+        """
+        # A dimmer image lowers a model's confidence, even where it is as accurate as ever.
+        cost = self._simulated(increment, exposures)[1].estimated_cost(self._model)
+        readings = prospect(cost, None, self._limits)
+        return None if is_promising(readings) else Finding(Reason.NO_PROSPECT, readings)
+
     def first_fits_better(self, increment: Increment) -> bool:
         rivals = self._rivals(*self._simulated(increment))
         return rivals.parent.gain_over(rivals.first).value < 0
 
-    def _simulated(self, increment: Increment) -> tuple[Increment, Simulation]:
+    def _simulated(
+        self, increment: Increment, measure: Measure | None = None
+    ) -> tuple[Increment, Simulation]:
         """The increment with its newest samples alone, and their drift."""
         given = increment.given
         newest = np.argsort(increment.ids)[-max(len(increment.plan.drawn), _ENOUGH) :]
         window, size = given.window[newest], self._workspace.window
-        simulation = Simulation.of(
-            self._model, given.source(), window, size, self._may_warp, given.rng
-        )
+        usual = styles_and_warps if self._may_warp else styles
+        measure = measure or (styles_and_lights if isinstance(window, BoxOutputs) else usual)
+        simulation = Simulation.of(self._model, given.source(), window, size, measure, given.rng)
         given = replace(given, window=window, context=given.context[newest], simulation=simulation)
         return replace(increment, given=given, ids=increment.ids[newest]), simulation
 

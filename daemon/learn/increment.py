@@ -120,6 +120,10 @@ class Learner:
             if outcome is None or not others or decision.objections:
                 return outcome
             self._workspace.load(plan.approach.start)
+        elif self._may_be_unharmed(increment) and (
+            found := self._by_evidence.costs_nothing(increment)
+        ):
+            return Skipped(plan, found)
         if not others:
             return Held(Finding(Reason.FEW_LABELS, rows=np.ones(len(plan.drawn), bool)))
         manifest, compared = self._candidates.train(
@@ -138,6 +142,11 @@ class Learner:
             and self._may_restyle(increment)
             and self._by_evidence.first_fits_better(increment)
         )
+
+    def _may_be_unharmed(self, increment: Increment) -> bool:
+        """Whether version 1 still serves here, and can be measured on a simulated drift."""
+        is_first = increment.plan.approach.start.model_key == increment.frontier.first.model_key
+        return is_first and self._limits.enabled and self._may_restyle(increment)
 
     def _may_restyle(self, increment: Increment) -> bool:
         return "restyle" in self._methods and len(increment.given.source()) >= MIN_LABELLED

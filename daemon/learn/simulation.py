@@ -8,9 +8,9 @@ import numpy as np
 from scipy.optimize import nnls
 
 from cueline.daemon.gate.evidence import Difference, Estimate
-from cueline.daemon.gate.outputs import BoxOutputs, ModelOutputs
+from cueline.daemon.gate.outputs import ModelOutputs
 from cueline.daemon.learn.augment.moment_match import MomentMatch
-from cueline.daemon.learn.augment.relight import Relighting
+from cueline.daemon.learn.augment.relight import Exposure, Relighting
 from cueline.daemon.learn.augment.spectrum_match import Style, with_class_mix
 from cueline.daemon.learn.augment.warp import Warp
 from cueline.daemon.learn.data.examples import Examples
@@ -27,11 +27,15 @@ _SCREENED, _SCREENED_VALUES = 160, 2**22
 class Change:
     linear: Callable[[np.ndarray], np.ndarray]
     """A warp, or a match of moments."""
-    style: Style | Relighting | None
+    style: Style | Relighting | Exposure | None
 
     def __call__(self, examples: Examples, rng: np.random.Generator) -> Examples:
         x = self.linear(examples.x)
         return replace(examples, x=self.style(x, rng) if self.style else x)
+
+
+Measure = Callable[[np.ndarray, np.ndarray], Iterator[Change]]
+"""Gives the changes that may have turned the first images into the second."""
 
 
 @dataclass(frozen=True)
@@ -54,17 +58,15 @@ class Simulation:
         labelled: Examples,
         window: ModelOutputs,
         size: int,
-        may_warp: bool,
+        measure: Measure,
         rng: np.random.Generator,
     ) -> Self:
-        """Of a few measured changes, it takes the one that the model finds most like the window."""
+        """Of the measured changes, it takes the one that the model finds most like the window."""
         count = min(len(labelled) // 3, size // 2 + MIN_LABELLED // 3)
         held_out, training = labelled[:count], labelled[count:]
         strata = model.task.stratum(labelled.labels)
         alike = labelled.x[with_class_mix(strata, window.strata, size // 2, rng)]
-        has_boxes = isinstance(window, BoxOutputs)  # They would have to move with a warp.
-        changes = list(_changes(alike, window.x, may_warp and not has_boxes))
-        changes += [Change(Warp(), Relighting.of(window.x))] if has_boxes else []
+        changes = list(measure(alike, window.x))
         some = held_out[: min(_SCREENED, _SCREENED_VALUES // window.x[0].size + 1)]
         seen = [model.observe(change(some, rng).x) for change in changes]
         best = int(np.argmin([_distance(each, strata[: len(some)], window) for each in seen]))
@@ -78,6 +80,12 @@ class Simulation:
             return Difference(0, 0)
         before = model.observe(self.held_out.x).correctness(self.held_out.labels)
         return Difference.of(replace(self.start, correct=before).scores - self.start.scores)
+
+    def estimated_cost(self, model: DomainModel) -> Difference:
+        """The same for the window itself, whose confidences show what the simulation misses."""
+        cost = self.cost(model)
+        missed = self.start.missed_by_simulation()
+        return Difference(cost.value + missed.value, float(np.hypot(cost.error, missed.error)))
 
     def fall_in_stability(self, model: DomainModel) -> Difference | None:
         """From the labelled images to the window, for the starting model if it is a detector."""
@@ -97,13 +105,26 @@ class Simulation:
         return Estimate.of(simulated, self.held_out.labels, window, model.stability(window))
 
 
-def _changes(before: np.ndarray, after: np.ndarray, may_warp: bool) -> Iterator[Change]:
+def exposures(before: np.ndarray, after: np.ndarray) -> Iterator[Change]:
+    yield Change(Warp(), Exposure.between(before, after))
+
+
+def styles(before: np.ndarray, after: np.ndarray) -> Iterator[Change]:
     style = Style.between(before, after)
     yield from (Change(Warp(), each) for each in (None, style.halved(), style))
-    if may_warp:
-        yield Change(MomentMatch.between(before, after), None)
-        if (warp := Warp.between(before, after)).is_visible:
-            yield from (Change(warp, each) for each in (None, Style.between(warp(before), after)))
+
+
+def styles_and_lights(before: np.ndarray, after: np.ndarray) -> Iterator[Change]:
+    """For boxes, which would have to move with a warp."""
+    yield from styles(before, after)
+    yield Change(Warp(), Relighting.of(after))
+
+
+def styles_and_warps(before: np.ndarray, after: np.ndarray) -> Iterator[Change]:
+    yield from styles(before, after)
+    yield Change(MomentMatch.between(before, after), None)
+    if (warp := Warp.between(before, after)).is_visible:
+        yield from (Change(warp, each) for each in (None, Style.between(warp(before), after)))
 
 
 def _distance(simulated: ModelOutputs, truth: np.ndarray, window: ModelOutputs) -> float:

@@ -53,6 +53,8 @@ class Camera:
                                 yield self._message(frame)
         except av.ExitError:
             raise CuelineError(f"The camera sent nothing for {_TIMEOUT_SECONDS:g} s.") from None
+        except av.HTTPUnauthorizedError:
+            raise CuelineError("The camera refused the user name or password (401).") from None
         except av.FFmpegError as error:  # Its text has the address, password and all.
             raise CuelineError(f"{error.strerror}.") from None
         raise CuelineError("The camera ended the stream.")

@@ -70,7 +70,8 @@ class Batch:
                 raise NoContextError("there is no array 'context', which a period needs. Add it.")
         elif needs_context(self._store, self._spec):
             if video.is_picture(path):
-                raise NoContextError(f"{image_sets.NO_CONTEXT}.")
+                why = " Earlier samples had one, so all need one." * earlier
+                raise NoContextError(f"{image_sets.NO_CONTEXT}.{why}")
             raise NoContextError(
                 f"there is no column {quoted('+'.join(layout.context) or 'context')}, and this "
                 "store needs a context. Add it, or name its column in data.context."

@@ -68,7 +68,12 @@ def test_a_source_of_clips_gets_their_labels_and_each_frames_time(tmp_path):
 
 def test_what_is_no_whole_video_is_refused(tmp_path):
     whole = clip(tmp_path / "a.mp4", 20, flags={"movflags": "faststart"}).read_bytes()
-    for content in (whole[: len(whole) * 3 // 4], clip(tmp_path / "b.mp4").read_bytes()[:900]):
+    matroska = clip(tmp_path / "a.mkv", 20, g="10").read_bytes()
+    for content in (
+        matroska[: len(matroska) // 2],
+        whole[: len(whole) * 3 // 4],
+        clip(tmp_path / "b.mp4").read_bytes()[:900],
+    ):
         with pytest.raises(IncompleteError, match="cut short"):
             video.read_video(content, SHAPE, 1)
     (playlist := tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile a.mp4\n")

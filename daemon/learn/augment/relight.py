@@ -41,6 +41,21 @@ class Relighting:
         return relit
 
 
+@dataclass(frozen=True)
+class Exposure:
+    """The same with one gain for each channel of a whole frame."""
+
+    gains: np.ndarray
+
+    @classmethod
+    def between(cls, before: np.ndarray, after: np.ndarray) -> Self:
+        means = after.mean((1, 2), keepdims=True, dtype=np.float32)
+        return cls((means + 1) / (before.mean((0, 1, 2), dtype=np.float32) + 1))
+
+    def __call__(self, images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return to_pixels(images * self.gains[rng.integers(len(self.gains), size=len(images))])
+
+
 def _illumination(image: np.ndarray) -> np.ndarray:
     sides = (math.ceil(side * _CELLS / max(image.shape[:2])) for side in image.shape[:2])
     coarse = stretched(as_image(image), (*sides, image.shape[2])).astype(np.float32)

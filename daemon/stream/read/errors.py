@@ -75,7 +75,8 @@ def decoding(start: bytes, signatures: Iterable[bytes], kind: str) -> Iterator[N
     except Exception as error:  # The libraries raise many types for a damaged file.
         # Some copiers reserve the file's space first, which reads as zeros.
         if any(known.startswith(start[: len(known)].rstrip(b"\0")) for known in signatures):
-            raise IncompleteError(f"the file is cut short or damaged ({error}).") from None
+            cause = getattr(error, "strerror", None) or error
+            raise IncompleteError(f"the file is cut short or damaged ({cause}).") from None
         raise BadInputError(f"the content is not in {kind} format.") from None
 
 

@@ -29,7 +29,7 @@ _STAMP = re.compile(
     r"(Z|\+\d\d:?\d\d)?(?: ?([AP]M))?)?(?!\d)"
 )
 NO_CONTEXT = (
-    "the image has no context. List it in a manifest, put its time in its name "
+    "the image or video has no context. List it in a manifest, put its time in its name "
     "(20240131_183000.jpg), or set data.name_pattern to pick a number from its name"
 )
 

@@ -110,7 +110,9 @@ def _frames(container: InputContainer) -> Iterator[tuple[VideoFrame, float]]:
             first = frame.time if first is None else first
             yield frame, frame.time - first
             end = max(end, frame.time - first + float(frame.duration * frame.time_base))
-    # FFmpeg ends a file that was cut short without an error.
+    # FFmpeg ends a file that was cut short without an error. Matroska states a length as a tag.
     stated = float((stream.duration or 0) * (stream.time_base or 0))
+    if tag := re.fullmatch(r"(\d+):(\d+):([\d.]+)", stream.metadata.get("DURATION", "")):
+        stated = 3600 * int(tag[1]) + 60 * int(tag[2]) + float(tag[3]) - (first or 0)
     if first is None or stated - end > _MAX_MISSING_SECONDS:
         raise IncompleteError(f"the video is cut short or damaged after {end:.0f} s.")
