@@ -12,6 +12,7 @@ from cueline.daemon.gate.limits import Limits
 from cueline.daemon.gate.outcomes import Candidate, Held, Outcome, Skipped
 from cueline.daemon.gate.outputs import BoxOutputs, ModelOutputs
 from cueline.daemon.gate.reasons import Finding, Reason
+from cueline.daemon.learn.augment.relight import differ_in_exposure
 from cueline.daemon.learn.candidates import Candidates, Increment
 from cueline.daemon.learn.methods.restyle import Restyle
 from cueline.daemon.learn.simulation import (
@@ -126,10 +127,12 @@ class ByEvidence:
         return bool(np.mean(counts[given.window.strata] >= self._limits.min_class_samples) < 0.5)
 
     def costs_nothing(self, increment: Increment) -> Finding | None:
-        """Why version 1, which must be the starting model, needs no adapting to this window.
+        """Why version 1, which must be the starting model, needs no adapting to a new exposure.
 
         Self-training could then only lose, for instance by learning to rely on the present light.
         """
+        if not differ_in_exposure(increment.given.source().x, increment.given.window.x):
+            return None  # Self-training must follow a change of shape before it costs.
         # A dimmer image lowers a model's confidence, even where it is as accurate as ever.
         cost = self._simulated(increment, exposures)[1].estimated_cost(self._model)
         readings = prospect(cost, None, self._limits)

@@ -42,6 +42,15 @@ def held(project):
     ]
 
 
+def test_dimming_that_costs_version_1_nothing_trains_nothing(project):
+    stream = turned(STREAM[:400], 0, 0)
+    light = np.linspace(0.75, 0.55, 400)[:, None, None]
+    dim = {"x": (stream["x"] * light).astype(np.uint8), "context": np.linspace(0, 4, 400)}
+    adapt(project, dim)
+    assert project.store.versions.count() == 1 and not held(project)
+    assert any("simulated_cost" in event["readings"] for event in ask(project, "events"))
+
+
 def test_a_skewed_class_mix_alone_does_no_harm(project):
     adapt(project, turned(skewed(500), 0, 0) | {"context": np.linspace(0, 27, 500)})
     test = turned(TEST, 0, 0) | {"context": 27}

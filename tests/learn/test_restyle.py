@@ -10,7 +10,7 @@ from support import accuracy, adapt, ask, cli, copy, hazy, save
 
 from cueline.daemon.learn.methods.restyle import Restyle
 from cueline.daemon.learn.networks import freezing
-from cueline.daemon.learn.simulation import Simulation
+from cueline.daemon.learn.simulation import Simulation, styles
 from cueline.daemon.learn.workspace import Workspace
 from cueline.daemon.ops.setup import demo_data
 from cueline.daemon.ops.setup.init import init
@@ -135,7 +135,7 @@ def test_new_statistics_undo_a_collapse_that_looks_like_a_skewed_window(project)
     workspace.load(manifest.first)
     model, source = workspace.domain_model, workspace.labelled_samples(manifest.first)
     window = model.observe(test["x"].reshape(-1, 28, 28, 1))
-    simulation = Simulation.of(model, source, model.observe(source.x[:300]), 300, False, rng)
+    simulation = Simulation.of(model, source, model.observe(source.x[:300]), 300, styles, rng)
     given = SimpleNamespace(window=window, simulation=simulation, rng=rng)
     Restyle(model, manifest.spec, workspace.settings, store.blobs).renormalise(given)
     assert np.mean(window.labels == TEST.y) < 0.5

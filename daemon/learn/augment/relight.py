@@ -17,6 +17,7 @@ from cueline.daemon.stream.read.imagery.images import as_image, stretched
 
 _CELLS = 28
 """The illumination's resolution along the image's longer side."""
+_MIN_STOPS = 1 / 3
 _OFFSET = 4
 """Added to both illuminations, to damp the noise in black areas."""
 
@@ -54,6 +55,12 @@ class Exposure:
 
     def __call__(self, images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return to_pixels(images * self.gains[rng.integers(len(self.gains), size=len(images))])
+
+
+def differ_in_exposure(before: np.ndarray, after: np.ndarray) -> bool:
+    """Highlights show it, since a change of shape or class mix moves the mean too."""
+    old, new = (np.median(x.reshape(len(x), -1).max(1)) + 1 for x in (before, after))
+    return bool(abs(np.log2(new / old)) > _MIN_STOPS)
 
 
 def _illumination(image: np.ndarray) -> np.ndarray:
