@@ -1,6 +1,5 @@
 """Publishing the prediction for each frame or message to an MQTT topic."""
 
-import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -27,7 +26,6 @@ from cueline.store.store import Store
 if TYPE_CHECKING:
     from paho.mqtt.client import Client
 
-log = logging.getLogger(__name__)
 _MAX_BACKOFF_SECONDS = 30
 _MAX_ECHOED_BYTES = 2**14
 
@@ -50,13 +48,13 @@ class Publisher:
             self._problem = str(error)
 
     def publish(self, source: str, message: Message) -> None:
-        """A failure here must not cost the sample."""
+        if not self._client:
+            return
         try:
-            for answer in self._answers(source, message) if self._client else ():
-                assert self._client
+            for answer in self._answers(source, message):
                 payload = orjson.dumps(answer, option=orjson.OPT_SERIALIZE_NUMPY)
                 self._client.publish(self._address.topic, payload, qos=1)
-        except (CuelineError, DBAPIError, OSError) as error:
+        except Exception as error:  # Whatever it was, the sample must still be stored.
             self._problem = f"A prediction failed: {explain(error)}"
 
     def run_until(self, stop: threading.Event) -> None:
@@ -81,17 +79,10 @@ class Publisher:
         arrays = router.predict(samples.x, samples.context).named(router.spec, samples.size)
         about: dict[str, Any] = {"source": source, "time": message.received}
         about |= {"topic": message.topic} if message.topic else {}
-        answers = [
-            dict(each) for each in json_response.answers(router.spec, router.version, arrays)
-        ]
-        # The row itself lets a pipeline match the answer to its question.
-        if len(message.content) <= _MAX_ECHOED_BYTES and not router.spec.is_image:
-            rows = orjson.loads(message.content)
-            for answer, row in zip(
-                answers, rows if isinstance(rows, list) else [rows], strict=False
-            ):
-                answer["input"] = row
-        return [answer | about for answer in answers]
+        answers = json_response.answers(router.spec, router.version, arrays)
+        is_echoed = len(message.content) <= _MAX_ECHOED_BYTES and not router.spec.is_image
+        inputs = _rows(message.content, len(answers)) if is_echoed else [{}] * len(answers)
+        return [{**one, **row, **about} for one, row in zip(answers, inputs, strict=True)]
 
     def _prepared(self, ca_file: Path | None) -> Client:
         client = prepared_client(self._address, ca_file)
@@ -106,6 +97,12 @@ class Publisher:
 
     def _lost(self, *_: Any) -> None:
         self._problem = self._problem or "There is no connection to the broker."
+
+
+def _rows(content: bytes, count: int) -> list[dict[str, Any]]:
+    """What each answer repeats of a JSON message, so that a pipeline can match the two."""
+    rows = orjson.loads(content)
+    return [{"input": row} for row in (rows if isinstance(rows, list) else [rows] * count)]
 
 
 def _refuse_loop(target: Address, sources: Sequence[str]) -> None:

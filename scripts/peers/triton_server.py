@@ -21,8 +21,8 @@ config = TritonConfig(
     http_address="127.0.0.1", http_port=int(sys.argv[1]), allow_grpc=False, allow_metrics=False
 )
 with Triton(config=config) as triton:
-    inputs = [Tensor(np.float32, tuple(session.shape), "x")]
-    outputs = [Tensor(np.float32, (-1,), "probabilities")]
+    inputs = [Tensor(name="x", dtype=np.float32, shape=tuple(session.shape))]
+    outputs = [Tensor(name="probabilities", dtype=np.float32, shape=(-1,))]
     triton.bind(
         "default",
         infer,

@@ -3,6 +3,7 @@
 import re
 import signal
 import threading
+from functools import partial
 
 import psutil
 import pytest
@@ -24,7 +25,7 @@ from support import (
     wait_for,
 )
 
-from cueline.daemon.ops.service import pool
+from cueline.daemon.ops.service import jobs, pool
 from cueline.daemon.ops.service.jobs import Job
 from cueline.store.records import State
 
@@ -117,6 +118,20 @@ def test_jobs_start_in_the_order_of_asking_and_a_waiting_one_can_be_cancelled(mo
     for thread in threads:
         thread.join()
     assert started == list("abde")
+
+
+def test_a_process_keeps_few_projects_loaded_and_retires_in_time(trio, monkeypatch):
+    monkeypatch.setattr(jobs, "_loops", {})
+    monkeypatch.setattr(jobs, "_MAX_BUILDS", 3)
+    retires = []
+    for project in trio:
+        drop(project, orbit(0, 0, 100, seed=1))
+        with project.store.control.lease() as lease:
+            job = partial(Job, project.folder, project.settings, lease)
+            jobs.run_job(job("take_in"))
+            retires.append(jobs.run_job(job("take_turn", (0, 0))).retire)
+    assert retires == [False, False, True]
+    assert [loop.is_loaded for loop in jobs._loops.values()] == [False, True, True]
 
 
 def test_on_ray_four_projects_adapt_while_a_node_is_killed(

@@ -39,6 +39,8 @@ class IncrementLoop:
         self._window = planning.window_size(project.spec, project.settings.learn.window)
         self._retried_for: Manifest | None = None
         self._current_learner: Learner | None = None
+        self.builds = 0
+        """How many learners it has made."""
         self._learner_since = 0
         """The move of the live pointer at which the learner was built."""
         self._failed_trials: dict[Trial, float] = {}
@@ -176,5 +178,5 @@ class IncrementLoop:
         if self._current_learner is None:
             settings, failed = self._project.settings, self._failed_trials
             self._current_learner = Learner(self._store, commit.frontier, settings, failed)
-            self._learner_since = commit.live.id
+            self._learner_since, self.builds = commit.live.id, self.builds + 1
         return self._current_learner

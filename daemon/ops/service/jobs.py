@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 _LOADED_PROJECTS = 2
 """A process keeps the networks of this many projects. The others rebuild theirs in their turn."""
+_MAX_BUILDS = 50
+"""TensorFlow keeps a few MiB of each set of networks that a process has built."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Outcome(NamedTuple):
     busy: bool = False
     """Whether more work may be waiting."""
     failure: str | None = None
+    retire: bool = False
+    """Whether the process should now be replaced."""
 
 
 _loops: dict[tuple[Path, str], IncrementLoop] = {}
@@ -46,7 +50,8 @@ def run_job(job: Job) -> Outcome:
     logs.configure(job.settings.log_format == "json")
     with logs.about(job.log_name):
         try:
-            return Outcome(bool(getattr(_loop_for(job), job.method)(*job.arguments)))
+            busy = bool(getattr(_loop_for(job), job.method)(*job.arguments))
+            return Outcome(busy, retire=sum(loop.builds for loop in _loops.values()) >= _MAX_BUILDS)
         except (CuelineError, DBAPIError, OSError) as error:
             return Outcome(failure=explain(error))
         except Exception as error:

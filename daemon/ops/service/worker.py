@@ -38,7 +38,7 @@ class Setup:
 
 
 class Worker:
-    """Its child starts with the first job, and is replaced if it dies or hangs."""
+    """Its child starts with the first job, and is replaced if it dies, hangs or retires."""
 
     def __init__(self, setup: Setup) -> None:
         self._setup = setup
@@ -58,6 +58,8 @@ class Worker:
         except EOFError, OSError:
             self.kill()
             raise WorkerError(f"The worker died with exit code {process.exitcode}.") from None
+        if outcome.retire:
+            self.kill()
         if outcome.failure:
             raise WorkerError(outcome.failure)
         return outcome.busy

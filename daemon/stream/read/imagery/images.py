@@ -29,7 +29,7 @@ START = re.compile(
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _ORIENTATION, _EXIF, _WRITTEN, _TAKEN, _TAKEN_OFFSET = 0x112, 0x8769, 0x132, 0x9003, 0x9011
 _SIDEWAYS = (5, 6, 7, 8)
-_DRAFT_MARGIN = 2
+_DRAFT_MARGIN, _DRAFT_SIDE = 4, 512
 _TOO_LARGE = f"the image has over {MAX_PIXELS:,} pixels, or {MAX_SIDE:,} on a side. Scale it down."
 
 
@@ -81,7 +81,8 @@ def read_image(
     with _opened(source) as image:
         header = Header.of(image)
         # A large JPEG decodes many times faster at a fraction of its size.
-        image.draft(None, (_DRAFT_MARGIN * max(shape[:2]),) * 2)
+        side = max(shape[:2])
+        image.draft(None, (max(min(_DRAFT_MARGIN * side, _DRAFT_SIDE), side),) * 2)
         return stretched(_upright(image, bits), shape), header
 
 
