@@ -114,7 +114,8 @@ def write_clip(path: Path, width: int, height: int) -> None:
     with av.open(path, "w") as container:
         options = {"g": str(2 * _FPS), "bf": "0", "sc_threshold": "0", "preset": "veryfast"}
         stream = container.add_stream("libx264", _FPS, options)
-        stream.width, stream.height, stream.bit_rate = width, height, 2 * width * height
+        codec = stream.codec_context
+        codec.width, codec.height, codec.bit_rate = width, height, 2 * width * height
         for number in range(_CLIP_SECONDS * _FPS):
             pixels = np.roll(scene, 3 * number, 1) + rng.integers(-4, 5, (height, width, 1))
             container.mux(

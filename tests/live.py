@@ -92,8 +92,7 @@ def encode(container, frames, rate, codec="libx264", rotation=0, **options):
     for number, pixels in enumerate(frames):
         if stream is None:
             stream = container.add_stream(codec, rate=rate, options=options)
-            stream.height, stream.width = pixels.shape[:2]
-            stream.pix_fmt = "yuv420p"
+            stream.codec_context.height, stream.codec_context.width = pixels.shape[:2]
             if rotation:
                 stream.set_display_rotation(rotation)
         frame = av.VideoFrame.from_ndarray(pixels, "rgb24" if pixels.ndim == 3 else "gray")

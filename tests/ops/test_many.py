@@ -2,6 +2,7 @@
 
 import re
 import signal
+import socket
 import threading
 from functools import partial
 
@@ -27,6 +28,7 @@ from support import (
 
 from cueline.daemon.ops.service import jobs, pool
 from cueline.daemon.ops.service.jobs import Job
+from cueline.daemon.ops.service.ray_tasks import run_on_ray
 from cueline.store.records import State
 
 
@@ -132,6 +134,15 @@ def test_a_process_keeps_few_projects_loaded_and_retires_in_time(trio, monkeypat
             retires.append(jobs.run_job(job("take_turn", (0, 0))).retire)
     assert retires == [False, False, True]
     assert [loop.is_loaded for loop in jobs._loops.values()] == [False, True, True]
+
+
+def test_a_cluster_that_is_down_is_reported_at_once(fresh, monkeypatch):
+    monkeypatch.setenv("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        job = Job(fresh.folder, fresh.settings, "lease", "take_turn")
+        outcome = run_on_ray(f"127.0.0.1:{closed.getsockname()[1]}", job)
+    assert "Connection refused" in outcome.failure
 
 
 def test_on_ray_four_projects_adapt_while_a_node_is_killed(

@@ -6,9 +6,11 @@ the daemon itself, which serves, is never one.
 
 import logging
 import os
+import socket
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib.metadata import version
+from urllib.parse import urlsplit
 
 from cueline.daemon import extras
 from cueline.daemon.ops.project import Project
@@ -17,6 +19,7 @@ from cueline.daemon.ops.service.jobs import Job, Outcome, run_job
 from cueline.store.errors import CuelineError
 
 _CORES = 1
+_CONNECT_SECONDS = 10
 _RETRIES = 3
 """Of a task whose node or process died. An increment is one transaction, so none counts twice."""
 
@@ -45,12 +48,19 @@ def run_on_ray(address: str, job: Job) -> Outcome:
     )
     try:
         if not ray.is_initialized():
+            _require_listening(address)
             ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
         task = ray.remote(num_cpus=_CORES, max_retries=_RETRIES)(_task)
         return ray.get(task.options(name=job.settings.name).remote(job, version("cueline")))
     except Exception as error:  # Ray raises many types, some with a whole traceback as their text.
         cause = str(getattr(error, "cause", None) or error).strip().partition("\n")[0]
         return Outcome(failure=f"Ray at {address} could not run the increment: {cause}")
+
+
+def _require_listening(address: str) -> None:
+    """Ray itself would try for many minutes, while `status` showed nothing."""
+    if (head := urlsplit(address if "//" in address else f"//{address}")).port:
+        socket.create_connection((head.hostname, head.port), _CONNECT_SECONDS).close()
 
 
 def _task(job: Job, release: str) -> Outcome:

@@ -104,7 +104,7 @@ def _frames(container: InputContainer) -> Iterator[tuple[VideoFrame, float]]:
     if not container.streams.video:
         raise BadInputError("the file has no video track.")
     stream, first, end = container.streams.video[0], None, 0.0
-    images.check_size(stream.width, stream.height)
+    images.check_size(stream.codec_context.width, stream.codec_context.height)
     for frame in container.decode(stream):
         if frame.time is not None and frame.time_base:
             first = frame.time if first is None else first
