@@ -67,7 +67,9 @@ def _is_saved_model(graph: bytes) -> bool:
 def _onnx(graph: bytes, weights: list[np.ndarray], threads: int) -> tuple[Run, list[int]]:
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads or usable_cores()
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # A server's threads spin between a large model's layers, but never between requests.
+    options.add_session_config_entry("session.intra_op.allow_spinning", str(int(threads > 1)))
+    options.add_session_config_entry("session.force_spinning_stop", "1")
     options.enable_cpu_mem_arena = False  # An arena for each cached model would add up.
     options.log_severity_level = 4
     values = [ort.OrtValue.ortvalue_from_numpy(weight) for weight in weights]

@@ -45,6 +45,7 @@ class HotSwap:
         others = Runtime(store.blobs, min(cache, _MAX_OTHER_MODELS), mib=cache_mib / 4)
         self._other = lru_cache(16)(lambda version: self._router(version, others))
         self._detectors, self._holds = Detectors(store), held_contexts(store)
+        self._prepared_for: Router | None = None
         self.live = self._last_good()
         """A request reads this once, and so keeps one version throughout."""
 
@@ -86,6 +87,7 @@ class HotSwap:
                     while not stop.is_set():
                         self._switch(next(versions))
                         failure = ""
+                        self._prepare_rollback()
                         stop.wait(self._poll_seconds)
             except Exception as error:  # Whatever went wrong, the loaded version keeps answering.
                 if (cause := str(getattr(error, "orig", error)).partition("\n")[0]) != failure:
@@ -109,6 +111,15 @@ class HotSwap:
     def _switch(self, version: int) -> None:
         if version != self.live.version:
             self.live = self._load(version, is_rollback=version < self.live.version)
+
+    def _prepare_rollback(self) -> None:
+        """A large model loads slowly, so the one that a bare rollback needs is kept ready."""
+        live, versions = self.live, self._store.versions
+        if self._prepared_for is not live and live.is_large(live.manifest.graphs["model"]):
+            self._prepared_for = live
+            with suppress(DamagedError, NotFoundError):
+                if target := next(versions.earlier(versions.live()), None):
+                    self._router(target, self._runtime).warm_first(versions.get(target).domain)
 
     def _load(self, version: int, is_rollback: bool = False) -> Router:
         router = self._router(version, self._runtime)

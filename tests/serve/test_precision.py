@@ -83,3 +83,12 @@ def test_a_rollback_answers_before_all_its_models_have_loaded(adapted, monkeypat
     for version in (target, target + 1):
         swap._switch(version)
     assert live_while_warming == [target, target]
+
+
+def test_the_model_for_a_bare_rollback_is_loaded_beforehand(adapted):
+    swap = HotSwap(adapted.store, adapted.settings.serve)
+    versions, graph = adapted.store.versions, swap.live.manifest.graphs["model"]
+    target = versions.get(swap.live.version - 1)
+    swap._runtime.trim(0)
+    swap._prepare_rollback()
+    assert versions.manifest(target.id).domains[target.domain].model in swap._runtime.loaded(graph)
