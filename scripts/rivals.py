@@ -53,6 +53,8 @@ def started(rival: Rival, peers: Path, model: Path, body: bytes) -> Iterator[tup
     """Yields the URL to post to and the process id, once it has answered `body`."""
     settings = {"MODEL": model, "THREADS": rival.threads, "SPIN": +rival.spin, "BATCH": rival.batch}
     settings |= {"PYTHONPATH": PEERS, "ORT_DISABLE_TELEMETRY": 1}
+    # Triton loads Python as a shared library.
+    settings["LD_LIBRARY_PATH"] = program(peers, rival.name).resolve().parents[1] / "lib"
     environment = os.environ | {name: str(value) for name, value in settings.items()}
     with tempfile.TemporaryDirectory() as home, (log := Path(home, "log")).open("w") as file:
         command, path = _command(rival, peers, Path(home), port := _free_port())
