@@ -272,7 +272,9 @@ def compare(theirs: dict[Rival, Callable[..., Load]], ours: dict[str, Callable[.
 
 def tail(project: Project, body: bytes) -> None:
     folder, versions = project.folder, project.store.versions
-    with serving(folder, "run", SCHEDULE__EVERY=1) as (url, _):
+    # The gate would hold these flattened images, and only the load of training matters here.
+    training = {"SCHEDULE__EVERY": 1, "GATE__ENABLED": False, "LEARN__METHOD": "coss"}
+    with serving(folder, "run", **training) as (url, _):
         idle = load(f"{url}/infer", body, 1)
         shutil.copy(folder / "stream.npz", folder / "inbox")
         while (before := versions.count()) < 4:
