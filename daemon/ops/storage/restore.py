@@ -77,7 +77,9 @@ def mend(project: Project, folder: Path, progress: Progress = silent) -> dict[st
 def _saved_settings(folder: Path, own: config.Tree) -> config.Tree:
     """The backup's settings, without paths outside the project, which belong to the original."""
     file = folder / "config.yaml"
-    saved = config.read(file) if file.exists() else {}
+    saved = {}
+    with suppress(config.ConfigError):  # It is missing, or was cut in the middle of a line.
+        saved = config.read(file)
     if not _is_complete(saved):
         if _is_complete(own):
             return {}
