@@ -55,6 +55,8 @@ class Camera:
             raise CuelineError(f"The camera sent nothing for {_TIMEOUT_SECONDS:g} s.") from None
         except av.HTTPUnauthorizedError:
             raise CuelineError("The camera refused the user name or password (401).") from None
+        except av.HTTPNotFoundError:
+            raise CuelineError("The server has no stream at this path (404).") from None
         except av.FFmpegError as error:  # Its text has the address, password and all.
             raise CuelineError(f"{error.strerror}.") from None
         raise CuelineError("The camera ended the stream.")
