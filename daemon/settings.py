@@ -390,3 +390,8 @@ class Settings(Section):
     serve: ServeSettings = ServeSettings()
     webhook: WebhookSettings = WebhookSettings()
     limits: LimitSettings = LimitSettings()
+
+    def without_addresses(self) -> Settings:
+        """For use elsewhere. Sources and the webhook may hold passwords, and are not for copies."""
+        stream = self.stream.model_copy(update={"sources": (), "publish": None})
+        return self.model_copy(update={"stream": stream, "webhook": WebhookSettings()})

@@ -12,7 +12,7 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -175,10 +175,7 @@ def served(data: Path, folder: Path, peers: Path) -> None:
         for rival, (_, other) in rivals.items():
             report(f"memory, {rival}", [mebibytes(other)], [mebibytes(pid)], "MiB")
     tail(project, bodies["context"])
-    with started(Rival("mlserver"), *arguments) as (rival, _), serving(folder) as (url, _):
-        reload = partial(Client(rival), "/v2/repository/models/default/load", b"")
-        swap = partial(_rollback_seconds, project, Client(url), bodies["context"])
-        report("rollback to first answer", *1e3 * in_turn(partial(seconds, reload), swap), "ms")
+    rollbacks(project, started(Rival("mlserver"), *arguments), bodies["context"])
     lengthen(folder, 5_000)
     start = partial(run, folder, program(peers, "mlflow", "mlflow"), "--version")
     history = partial(cueline, folder, "history", "--json")
@@ -214,7 +211,13 @@ def large(data: Path, folder: Path, peers: Path) -> None:
         "data": image.ravel().tolist(),
     }
     mlserver = started(Rival("mlserver"), peers, model, json.dumps({"inputs": [as_json]}).encode())
-    with mlserver as (rival, _), serving(folder) as (url, _):
+    rollbacks(project, mlserver, body, headers)
+
+
+def rollbacks(
+    project: Project, mlserver: AbstractContextManager, body: bytes, headers: dict | None = None
+) -> None:
+    with mlserver as (rival, _), serving(project.folder) as (url, _):
         reload = partial(Client(rival), "/v2/repository/models/default/load", b"")
         swap = partial(_rollback_seconds, project, Client(url), body, headers)
         report("rollback to first answer", *1e3 * in_turn(partial(seconds, reload), swap), "ms")

@@ -47,10 +47,8 @@ class _Group(click.Group):
             return super().invoke(ctx)
         except BrokenPipeError:
             raise
-        except (CuelineError, OSError) as error:
-            raise click.ClickException(printable_lines(str(error))) from None
-        except DBAPIError as error:
-            raise click.ClickException(explain(error)) from None
+        except (CuelineError, DBAPIError, OSError) as error:
+            raise click.ClickException(printable_lines(explain(error))) from None
 
 
 @click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"]})

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from cueline.daemon.measure.novelty import Detector
 from cueline.daemon.measure.similarity import evenly
+from cueline.daemon.stream.recent import replayed_ids
 from cueline.store.errors import DamagedError
 from cueline.store.manifest import Manifest, Spec
 from cueline.store.store import Store
@@ -44,8 +45,7 @@ class Detectors:
 def _fit(store: Store, spec: Spec, memory: str) -> Detector | None:
     """None if too few samples can be read. A lost sample must not stop answers or increments."""
     with suppress(DamagedError):
-        ids = store.blobs.get_arrays(memory)["id"]
-        ids = ids[store.retention.unexpired(ids)]
+        ids = replayed_ids(store, memory)
         if len(ids) >= _MIN_SAMPLES:
             most = min(_MAX_SAMPLES, max(_MAX_VALUES // math.prod(spec.shape), _MIN_SAMPLES))
             ids.sort()

@@ -115,7 +115,7 @@ class HotSwap:
     def _prepare_rollback(self) -> None:
         """A large model loads slowly, so the one that a bare rollback needs is kept ready."""
         live, versions = self.live, self._store.versions
-        if self._prepared_for is not live and live.is_large(live.manifest.graphs["model"]):
+        if self._prepared_for is not live and live.has_large_model:
             self._prepared_for = live
             with suppress(DamagedError, NotFoundError):
                 if target := next(versions.earlier(versions.live()), None):
@@ -124,7 +124,7 @@ class HotSwap:
     def _load(self, version: int, is_rollback: bool = False) -> Router:
         router = self._router(version, self._runtime)
         latest = self._store.versions.get(version).domain
-        if is_rollback and router.is_large(router.manifest.graphs["model"]):
+        if is_rollback and router.has_large_model:
             router.warm_first(latest)  # Bad answers must not go on while the other models load.
             self.live = router
         models = router.warm(latest)

@@ -17,6 +17,7 @@ from cueline.daemon.graph_runner import Graph, Run
 from cueline.daemon.measure.similarity import evenly
 from cueline.daemon.serve.router import Router
 from cueline.daemon.serve.runtime import Runtime, release_freed_memory
+from cueline.daemon.stream.recent import replayed_ids
 from cueline.store.blobs import weight_name
 from cueline.store.manifest import Domain
 from cueline.store.store import Store
@@ -37,10 +38,9 @@ class LowerPrecision:
 
     def try_one(self, router: Router) -> None:
         """Try a loaded model of this version that has not been tried. It answers meanwhile."""
-        graph = router.manifest.graphs["model"]
-        if not (router.spec.task_type.one_label_per_sample and router.is_large(graph)):
+        if not (router.spec.task_type.one_label_per_sample and router.has_large_model):
             return
-        loaded = self._runtime.loaded(graph)
+        loaded = self._runtime.loaded(router.manifest.graphs["model"])
         for domain in router.manifest.domains.values():
             model = loaded.get(domain.model)
             if model and model not in self._tried and not (domain.borrowed or domain.front):
@@ -51,8 +51,7 @@ class LowerPrecision:
 
     def _try(self, router: Router, domain: Domain, model: Graph) -> None:
         store, graph = self._store, router.manifest.graphs["model"]
-        ids = store.blobs.get_arrays(domain.memory)["id"]
-        if len(ids := ids[store.retention.unexpired(ids)]) < _MIN_SAMPLES:
+        if len(ids := replayed_ids(store, domain.memory)) < _MIN_SAMPLES:
             return
         features = router.trunk(store.ledger.load(ids[evenly(len(ids), _MAX_SAMPLES)]).x)
         weights = {weight_name(i): w for i, w in enumerate(store.blobs.get_weights(domain.model))}

@@ -67,7 +67,11 @@ class Router:
         self._sample_seconds = math.inf
         self.trunk = self._graph(manifest.graphs["trunk"], manifest.trunk)
 
-    def is_large(self, graph: str) -> bool:
+    @property
+    def has_large_model(self) -> bool:
+        return self._is_large(self.manifest.graphs["model"])
+
+    def _is_large(self, graph: str) -> bool:
         """Whether one sample takes so long that several threads gain more than they cost."""
         return self.manifest.timings.get(graph, 0) > _LARGE_SECONDS
 
@@ -180,7 +184,7 @@ class Router:
 
     def _graph(self, graph: str, weights: str) -> Graph:
         return self._loaded.get(weights) or self._runtime.graph(
-            graph, weights, self.is_large(graph)
+            graph, weights, self._is_large(graph)
         )
 
     def _ensemble(

@@ -1,5 +1,7 @@
 """The stored samples that stand for a domain as it is now."""
 
+import numpy as np
+
 from cueline.store.repositories.stream import Recent
 from cueline.store.store import Store
 
@@ -16,3 +18,9 @@ def recent_samples(store: Store, domain: float) -> Recent:
 
 def is_held(recent: Recent) -> bool:
     return bool(len(recent) and recent.held.all())
+
+
+def replayed_ids(store: Store, memory: str) -> np.ndarray:
+    """The ids in a replay buffer whose inputs are still stored."""
+    ids = store.blobs.get_arrays(memory)["id"]
+    return ids[store.retention.unexpired(ids)]

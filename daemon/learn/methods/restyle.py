@@ -145,7 +145,7 @@ def _topped_up(stream: Examples, source: Examples) -> Examples:
     """
     classes = max(stream.labels.max(), source.labels.max()) + 1
     wanted = np.bincount(source.labels, source.weights, classes)
-    found = np.bincount(stream.labels, minlength=classes) / len(stream)
+    found = class_mix(stream.labels, classes)
     taken = np.minimum(found, wanted) * min(len(stream) / _FULL_WEIGHT_SAMPLES, 1)
     weights = [
         (taken / found.clip(1e-9))[stream.labels] / len(stream),

@@ -40,12 +40,7 @@ def run_on_ray(address: str, job: Job) -> Outcome:
     # Under `uv run`, Ray would upload the working folder, with the projects' tokens in it.
     os.environ["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] = "0"
     ray = extras.require("ray")
-    # Training needs none of these addresses, so their passwords stay on this machine.
-    stream = job.settings.stream.model_copy(update={"sources": (), "publish": None})
-    webhook = job.settings.webhook.model_copy(update={"url": None})
-    job = replace(
-        job, settings=job.settings.model_copy(update={"stream": stream, "webhook": webhook})
-    )
+    job = replace(job, settings=job.settings.without_addresses())
     try:
         if not ray.is_initialized():
             _require_listening(address)

@@ -14,7 +14,7 @@ from cueline.daemon import config
 from cueline.daemon.ops.project import Project, operator
 from cueline.daemon.ops.storage.upgrade import migrate
 from cueline.daemon.progress import Progress, silent
-from cueline.daemon.settings import Settings, StoreSettings, WebhookSettings
+from cueline.daemon.settings import Settings, StoreSettings
 from cueline.store import disk
 from cueline.store.blob_backends import LocalBackend
 from cueline.store.copying import continues, copy_blobs, copy_rows, keep_what_gc_took
@@ -82,10 +82,8 @@ def copy_needed_blobs(origin: Store, target: Store, rows: Store, progress: Progr
 
 
 def _without_urls(settings: Settings) -> Settings:
-    """URLs may hold passwords, and a restored copy must not act as the original."""
-    stream = settings.stream.model_copy(update={"sources": (), "publish": None})
-    blank = {"store": StoreSettings(), "webhook": WebhookSettings(), "stream": stream}
-    return settings.model_copy(update=blank)
+    """The store's may hold a password too."""
+    return settings.without_addresses().model_copy(update={"store": StoreSettings()})
 
 
 def _copy_store(store: Store, copy: Store, despite_damage: bool, progress: Progress) -> None:
