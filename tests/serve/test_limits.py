@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import re
 import resource
 import select
 import signal
@@ -243,3 +244,67 @@ def test_sigterm_lets_an_upload_and_a_download_finish(adapted):
             server.process.wait(1)
         assert len(json.loads(answer(download)[1])) == 80_000
         assert server.process.wait(5) == 0
+
+
+def until_closed(connection):
+    return b"".join(iter(lambda: connection.recv(2**16), b""))
+
+
+@pytest.mark.parametrize("piece", [1, 7, 1000], ids="{} bytes at a time".format)
+def test_pipelined_requests_are_answered_in_order_and_before_a_malformed_one(server, piece):
+    chunks = b"%x\r\n%s\r\n0\r\nOrigin: http://trailer\r\n\r\n" % (len(ROW), ROW)
+    sent = (
+        head("/predict", len(ROW))
+        + ROW
+        + head("/nowhere")
+        + head("/predict", None, "Transfer-Encoding: chunked")
+        + chunks
+        + head("http://localhost/v2/health/%6Cive")
+        + b"\0"
+    )
+    with server.connect() as connection:
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        for start in range(0, len(sent), piece):
+            connection.sendall(sent[start : start + piece])
+        statuses = re.findall(rb"HTTP/1.1 (\d+)", until_closed(connection))
+    assert list(map(int, statuses)) == [200, 404, 200, 200, 400]
+
+
+@pytest.mark.parametrize(
+    ("sent", "status"),
+    [
+        (head("/predict", len(ROW)) + ROW, 200),
+        (head("/predict", len(ROW)) + ROW[:-1], 400),
+        (head("/predict", None, "Transfer-Encoding: chunked") + b"zz\r\n", 400),
+        (head("/predict", len(ROW), "Transfer-Encoding: chunked") + ROW, 400),
+        (head("/predict", len(ROW), "Content-Length: 0") + ROW, 400),
+        (head("/predict", len(ROW), "Host: elsewhere") + ROW, 401),
+        (b"CONNECT / HTTP/1.1\r\n\r\n", 400),
+        (b"GET /v2 HTTP/1.0\r\n\r\n", 200),
+    ],
+)
+def test_a_client_that_has_stopped_sending_gets_one_answer(server, sent, status):
+    with server.connect(sent) as connection:
+        connection.shutdown(socket.SHUT_WR)
+        assert re.findall(rb"HTTP/1.1 (\d+)", until_closed(connection)) == [b"%d" % status]
+
+
+def test_head_gets_the_headers_of_get_and_no_body(server):
+    with server.connect(b"HEAD /v2 HTTP/1.0\r\n\r\n") as connection:
+        length = len(server.client.get("v2").content)
+        assert until_closed(connection).endswith(b"content-length: %d\r\n\r\n" % length)
+
+
+def test_a_refusal_reaches_a_client_that_goes_on_sending(server):
+    with server.connect(head("/predict", 50 * MIB) + b" " * 50 * MIB) as connection:
+        assert answer(connection)[0] == 413
+
+
+def test_a_client_that_never_reads_is_slowed_and_then_cut_off(server):
+    before, block = server.process.memory_info().rss, head("/v2") * 1000
+    with server.connect() as connection, pytest.raises(ConnectionError):
+        connection.settimeout(6 * CLIENT_TIMEOUT_SECONDS)
+        for _ in range(100 * MIB // len(block)):
+            connection.sendall(block)
+            assert server.process.memory_info().rss - before < 30 * MIB
+    assert server.anew("/v2/health/live") == 200

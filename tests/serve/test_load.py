@@ -7,7 +7,6 @@ import threading
 import httpx
 import numpy as np
 import psutil
-from aiohttp.test_utils import RawTestServer
 from support import ask, orbit, request, running, scraped, wait_for
 
 from cueline.daemon.serve.batcher import Batcher
@@ -16,11 +15,13 @@ from cueline.daemon.serve.hot_swap import HotSwap
 from cueline.daemon.serve.http.app import App, Mount
 from cueline.daemon.serve.http.auth import Access
 from cueline.daemon.serve.http.bodies import Bodies
+from cueline.daemon.serve.http.listener import Listener
 from cueline.daemon.serve.inference import Inference
 from cueline.daemon.serve.ingest import Ingester
 from cueline.daemon.serve.metrics import Metrics
 from cueline.daemon.serve.router import Router
 from cueline.daemon.serve.routes import Routes
+from cueline.daemon.serve.server import listen
 from cueline.daemon.serve.server_routes import ServerRoutes
 from cueline.daemon.stream.validate import BadInputError
 from cueline.store.records import Samples
@@ -47,10 +48,10 @@ def test_stuck_batches_hold_up_nothing_else_and_do_not_pile_up(adapted, monkeypa
     large = request(np.zeros((3000, 3), int))
 
     async def scenario():
-        async with (
-            RawTestServer(app.answer) as server,
-            httpx.AsyncClient(base_url=str(server.make_url("/v2")), trust_env=False) as client,
-        ):
+        listener, listening = Listener(app.answer), listen("127.0.0.1", 0)
+        serving = asyncio.create_task(listener.serve(listening))
+        url = f"http://127.0.0.1:{listening.getsockname()[1]}/v2"
+        async with httpx.AsyncClient(base_url=url, trust_env=False) as client:
             path = "models/default/infer"
             batches = [asyncio.create_task(client.post(path, json=large)) for _ in range(40)]
             (first, *_), _ = await asyncio.wait(batches, return_when=asyncio.FIRST_COMPLETED)
@@ -61,6 +62,8 @@ def test_stuck_batches_hold_up_nothing_else_and_do_not_pile_up(adapted, monkeypa
             release.set()
             assert {r.status_code for r in await asyncio.gather(*batches)} == {200, 503}
             assert (await client.post(path, json=large)).is_success
+        listener.stop()
+        await serving
 
     try:
         asyncio.run(scenario())

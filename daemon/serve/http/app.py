@@ -7,15 +7,17 @@ import re
 import time
 from collections.abc import Mapping
 from functools import lru_cache
+from urllib.parse import unquote
 
 import orjson
-from aiohttp import web
 from sqlalchemy.exc import DBAPIError
 
 from cueline.daemon.serve.executors import BusyError
 from cueline.daemon.serve.http.auth import Access
 from cueline.daemon.serve.http.bodies import Bodies, compress, wanted_encoding
+from cueline.daemon.serve.http.connection import More
 from cueline.daemon.serve.http.messages import RefusalError, Request, Response, Route
+from cueline.daemon.serve.http.parser import Incoming
 from cueline.daemon.serve.metrics import Metrics
 from cueline.daemon.serve.schemas import Failure
 from cueline.daemon.stream.validate import BadInputError
@@ -52,8 +54,6 @@ class Mount:
 
 
 class App:
-    """A low-level aiohttp handler, since a framework's layers take as long as a small model."""
-
     def __init__(
         self, root: Mount, projects: Mapping[str, Mount | None], bodies: Bodies, metrics: Metrics
     ) -> None:
@@ -63,30 +63,28 @@ class App:
         self._bodies = bodies
         self._metrics = metrics
 
-    async def answer(self, raw: web.BaseRequest) -> web.Response:
+    async def answer(self, raw: Incoming, more: More) -> Response:
         began, name, headers = time.perf_counter(), "unknown", raw.headers
-        query = raw.rel_url.raw_query_string.encode(errors="surrogateescape")
-        request = Request({}, query, headers)
+        request = Request({}, raw.query, headers)
         try:
             access, route, request.path = self._find(raw.method, raw.path)
             name = route.handler.__name__
             access.check(route, headers)
             if route.method == "POST":
-                request.body = await self._bodies.receive(request, raw)
+                request.body = await self._bodies.receive(request, raw, more)
             response = await route.handler(request)
         except Exception as error:
             response = _failure(error)
         finally:
             self._bodies.release(request)
-        body, sent = response.body, response.headers
-        if len(body) > _MIN_COMPRESSED_BYTES and (encoding := wanted_encoding(headers)):
-            body = await asyncio.to_thread(compress, body, encoding)
-            sent |= {"content-encoding": encoding, "vary": "accept-encoding"}
-        sent |= {"content-type": response.media_type, "server": "cueline"}
+        if len(response.body) > _MIN_COMPRESSED_BYTES and (encoding := wanted_encoding(headers)):
+            response.body = await asyncio.to_thread(compress, response.body, encoding)
+            response.headers |= {"content-encoding": encoding, "vary": "accept-encoding"}
         self._metrics.time_request(name, response.status, time.perf_counter() - began)
-        return web.Response(body=body, status=response.status, headers=sent)
+        return response
 
-    def _search(self, method: str, path: str) -> tuple[Access, Route, dict[str, str]]:
+    def _search(self, method: str, quoted: bytes) -> tuple[Access, Route, dict[str, str]]:
+        path = unquote(quoted)
         if model := _MODEL.match(path):
             name, rest = model[1], path
         else:

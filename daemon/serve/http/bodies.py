@@ -4,11 +4,10 @@ import asyncio
 import zlib
 from collections.abc import Mapping
 
-from aiohttp import HttpVersion11, StreamReader, web
-from aiohttp.http import HttpProcessingError
-
 from cueline.daemon.serve.executors import BusyError
+from cueline.daemon.serve.http.connection import More
 from cueline.daemon.serve.http.messages import RefusalError, Request
+from cueline.daemon.serve.http.parser import Incoming
 from cueline.daemon.stream.validate import BadInputError
 
 CLIENT_TIMEOUT_SECONDS = 10
@@ -24,15 +23,14 @@ class Bodies:
         self.max_bytes = max_bytes
         self._reserved = 0
 
-    async def receive(self, request: Request, raw: web.BaseRequest) -> bytes:
+    async def receive(self, request: Request, raw: Incoming, more: More) -> bytes:
         """The decompressed body. It counts against the memory budget until `release`."""
-        self._check_size(int(request.headers.get("content-length", 0)))
-        if raw.content.is_eof():  # Most bodies come with their headers, and need no timer.
-            body = raw.content.read_nowait()
+        if raw.is_complete:  # Most bodies come with their headers, and need no timer.
+            body = b"".join(raw.pieces)
             self._reserve(request, len(body))
         else:
-            _send_continue(raw)
-            body = await self._read_stream(request, raw.content)
+            self._check_size(int(request.headers.get("content-length", 0)))
+            body = await self._read_stream(request, raw, more)
         if (encoding := request.headers.get("content-encoding", "identity").lower()) != "identity":
             self._reserve(request, self.max_bytes)  # The decompressed size is not known yet.
             body = await asyncio.to_thread(self._decompress, body, encoding)
@@ -42,13 +40,16 @@ class Bodies:
     def release(self, request: Request) -> None:
         self._reserved -= request.reserved_bytes
 
-    async def _read_stream(self, request: Request, content: StreamReader) -> bytes:
+    async def _read_stream(self, request: Request, raw: Incoming, more: More) -> bytes:
         """Each byte extends the deadline, but never beyond the client timeout from now."""
         loop, body = asyncio.get_running_loop(), bytearray()
         deadline = loop.time() + CLIENT_TIMEOUT_SECONDS
         try:
             async with asyncio.timeout_at(deadline) as timeout:
-                async for chunk in content.iter_any():
+                while raw.pieces or not raw.is_complete:
+                    if not raw.pieces:
+                        await more()
+                    chunk, raw.pieces = b"".join(raw.pieces), []
                     self._reserve(request, len(body) + len(chunk))
                     body += chunk
                     deadline += len(chunk) / _MIN_BYTES_PER_SECOND
@@ -59,9 +60,8 @@ class Bodies:
                 408,
                 f"The body stalled after {len(body):,} bytes. Send it again, at "
                 f"{_MIN_BYTES_PER_SECOND:,} bytes a second or more.",
-                {"connection": "close"},
             ) from None
-        except ConnectionError, HttpProcessingError, web.RequestPayloadError:
+        except ConnectionError:
             raise BadInputError("The body was cut off, or its chunks are malformed.") from None
         return bytes(body)
 
@@ -90,13 +90,6 @@ class Bodies:
             raise RefusalError(
                 413, f"The request is over {self.max_bytes:,} bytes, unpacked. Send fewer samples."
             )
-
-
-def _send_continue(raw: web.BaseRequest) -> None:
-    """Some clients, such as curl, wait for this before they send a large body."""
-    waits = raw.headers.get("expect", "").lower() == "100-continue"
-    if waits and raw.version >= HttpVersion11 and raw.transport:
-        raw.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
 
 
 def wanted_encoding(headers: Mapping[str, str]) -> str | None:
