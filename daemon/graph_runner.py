@@ -4,6 +4,7 @@ import io
 import math
 import os
 import tempfile
+import threading
 import time
 import timeit
 import zipfile
@@ -22,6 +23,8 @@ ort.disable_telemetry_events()
 
 _MAX_VALUES = 2**18
 """The most input values in one batch, which bounds a graph's working memory."""
+_ALL_CORES = threading.Lock()
+"""Graphs that use every core take turns, since their spinning threads would slow each other."""
 
 Run = Callable[[np.ndarray], np.ndarray]
 
@@ -77,7 +80,15 @@ def _onnx(graph: bytes, weights: list[np.ndarray], threads: int) -> tuple[Run, l
     options.add_external_initializers(list(map(weight_name, range(len(weights)))), values)
     session = ort.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
     outputs = [session.get_outputs()[0].name]
-    return lambda x: session.run(outputs, {"x": x})[0], session.get_inputs()[0].shape[1:]
+
+    def run(x: np.ndarray) -> np.ndarray:
+        return session.run(outputs, {"x": x})[0]
+
+    def run_alone(x: np.ndarray) -> np.ndarray:
+        with _ALL_CORES:
+            return run(x)
+
+    return run_alone if threads > 1 else run, session.get_inputs()[0].shape[1:]
 
 
 def _tensorflow(graph: bytes, weights: list[np.ndarray]) -> tuple[Run, list[int]]:

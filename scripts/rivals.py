@@ -20,6 +20,7 @@ _ENVIRONMENTS = {  # With the newest Python that each runs on.
     "mosec": ("3.14", "mosec", "onnxruntime", "orjson"),
     "mlserver": ("3.12", "mlserver", "onnxruntime", "uvloop==0.21.0"),
     "pytriton": ("3.12", "nvidia-pytriton", "onnxruntime"),
+    "pytorch": ("3.14", "torch", "torchvision"),
     "mlflow": ("3.14", "mlflow"),
 }
 _MODEL = "/v2/models/default"

@@ -5,6 +5,7 @@ uv run scripts/speed.py --data DATA --peers PEERS
 PEERS gets an environment each for mosec, MLServer, PyTriton and MLflow, if it has none.
 """
 
+import base64
 import json
 import shutil
 import sys
@@ -12,7 +13,7 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -34,6 +35,7 @@ from cueline.daemon.threads import usable_cores
 SMALL_RIVALS = [Rival(name, batch) for name in ("mosec", "mlserver") for batch in (1, 4, 8)]
 SMALL_RIVALS += [Rival("pytriton", 8)]
 ROUNDS, ROUND_SECONDS = 7, 2
+_INFER = "/v2/models/default/infer"
 
 
 def in_turn(*actions: Callable[[], float]) -> np.ndarray:
@@ -175,7 +177,7 @@ def served(data: Path, folder: Path, peers: Path) -> None:
         for rival, (_, other) in rivals.items():
             report(f"memory, {rival}", [mebibytes(other)], [mebibytes(pid)], "MiB")
     tail(project, bodies["context"])
-    rollbacks(project, started(Rival("mlserver"), *arguments), bodies["context"])
+    rollbacks(project, (Rival("mlserver"), *arguments), bodies["context"])
     lengthen(folder, 5_000)
     start = partial(run, folder, program(peers, "mlflow", "mlflow"), "--version")
     history = partial(cueline, folder, "history", "--json")
@@ -204,23 +206,27 @@ def large(data: Path, folder: Path, peers: Path) -> None:
         compare(theirs, {"ResNet-18": partial(load, f"{url}/infer", body, headers=headers)})
     project = Project.open(folder / "config.yaml")
     own_weights(project, ROUNDS)
-    as_json = {
-        "name": "x",
-        "datatype": "FP32",
-        "shape": image.shape,
-        "data": image.ravel().tolist(),
-    }
-    mlserver = started(Rival("mlserver"), peers, model, json.dumps({"inputs": [as_json]}).encode())
-    rollbacks(project, mlserver, body, headers)
+    pixels = base64.b64encode(image.tobytes()).decode()
+    encoded = {"inputs": [{"name": "x", "datatype": "BYTES", "shape": [1], "data": [pixels]}]}
+    mlserver = Rival("mlserver", threads=usable_cores(), spin=True)
+    rollbacks(project, (mlserver, peers, model, json.dumps(encoded).encode()), body, headers)
 
 
-def rollbacks(
-    project: Project, mlserver: AbstractContextManager, body: bytes, headers: dict | None = None
-) -> None:
-    with mlserver as (rival, _), serving(project.folder) as (url, _):
-        reload = partial(Client(rival), "/v2/repository/models/default/load", b"")
-        swap = partial(_rollback_seconds, project, Client(url), body, headers)
-        report("rollback to first answer", *1e3 * in_turn(partial(seconds, reload), swap), "ms")
+def rollbacks(project: Project, mlserver: tuple, body: bytes, headers: dict | None = None) -> None:
+    """`mlserver` holds the arguments of `started`. Each side is timed to its first answer."""
+
+    def reload() -> None:
+        Client(rival)("/v2/repository/models/default/load", b"")
+        Client(rival)(_INFER, mlserver[-1], {"Content-Type": "application/json"})
+
+    def in_quiet(action: Callable[[], object]) -> float:
+        time.sleep(3)  # cueline loads its next rollback target meanwhile.
+        return seconds(action)
+
+    with started(*mlserver) as (rival, _), serving(project.folder) as (url, _):
+        swap = partial(_roll_back, project, Client(url), body, headers)
+        figures = in_turn(partial(in_quiet, reload), partial(in_quiet, swap))
+    report("rollback to first answer", *1e3 * figures, "ms")
 
 
 def enlarged(x: np.ndarray) -> np.ndarray:
@@ -298,15 +304,11 @@ def _stolen_seconds() -> float:
     return getattr(psutil.cpu_times(), "steal", 0.0)
 
 
-def _rollback_seconds(
-    project: Project, client: Client, body: bytes, headers: dict | None = None
-) -> float:
+def _roll_back(project: Project, client: Client, body: bytes, headers: dict | None) -> None:
     """Any failed request raises."""
-    time.sleep(1)
-    wanted, began = str(rollback(project).live), time.perf_counter()
-    while json.loads(client("/v2/models/default/infer", body, headers))["model_version"] != wanted:
+    wanted = str(rollback(project).live)
+    while json.loads(client(_INFER, body, headers))["model_version"] != wanted:
         pass
-    return time.perf_counter() - began
 
 
 PARTS = {"training": training, "serving": served, "large": large}

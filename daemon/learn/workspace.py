@@ -12,6 +12,7 @@ from cueline.daemon.learn.data.input_cache import InputCache
 from cueline.daemon.learn.data.labelled_set import LabelledSet
 from cueline.daemon.learn.data.replay_buffer import ReplayBuffer
 from cueline.daemon.learn.networks.front_stage import FrontStages
+from cueline.daemon.learn.networks.padding import with_folded_padding
 from cueline.daemon.learn.networks.parts import Networks
 from cueline.daemon.learn.networks.precision import with_mixed_precision
 from cueline.daemon.learn.training.batch_norm import norm_layers
@@ -42,7 +43,7 @@ class Workspace:
         # Restyling replays the source instead, and each replayed sample costs a forward pass.
         restyles = suited(settings.learn.method, manifest.rehearsal) == ("restyle",)
         self._replay_window = min(self.window, _RESTYLING_WINDOW) if restyles else self.window
-        networks = Networks.load(store.blobs, manifest)
+        networks = with_folded_padding(Networks.load(store.blobs, manifest))
         if spec.is_image and norm_layers(networks):  # Normalised activations bear the rounding.
             networks = with_mixed_precision(networks)
         self.domain_model = DomainModel(networks, spec)

@@ -26,6 +26,7 @@ _SPARE_MODELS = 4
 """Models of earlier versions that stay loaded, so that a short rollback loads nothing."""
 _MAX_OTHER_MODELS = 16
 _RETRY_SECONDS = 2.0
+_PREPARE_SECONDS = 0.5
 _COVERAGE_SECONDS, _COVERAGE_SHARE = 0.5, 0.02
 """Holds and sightings are read this often, unless that would take over this share of the time."""
 
@@ -45,7 +46,6 @@ class HotSwap:
         others = Runtime(store.blobs, min(cache, _MAX_OTHER_MODELS), mib=cache_mib / 4)
         self._other = lru_cache(16)(lambda version: self._router(version, others))
         self._detectors, self._holds = Detectors(store), held_contexts(store)
-        self._prepared_for: Router | None = None
         self.live = self._last_good()
         """A request reads this once, and so keeps one version throughout."""
 
@@ -68,12 +68,18 @@ class HotSwap:
             except Exception as error:  # `follow` reports an outage.
                 log.debug("Could not read the holds and sightings: %s", error)
 
-    def follow_precision(self, stop: threading.Event) -> None:
-        while self._precision and not stop.wait(_COVERAGE_SECONDS):
+    def prepare_large_models(self, stop: threading.Event) -> None:
+        """It has a thread of its own, so that neither a swap nor its first answers wait for it."""
+        prepared = None
+        while self.live.has_large_model and not stop.wait(_PREPARE_SECONDS):
             try:
-                self._precision.try_one(self.live)
-            except Exception as error:  # Full precision goes on answering.
-                log.warning("A model stays in float32: %s", str(error).partition("\n")[0])
+                if prepared is not (live := self.live):
+                    prepared = live
+                    self._load_rollback_target()
+                if self._precision:
+                    self._precision.try_one(live)
+            except Exception as error:  # The loaded models go on answering.
+                log.warning("A model was not prepared: %s", str(error).partition("\n")[0])
 
     def catch_up(self) -> None:
         with suppress(DamagedError):  # `follow` tries again, and reports it.
@@ -87,7 +93,6 @@ class HotSwap:
                     while not stop.is_set():
                         self._switch(next(versions))
                         failure = ""
-                        self._prepare_rollback()
                         stop.wait(self._poll_seconds)
             except Exception as error:  # Whatever went wrong, the loaded version keeps answering.
                 if (cause := str(getattr(error, "orig", error)).partition("\n")[0]) != failure:
@@ -112,14 +117,12 @@ class HotSwap:
         if version != self.live.version:
             self.live = self._load(version, is_rollback=version < self.live.version)
 
-    def _prepare_rollback(self) -> None:
+    def _load_rollback_target(self) -> None:
         """A large model loads slowly, so the one that a bare rollback needs is kept ready."""
-        live, versions = self.live, self._store.versions
-        if self._prepared_for is not live and live.has_large_model:
-            self._prepared_for = live
-            with suppress(DamagedError, NotFoundError):
-                if target := next(versions.earlier(versions.live()), None):
-                    self._router(target, self._runtime).warm_first(versions.get(target).domain)
+        versions = self._store.versions
+        with suppress(DamagedError, NotFoundError):
+            if target := next(versions.earlier(versions.live()), None):
+                self._router(target, self._runtime).warm_first(versions.get(target).domain)
 
     def _load(self, version: int, is_rollback: bool = False) -> Router:
         router = self._router(version, self._runtime)

@@ -23,7 +23,7 @@ _MAX_LISTS = 2**20
 """This bounds memory: an empty list takes 2 bytes in JSON but 56 in Python."""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class ReplyOptions:
     outputs: dict[Any, bool]
     """Maps each named output to whether it is to be sent as binary."""
@@ -34,7 +34,7 @@ Unpacked = tuple[Samples, np.ndarray | None, ReplyOptions]
 """A request's inputs, its unparsed context, and its reply options."""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Reply:
     body: bytes
     json_length: int | None = None
@@ -64,16 +64,20 @@ def unpack_message(message: Any, spec: Spec, binary: memoryview | None = None) -
     if "x" not in inputs:
         raise BadInputError("The request has no input named 'x'.")
     samples = frames.samples(inputs["x"], spec.shape, spec.layout, spec.task_type)
-    if not isinstance(request_id := message.get("id"), str | None):
+    return samples, inputs.get("context"), _reply_options(message, spec)
+
+
+def _reply_options(message: dict[str, Any], spec: Spec) -> ReplyOptions:
+    if (request_id := message.get("id")) is not None and not isinstance(request_id, str):
         raise BadInputError("id must be text.")
-    default = _parameters(message).get("binary_data_output", False)
+    default = bool(_parameters(message).get("binary_data_output"))
     known = ("label", *_own_outputs(spec), "domain", "covered")
-    named = _by_name(message, "outputs", known)
-    if any(_parameters(output).get("classification") for output in named.values()):
-        raise BadInputError("The classification extension is not supported. Ask for 'label'.")
-    outputs = {n: bool(_parameters(o).get("binary_data", default)) for n, o in named.items()}
-    options = ReplyOptions(outputs or dict.fromkeys(known, bool(default)), request_id)
-    return samples, inputs.get("context"), options
+    outputs = {}
+    for name, output in _by_name(message, "outputs", known).items():
+        if (parameters := _parameters(output)).get("classification"):
+            raise BadInputError("The classification extension is not supported. Ask for 'label'.")
+        outputs[name] = bool(parameters.get("binary_data", default))
+    return ReplyOptions(outputs or dict.fromkeys(known, default), request_id)
 
 
 def reply(name: str, version: int, options: ReplyOptions, arrays: dict[str, Any]) -> Reply:

@@ -63,7 +63,7 @@ class Served:
         tasks = (
             swap.follow,
             swap.follow_coverage,
-            swap.follow_precision,
+            swap.prepare_large_models,
             self._ingester.flush_until,
         )
         return [partial(self._named, task) for task in tasks]

@@ -76,7 +76,7 @@ def from_list(name: str, data: Any) -> np.ndarray:
         flat = [value for row in flat for value in row]
     try:
         # Unlike NumPy, struct does not convert text to numbers.
-        return np.frombuffer(struct.pack(f"{len(flat)}d", *flat)).reshape(shape)
+        return np.frombuffer(struct.Struct(f"{len(flat)}d").pack(*flat)).reshape(shape)
     except struct.error:
         wrong = next(value for value in flat if not isinstance(value, int | float))
         what = _JSON_TYPES.get(type(wrong), "null (NaN)")

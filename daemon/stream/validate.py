@@ -1,5 +1,7 @@
 """Checks on inputs, contexts and labels, for files and requests alike."""
 
+import math
+
 import numpy as np
 
 from cueline.daemon.stream import offsets
@@ -78,7 +80,7 @@ def _column(name: str, values: np.ndarray, count: int) -> np.ndarray:
 def _numbers(name: str, values: np.ndarray, largest: float) -> np.ndarray:
     if values.dtype.kind not in "buif":
         raise BadInputError(f"{name} has type {values.dtype}, but must hold numbers.")
-    if values.dtype.kind == "f" and not _magnitude(values) <= largest:
+    if values.dtype.kind == "f" and not _is_within(values, largest):
         place = tuple(np.argwhere(~(np.abs(values) <= np.float64(largest)))[0])
         value = "NaN" if np.isnan(values[place]) else values[place]
         raise BadInputError(
@@ -87,9 +89,11 @@ def _numbers(name: str, values: np.ndarray, largest: float) -> np.ndarray:
     return values
 
 
-def _magnitude(values: np.ndarray) -> float:
-    """The largest absolute value, or NaN. A single value is quicker to check without NumPy."""
-    return abs(values.item()) if values.size == 1 else float(np.abs(values).max(initial=0))
+def _is_within(values: np.ndarray, largest: float) -> bool:
+    """False for NaN. The norm is the quickest to find, and mostly settles it."""
+    if values.size == 1:
+        return abs(values.item()) <= largest
+    return math.sqrt(np.vdot(values, values)) <= largest or float(np.abs(values).max()) <= largest
 
 
 def _pixels(x: np.ndarray) -> np.ndarray:

@@ -1,7 +1,8 @@
-"""MLServer's runtime."""
+"""MLServer's runtime. It takes numbers, or an image's pixels in Base64."""
 
+import numpy as np
 from mlserver import MLModel
-from mlserver.codecs import NumpyCodec
+from mlserver.codecs import Base64Codec, NumpyCodec
 from mlserver.types import InferenceRequest, InferenceResponse
 from session import Session
 
@@ -12,6 +13,9 @@ class Runtime(MLModel):
         return True
 
     async def predict(self, payload: InferenceRequest) -> InferenceResponse:
-        found = self._session(NumpyCodec.decode_input(payload.inputs[0]))
+        if (tensor := payload.inputs[0]).datatype == "BYTES":
+            found = self._session(np.frombuffer(Base64Codec.decode_input(tensor)[0], np.uint8))
+        else:
+            found = self._session(NumpyCodec.decode_input(tensor))
         output = NumpyCodec.encode_output("probabilities", found)
         return InferenceResponse(model_name=self.name, outputs=[output])

@@ -90,5 +90,5 @@ def test_the_model_for_a_bare_rollback_is_loaded_beforehand(adapted):
     versions, graph = adapted.store.versions, swap.live.manifest.graphs["model"]
     target = versions.get(swap.live.version - 1)
     swap._runtime.trim(0)
-    swap._prepare_rollback()
+    swap._load_rollback_target()
     assert versions.manifest(target.id).domains[target.domain].model in swap._runtime.loaded(graph)

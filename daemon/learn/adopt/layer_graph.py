@@ -94,14 +94,19 @@ def _call_model(model: keras.Layer, x: Any, apply: Apply) -> Any:
         raise CuelineError(
             f"{model.name} is a subclassed model. Use a Sequential or Functional one."
         )
+    calls, copy = recorded(model)
+    return _replay(calls, copy.inputs, tree.flatten(x), copy.output, apply)
+
+
+def recorded(model: keras.Model) -> tuple[list[Call], keras.Model]:
+    """A functional model's calls, and a copy with the same layers whose tensors they use."""
     calls = []
 
     def record(operation: keras.Operation, *args: Any, **kwargs: Any) -> Any:
         calls.append(Call(operation, (args, kwargs), operation(*args, **kwargs)))
         return calls[-1].outputs
 
-    copy = keras.models.clone_model(model, clone_function=lambda op: op, call_function=record)
-    return _replay(calls, copy.inputs, tree.flatten(x), copy.output, apply)
+    return calls, keras.models.clone_model(model, clone_function=lambda o: o, call_function=record)
 
 
 def _replay(calls: Sequence[Call], old: list, new: list, outputs: Any, apply: Apply) -> Any:

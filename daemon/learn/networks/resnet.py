@@ -9,6 +9,8 @@ from itertools import count, takewhile
 import numpy as np
 from keras import KerasTensor, layers
 
+from cueline.daemon.learn.networks.padding import is_slow_to_train
+
 _MEAN, _STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
 """Of ImageNet's pixels, from 0 to 1."""
 _STAGES = 4
@@ -56,7 +58,8 @@ class ResNet:
         if conv == "conv1":
             kernel = _for_channels(kernel, x.shape[-1])
         # With a stride, Keras's "same" pads only the far side, where PyTorch pads both.
-        if is_padded := stride > 1 and len(kernel) > 1:
+        is_padded = len(kernel) > 1 and (stride > 1 or is_slow_to_train(len(kernel), x.shape[1:3]))
+        if is_padded:
             x = layers.ZeroPadding2D(len(kernel) // 2)(x)
         padding = "valid" if is_padded else "same"
         convolution = layers.Conv2D(kernel.shape[3], len(kernel), stride, padding, use_bias=False)

@@ -15,7 +15,7 @@ from cueline.daemon.ops.webhook import announced
 from cueline.daemon.progress import Progress, silent
 from cueline.daemon.stream.axis import Axis
 from cueline.daemon.stream.plan import approach, extended, span_of
-from cueline.store.errors import CuelineError, NotFoundError
+from cueline.store.errors import CuelineError, DamagedError, NotFoundError
 from cueline.store.lineage import effective_ancestors
 from cueline.store.manifest import Manifest
 from cueline.store.records import BRIDGES, HoldKind, Live, Provenance, Version
@@ -225,7 +225,16 @@ def _name(store: Store, domain: float) -> str:
 def _require_usable(store: Store, version: Version, live: Live) -> None:
     if version.id == live.version:
         raise CuelineError(f"Version {version.id} is already live.")
-    _require_sound(store, version, store.versions.whole_manifest(version.id).serving_blobs())
+    # Reading what both versions serve would take seconds for many large models, and gain nothing.
+    changed = store.versions.whole_manifest(version.id).serving_blobs()
+    _require_sound(store, version, changed - _served_blobs(store, live))
+
+
+def _served_blobs(store: Store, live: Live) -> set[str]:
+    try:
+        return store.versions.manifest(live.version).serving_blobs()
+    except DamagedError:
+        return set()
 
 
 def _require_once_live(target: int, moves: Mapping[int, Live]) -> None:
