@@ -7,7 +7,7 @@ _NINES = [
 ]
 _LOGGER_CODES = [-200, -9.99, -999.25, -6999, -7999, 6999, 7999, 1e20, 1e30, -1e30, 9.96921e36]
 _INTEGER_LIMITS = [-(2**15), 1 - 2**15, 2**15 - 1, 2**16 - 1, -(2**31), 2**31 - 1, 2**32 - 1]
-_CODES = np.array([*_NINES[1:], *np.negative(_NINES), *_LOGGER_CODES, *_INTEGER_LIMITS])
+_CODES = np.sort([*_NINES[1:], *np.negative(_NINES), *_LOGGER_CODES, *_INTEGER_LIMITS])
 _CODE_RATIO = 2.5
 _TAIL = 0.01
 _GROSS = 10
@@ -19,9 +19,10 @@ def missing_codes(values: np.ndarray, known: tuple[float, ...] = ()) -> np.ndarr
     999 is a fine reading of a column that also holds 950, so a code must differ from all others in
     sign, or by a factor in size. `known` are further real values of the column.
     """
-    suspect = np.isin(values, _CODES.astype(values.dtype))
-    others = np.append(values[~suspect & ~np.isnan(values)], known)
-    if not suspect.any() or not others.size:
+    codes = _CODES.astype(values.dtype, copy=False)
+    if not (suspect := codes.take(codes.searchsorted(values), mode="clip") == values).any():
+        return suspect
+    if not (others := np.append(values[~suspect & ~np.isnan(values)], known)).size:
         return np.zeros(len(values), bool)
     low, high = others.min(), others.max()
     too_large = np.abs(values) > _CODE_RATIO * max(-low, high)

@@ -55,13 +55,13 @@ def _answer(router: Router, waiting: Waiting) -> None:
     if len(waiting) == 1:
         ((samples, answer),) = waiting
         try:
-            answer.set_result(router.predict(samples.x, samples.context))
+            answer.set_result(router.predict(samples.x, samples.context, may_load=False))
         except Exception as error:
             answer.set_exception(error)
     elif waiting:
         everything, start = Samples.join(*(samples for samples, _ in waiting)), 0
         try:
-            prediction = router.predict(everything.x, everything.context)
+            prediction = router.predict(everything.x, everything.context, may_load=False)
         except Exception:  # One request's bad values must not fail the others.
             for entry in waiting:
                 _answer(router, [entry])

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +13,8 @@ from cueline.daemon.serve.executors import Executors
 from cueline.daemon.serve.ingest import Ingester
 from cueline.daemon.serve.metrics import Metrics
 from cueline.daemon.serve.protocol import Reply
-from cueline.daemon.serve.router import Router
+from cueline.daemon.serve.router import Prediction, Router
+from cueline.daemon.serve.runtime import NotLoadedError
 from cueline.daemon.settings import Settings
 from cueline.daemon.stream.validate import BadInputError
 from cueline.store.manifest import Spec
@@ -82,23 +84,28 @@ class Inference:
         return await executor.run(upload.read, spec, self._data)
 
     async def _predict(self, router: Router, samples: Samples) -> dict[str, np.ndarray]:
-        quick = (seconds := router.seconds(samples)) <= _QUICK_SECONDS
-        if quick and self._batcher.may_skip_queue():
-            prediction = router.predict(samples.x, samples.context)
-        elif quick:
-            prediction = await self._batcher.predict(router, samples)
-        else:
-            limit = max(_MAX_ANSWER_VALUES // math.prod(router.spec.output_shape), 1)
-            if len(samples) > limit:
-                raise BadInputError(
-                    f"The answer would be too large. Send at most {limit:,} samples."
-                )
-            small = len(samples) <= _SMALL_BATCH or seconds <= _SHORT_SECONDS
-            executor = self._executors.small if small else self._executors.large
-            prediction = await executor.run(router.predict, samples.x, samples.context)
+        prediction = None
+        if (seconds := router.seconds(samples)) <= _QUICK_SECONDS:
+            with suppress(NotLoadedError):  # Loading a model would hold up the event loop.
+                if self._batcher.may_skip_queue():
+                    prediction = router.predict(samples.x, samples.context, may_load=False)
+                else:
+                    prediction = await self._batcher.predict(router, samples)
+        if prediction is None:
+            prediction = await self._predict_in_thread(router, samples, seconds)
         self._metrics.count_answers(self._name, prediction.domain, by_cue=samples.context is None)
         self._ingester.buffer(samples)
         return prediction.named(router.spec, samples.size)
+
+    async def _predict_in_thread(
+        self, router: Router, samples: Samples, seconds: float
+    ) -> Prediction:
+        limit = max(_MAX_ANSWER_VALUES // math.prod(router.spec.output_shape), 1)
+        if len(samples) > limit:
+            raise BadInputError(f"The answer would be too large. Send at most {limit:,} samples.")
+        small = len(samples) <= _SMALL_BATCH or seconds <= _SHORT_SECONDS
+        executor = self._executors.small if small else self._executors.large
+        return await executor.run(router.predict, samples.x, samples.context)
 
     async def _convert[T](
         self, text: int, binary: int, work: Callable[..., T], *arguments: Any

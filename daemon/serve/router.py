@@ -96,24 +96,29 @@ class Router:
         # The other half of a full cache stays with the models that requests have been using.
         wanted = distinct if len(distinct) <= room else distinct[: math.ceil(room / 2)]
         loaded = {pair[1]: self._graph(*pair) for pair in wanted}
-        if len(loaded) == len(distinct):
-            self._loaded = loaded | {self.manifest.cue.weights: cue}
-            self._sample_seconds = self.trunk.seconds + sum(
-                min((loaded[weights].seconds for _, weights in part), default=0)
-                for part in (fronts, models)
-            )
-            self._sample_seconds += cue.seconds if self._may_overrule else 0
+        self._loaded = {self.manifest.cue.weights: cue}
+        self._loaded |= loaded if len(loaded) == len(distinct) else {}
+        self._sample_seconds = self.trunk.seconds + sum(
+            min((loaded[weights].seconds for _, weights in part if weights in loaded), default=0)
+            for part in (fronts, models)
+        )
+        self._sample_seconds += cue.seconds if self._may_overrule else 0
         return len(distinct)
 
     def seconds(self, samples: Samples) -> float:
-        """The estimated time to predict, which is infinite if a model may need loading first."""
+        """The estimated time to predict, if no model needs loading. It is infinite until `warm`."""
         models = 1 if samples.context is not None else min(CANDIDATES, len(self._slots))
         return len(samples.x) * models * self._sample_seconds
 
-    def predict(self, x: np.ndarray, context: np.ndarray | None = None) -> Prediction:
-        """Route by `context` and the cue head, or by the cue head alone if there is none."""
+    def predict(
+        self, x: np.ndarray, context: np.ndarray | None = None, may_load: bool = True
+    ) -> Prediction:
+        """Route by `context` and the cue head, or by the cue head alone if there is none.
+
+        Without `may_load`, a model that is not loaded raises `NotLoadedError`.
+        """
         features = self.trunk(x)
-        answer = partial(self.run, x, features)
+        answer = partial(self.run, x, features, may_load=may_load)
         if context is None:
             outputs, domain = self.by_cue(features, answer)
         else:
@@ -124,13 +129,18 @@ class Router:
         return Prediction(self.classes[self._task.predicted(outputs)], outputs, domain, covered)
 
     def run(
-        self, x: np.ndarray, features: np.ndarray, model_key: ModelKey, rows: np.ndarray | slice
+        self,
+        x: np.ndarray,
+        features: np.ndarray,
+        model_key: ModelKey,
+        rows: np.ndarray | slice,
+        may_load: bool = True,
     ) -> np.ndarray:
         """`features` is the trunk's output for `x`. A domain with a front stage recomputes it."""
-        model, front = self._graph(self.manifest.graphs["model"], model_key.model), model_key.front
-        if front is None:
+        model = self._graph(self.manifest.graphs["model"], model_key.model, may_load)
+        if (front := model_key.front) is None:
             return model(features[rows])
-        return model(self.trunk(self._graph(front.graph, front.weights)(x[rows])))
+        return model(self.trunk(self._graph(front.graph, front.weights, may_load)(x[rows])))
 
     def by_context(
         self, features: np.ndarray, context: np.ndarray, answer: Answer
@@ -182,10 +192,12 @@ class Router:
     def _cue(self) -> Graph:
         return self._graph(self.manifest.graphs["cue"], self.manifest.cue.weights)
 
-    def _graph(self, graph: str, weights: str) -> Graph:
-        return self._loaded.get(weights) or self._runtime.graph(
-            graph, weights, self._is_large(graph)
-        )
+    def _graph(self, graph: str, weights: str, may_load: bool = True) -> Graph:
+        if loaded := self._loaded.get(weights):
+            return loaded
+        if may_load:
+            return self._runtime.graph(graph, weights, self._is_large(graph))
+        return self._runtime.cached(graph, weights)
 
     def _ensemble(
         self, domains: np.ndarray, scores: np.ndarray, answer: Answer

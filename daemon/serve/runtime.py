@@ -15,6 +15,10 @@ _SHARED_GRAPHS = 2
 _LARGE_BYTES = 2**22
 
 
+class NotLoadedError(Exception):
+    pass
+
+
 class Runtime:
     """Holds up to `models` models and `mib` of weights, but always those that one answer mixes.
 
@@ -35,9 +39,8 @@ class Runtime:
 
     def graph(self, graph: str, weights: str, is_large: bool = False) -> Graph:
         key = graph, weights
-        with suppress(KeyError):
-            self._graphs.move_to_end(key)
-            return self._graphs[key]
+        with suppress(NotLoadedError):
+            return self.cached(graph, weights)
         with self._loading:
             if (loaded := self._graphs.get(key)) is None:
                 content = self._blobs.get(graph)
@@ -48,6 +51,13 @@ class Runtime:
         if loaded.weight_bytes > _LARGE_BYTES:
             release_freed_memory()
         return loaded
+
+    def cached(self, graph: str, weights: str) -> Graph:
+        try:
+            self._graphs.move_to_end((graph, weights))
+            return self._graphs[graph, weights]
+        except KeyError:
+            raise NotLoadedError from None
 
     def loaded(self, graph: str) -> dict[str, Graph]:
         """That graph's loaded instances, by their weights."""

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -20,9 +20,10 @@ class Headers:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def get(self, file: Path) -> Sequence[str]:
-        rows = self._db.rows(sa.select(headers.c.names).filter_by(file=_key(file)))
-        return rows[0].names if rows else ()
+    def get(self, files: Iterable[Path]) -> dict[Path, Sequence[str]]:
+        """The column names of those files that have any recorded."""
+        paths, query = {_key(file): file for file in files}, sa.select(headers)
+        return {paths[r.file]: r.names for r in self._db.rows_in(query, headers.c.file, paths)}
 
     def remember(self, names: Mapping[Path, Sequence[str]]) -> None:
         """Record each file's column names, and forget the least recently used files."""

@@ -1,13 +1,21 @@
 """How many models a server keeps loaded."""
 
+import asyncio
+import json
+import threading
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import orbit
+from support import orbit, request
 
+from cueline.daemon.serve.executors import Executors
+from cueline.daemon.serve.inference import Inference
+from cueline.daemon.serve.ingest import Ingester
+from cueline.daemon.serve.metrics import Metrics
 from cueline.daemon.serve.router import Router
 from cueline.daemon.serve.runtime import Runtime
+from cueline.store.records import Samples
 
 
 @pytest.fixture
@@ -52,3 +60,32 @@ def test_of_too_many_the_likeliest_are_loaded_and_the_least_used_evicted(fresh, 
     loads.clear()
     visit(router, 330, 300, 270, 240, 30)
     assert loads == [30]
+
+
+def test_of_too_many_the_loaded_answer_on_the_event_loop_and_the_others_load_off_it(
+    fresh, twelve, monkeypatch
+):
+    manifest, _, loads = twelve
+    router, threads = Router(1, manifest, Runtime(fresh.store.blobs, 4)), []
+    router.warm()
+    assert router.seconds(Samples(orbit(0, 0, 1)["x"])) < 1
+
+    def noted(*arguments, predict=router.predict, **options):
+        found = predict(*arguments, **options)
+        threads.append(threading.current_thread())
+        return found
+
+    async def domain_for(context):
+        body = json.dumps(request(orbit(0, 0, 1)["x"], np.array([context]))).encode()
+        outputs = json.loads((await inference.infer(router, body, None)).body)["outputs"]
+        return next(each["data"][0] for each in outputs if each["name"] == "domain")
+
+    monkeypatch.setattr(router, "predict", noted)
+    monkeypatch.setattr(router, "seconds", lambda _: 0)
+    ingester = Ingester(fresh.store, fresh.spec, fresh.settings)
+    inference = Inference(fresh.settings, ingester, Metrics(), Executors(max_wait=1))
+    contexts = [30.0 * (number // 2) for number in range(4, 24)]
+    loads.clear()
+    assert [asyncio.run(domain_for(context)) for context in contexts] == contexts
+    assert loads == contexts[::2]
+    assert [each is threading.main_thread() for each in threads] == [False, True] * 10

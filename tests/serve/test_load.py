@@ -33,9 +33,9 @@ ONE = request(SAMPLES["x"][:1], SAMPLES["context"][:1])
 def test_stuck_batches_hold_up_nothing_else_and_do_not_pile_up(adapted, monkeypatch):
     release = threading.Event()
 
-    def stuck(self, x, context, original=Router.predict):
+    def stuck(self, x, context, original=Router.predict, **options):
         assert len(x) < 100 or release.wait(60)
-        return original(self, x, context)
+        return original(self, x, context, **options)
 
     monkeypatch.setattr(Router, "predict", stuck)
     monkeypatch.setattr(Router, "seconds", lambda _, samples: len(samples) * 1e-4)

@@ -107,8 +107,10 @@ class IncrementLoop:
                 LabelJob(self._project, commit, max(labels, key=labels.__getitem__)).run()
                 return True
             self._retry_holds(commit.frontier)
-            queues, waited = store.ledger.queues(), time.time() - store.ledger.queued_since()
+            queues = store.ledger.queues()
             backlog = sum(queue.count for queue in queues)
+            # A full window is due at once, and finding its age would read the whole backlog.
+            waited = time.time() - store.ledger.queued_since() if backlog < self._window else 0
             if not planning.is_due(backlog, self._window, max(waited, 0), max_wait):
                 return self._bridge(commit, max_wait)
             self._increment(commit, queues)

@@ -1,6 +1,7 @@
 """Moving the live pointer by hand: rollback, one-domain rollback and promotion."""
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -15,7 +16,7 @@ from cueline.daemon.ops.webhook import announced
 from cueline.daemon.progress import Progress, silent
 from cueline.daemon.stream.axis import Axis
 from cueline.daemon.stream.plan import approach, extended, span_of
-from cueline.store.errors import CuelineError, DamagedError, NotFoundError
+from cueline.store.errors import CuelineError, NotFoundError
 from cueline.store.lineage import effective_ancestors
 from cueline.store.manifest import Manifest
 from cueline.store.records import BRIDGES, HoldKind, Live, Provenance, Version
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from cueline.daemon.ops.versions.commit import Commit
 
 _MAX_CHOICES = 20
+_HASHING_THREADS = 4
 _BEHIND = "They are behind a version that was rolled back."
 _BACKLOG = "They were waiting when the operator rolled back."
 
@@ -225,16 +227,7 @@ def _name(store: Store, domain: float) -> str:
 def _require_usable(store: Store, version: Version, live: Live) -> None:
     if version.id == live.version:
         raise CuelineError(f"Version {version.id} is already live.")
-    # Reading what both versions serve would take seconds for many large models, and gain nothing.
-    changed = store.versions.whole_manifest(version.id).serving_blobs()
-    _require_sound(store, version, changed - _served_blobs(store, live))
-
-
-def _served_blobs(store: Store, live: Live) -> set[str]:
-    try:
-        return store.versions.manifest(live.version).serving_blobs()
-    except DamagedError:
-        return set()
+    _require_sound(store, version, store.versions.whole_manifest(version.id).serving_blobs())
 
 
 def _require_once_live(target: int, moves: Mapping[int, Live]) -> None:
@@ -247,8 +240,8 @@ def _require_sound(store: Store, version: Version, blobs: set[str]) -> None:
         raise CuelineError(
             f"Version {version.id} gives outputs that are not finite; it cannot serve."
         )
-    for blob in blobs:
-        store.blobs.get(blob)
+    with ThreadPoolExecutor(_HASHING_THREADS) as threads:  # Hashing large models takes a while.
+        list(threads.map(lambda blob: len(store.blobs.get(blob)), blobs))
 
 
 def _earlier(store: Store, live: Live) -> int:

@@ -66,6 +66,7 @@ class Inbox:
         self._catalogue = Catalogue(folder, (), self._options)
         self._headers: dict[Path, Sequence[str]] = {}
         """The column names that are not in the store yet."""
+        self._stored_headers: dict[Path, Sequence[str]] = {}
         self._contextless: dict[Path, object] = {}
         self._lingering: dict[Path, tuple[object, BadInputError | None]] = {}
         """Stored files that are still here, with their stamp and any row that was left out."""
@@ -97,6 +98,11 @@ class Inbox:
     def _scan(self) -> None:
         arrivals, earlier = scan(self._folder, self._report), self._manifests
         self._manifests = {}
+        self._stored_headers = self._store.headers.get(
+            each.path.relative_to(self._folder)
+            for each in arrivals
+            if each.path.suffix.lower() in tables.SUFFIXES
+        )
         for arrival in arrivals:
             is_table = arrival.path.suffix.lower() in tables.SUFFIXES
             if (self._spec.is_image and is_table) or self._is_coco(arrival.path):
@@ -129,7 +135,7 @@ class Inbox:
     def _open(self, path: Path) -> Table:
         """A logger that appends to a table which we have removed starts it without a header."""
         name = path.relative_to(self._folder)
-        earlier = self._headers.get(name) or self._store.headers.get(name)
+        earlier = self._headers.get(name) or self._stored_headers.get(name, ())
         try:
             table = tables.open_table(path, self._options, True, earlier)
         except NoRowsError as error:

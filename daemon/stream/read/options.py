@@ -2,6 +2,7 @@
 
 import unicodedata
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
@@ -73,6 +74,7 @@ def model_inputs(x: np.ndarray, options: ReadOptions) -> tuple[Samples, tuple[fl
     return inputs, layout.offsets
 
 
+@lru_cache(1024)
 def fold(text: str) -> str:
     """The form in which names are compared: it ignores case, spacing and Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())

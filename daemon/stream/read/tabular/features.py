@@ -140,7 +140,7 @@ def _numbers(table: Table, name: str, options: ReadOptions, is_flag: bool = Fals
         cells = [digits.get(cell.lower(), cell) for cell in cells]
     with table.at(name):
         values = numbers(cells, lambda: table.usual_mark(options))
-        if (huge := np.flatnonzero(np.abs(values) > MAX_INPUT)).size:
+        if (huge := (np.abs(values) > MAX_INPUT).nonzero()[0]).size:
             raise CellError(f"{quoted(cells[huge[0]])} is too large. Correct or empty it.", huge[0])
     return values
 
@@ -148,7 +148,7 @@ def _numbers(table: Table, name: str, options: ReadOptions, is_flag: bool = Fals
 def _filled(table: Table, feature: Feature, options: ReadOptions) -> np.ndarray:
     values = _numbers(table, feature.name, options, is_flag=feature.extent == (0, 1))
     values[_codes(table, feature, values, options)] = np.nan
-    if (gaps := np.flatnonzero(np.isnan(values))).size:
+    if (gaps := np.isnan(values).nonzero()[0]).size:
         with table.at(feature.name):
             if feature.fill is None:
                 raise CellError(
@@ -168,7 +168,9 @@ def _filled(table: Table, feature: Feature, options: ReadOptions) -> np.ndarray:
 def _codes(table: Table, feature: Feature, values: np.ndarray, options: ReadOptions) -> np.ndarray:
     """The rows whose number stands for a missing value."""
     known = feature.extent or (() if feature.fill is None else (feature.fill,))
-    rows, cells = np.flatnonzero(missing_codes(values, known)), table.cells(feature.name)
+    if not (rows := missing_codes(values, known).nonzero()[0]).size:
+        return rows
+    cells = table.cells(feature.name)
     usual = [code for each in options.layout.features for code in each.codes]
     if options.predicting and (new := rows[~np.isin(values[rows], usual)]).size:
         with table.at(feature.name):
@@ -177,11 +179,10 @@ def _codes(table: Table, feature: Feature, values: np.ndarray, options: ReadOpti
                 "had no such code. Empty the cell to use the source's median, or remove the row.",
                 new[0],
             )
-    if rows.size:
-        log.warning(
-            "Column %s holds %s (first in row %d, %d in all). It counts as missing.",
-            *(quoted(feature.name), quoted(cells[rows[0]]), table.rows[rows[0]], len(rows)),
-        )
+    log.warning(
+        "Column %s holds %s (first in row %d, %d in all). It counts as missing.",
+        *(quoted(feature.name), quoted(cells[rows[0]]), table.rows[rows[0]], len(rows)),
+    )
     return rows
 
 
