@@ -3,12 +3,14 @@
 import io
 import math
 import os
+import sys
 import tempfile
 import threading
 import time
 import timeit
 import zipfile
 from collections.abc import Callable
+from contextlib import redirect_stdout
 
 import numpy as np
 import onnxruntime as ort
@@ -23,6 +25,7 @@ ort.disable_telemetry_events()
 
 _MAX_VALUES = 2**18
 """The most input values in one batch, which bounds a graph's working memory."""
+_CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 _ALL_CORES = threading.Lock()
 """Graphs that use every core take turns, since their spinning threads would slow each other."""
 
@@ -35,9 +38,13 @@ def needs_tensorflow(blobs: Blobs, manifest: Manifest) -> bool:
 
 
 class Graph:
-    def __init__(self, graph: bytes, weights: list[np.ndarray], threads: int) -> None:
-        saved = _is_saved_model(graph)
-        self._run, shape = _tensorflow(graph, weights) if saved else _onnx(graph, weights, threads)
+    def __init__(
+        self, graph: bytes, weights: list[np.ndarray], threads: int, may_use_gpu: bool = False
+    ) -> None:
+        if saved := _is_saved_model(graph):
+            self._run, shape = _tensorflow(graph, weights)
+        else:
+            self._run, shape = _onnx(graph, weights, threads, may_use_gpu)
         self.weight_bytes = sum(weight.nbytes for weight in weights)
         self._batch = max(1, _MAX_VALUES // math.prod(shape))
         self.platform = "tensorflow_savedmodel" if saved else "onnx_onnxv1"
@@ -67,7 +74,9 @@ def _is_saved_model(graph: bytes) -> bool:
     return graph.startswith(b"PK")
 
 
-def _onnx(graph: bytes, weights: list[np.ndarray], threads: int) -> tuple[Run, list[int]]:
+def _onnx(
+    graph: bytes, weights: list[np.ndarray], threads: int, may_use_gpu: bool
+) -> tuple[Run, list[int]]:
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads or usable_cores()
     # A server's threads spin between a large model's layers, but never between requests.
@@ -78,7 +87,10 @@ def _onnx(graph: bytes, weights: list[np.ndarray], threads: int) -> tuple[Run, l
     values = [ort.OrtValue.ortvalue_from_numpy(weight) for weight in weights]
     # They are copied into the session, so they need not outlive its creation.
     options.add_external_initializers(list(map(weight_name, range(len(weights)))), values)
-    session = ort.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    if may_use_gpu and _CUDA in ort.get_available_providers():
+        session = _on_gpu(graph, options)
+    else:
+        session = ort.InferenceSession(graph, options, providers=[_CPU])
     outputs = [session.get_outputs()[0].name]
 
     def run(x: np.ndarray) -> np.ndarray:
@@ -89,6 +101,14 @@ def _onnx(graph: bytes, weights: list[np.ndarray], threads: int) -> tuple[Run, l
             return run(x)
 
     return run_alone if threads > 1 else run, session.get_inputs()[0].shape[1:]
+
+
+def _on_gpu(graph: bytes, options: ort.SessionOptions) -> ort.InferenceSession:
+    """If CUDA does not work, ONNX Runtime prints why, and takes the processor."""
+    with redirect_stdout(sys.stderr):
+        ort.preload_dlls()
+        # TensorFloat-32 would move the answers away from those that the gate has checked.
+        return ort.InferenceSession(graph, options, providers=[(_CUDA, {"use_tf32": 0}), _CPU])
 
 
 def _tensorflow(graph: bytes, weights: list[np.ndarray]) -> tuple[Run, list[int]]:

@@ -45,7 +45,7 @@ class Runtime:
             if (loaded := self._graphs.get(key)) is None:
                 content = self._blobs.get(graph)
                 threads = self.cores if is_large else self._threads
-                loaded = Graph(content, self._blobs.get_weights(weights), threads)
+                loaded = Graph(content, self._blobs.get_weights(weights), threads, is_large)
                 self._graphs[key] = loaded
         self.trim(self._capacity)
         if loaded.weight_bytes > _LARGE_BYTES:
