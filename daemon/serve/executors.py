@@ -49,7 +49,9 @@ class BoundedExecutor:
         return result
 
     def close(self) -> None:
-        if self._executor:
+        if isinstance(self._executor, ProcessPoolExecutor):
+            self._executor.kill_workers()  # Nobody is left to receive their work.
+        elif self._executor:
             self._executor.shutdown(wait=False, cancel_futures=True)
 
 

@@ -300,11 +300,15 @@ def test_a_refusal_reaches_a_client_that_goes_on_sending(server):
         assert answer(connection)[0] == 413
 
 
-def test_a_client_that_never_reads_is_slowed_and_then_cut_off(server):
-    before, block = server.process.memory_info().rss, head("/v2") * 1000
-    with server.connect() as connection, pytest.raises(ConnectionError):
-        connection.settimeout(6 * CLIENT_TIMEOUT_SECONDS)
-        for _ in range(100 * MIB // len(block)):
-            connection.sendall(block)
-            assert server.process.memory_info().rss - before < 30 * MIB
-    assert server.anew("/v2/health/live") == 200
+def test_a_client_that_reads_no_answers_is_slowed_but_loses_none(server):
+    block, sent = head("/v2") * 1000, 0
+    many = json.dumps({"x": [[0, 0, 0]] * 80_000, "context": 60}).encode()
+    with server.connect(head("/predict", len(many)) + many) as patient:
+        assert is_readable(patient, 120)
+        before = server.process.memory_info().rss
+        with server.connect() as flood, pytest.raises(TimeoutError):
+            flood.settimeout(CLIENT_TIMEOUT_SECONDS + 3)
+            while (sent := sent + len(block)) < 100 * MIB:
+                flood.sendall(block)
+        assert server.process.memory_info().rss - before < 30 * MIB
+        assert len(json.loads(answer(patient)[1])) == 80_000

@@ -88,7 +88,9 @@ class Bodies:
     def _check_size(self, size: int) -> None:
         if size > self.max_bytes:
             raise RefusalError(
-                413, f"The request is over {self.max_bytes:,} bytes, unpacked. Send fewer samples."
+                413,
+                f"The request holds over {self.max_bytes:,} bytes. Send fewer samples, or raise "
+                "serve.max_body_mib.",
             )
 
 

@@ -38,7 +38,6 @@ class Connection(asyncio.Protocol):
         self.idle_since = time.monotonic()
         """Infinite while a request is being answered."""
         self.keep_alive = True
-        self._unsent = 0
         self._waiter: asyncio.Future[None] | None = None
         self._has_ended = self._is_malformed = self._is_congested = self._is_lingering = False
 
@@ -47,9 +46,7 @@ class Connection(asyncio.Protocol):
         return self.idle_since == math.inf or self.transport.get_write_buffer_size() > 0
 
     def abort_if_idle(self, since: float) -> None:
-        """A client that is still reading a long answer is not idle."""
-        before, self._unsent = self._unsent, self.transport.get_write_buffer_size()
-        if self._unsent != before:
+        if self.transport.get_write_buffer_size():  # The client may be reading, however slowly.
             self.idle_since = max(self.idle_since, time.monotonic())
         elif self.idle_since < since:
             self.transport.abort()

@@ -19,6 +19,8 @@ _BACKLOG = 2048
 _THREADS = 40
 """Above asyncio's default, which scrapes that wait for the database could exhaust."""
 _POLL_SECONDS = 0.1
+_UNREAD_MILLISECONDS = 60_000
+"""How long a client may read nothing of an answer. Only the kernel sees a slow one's progress."""
 
 
 class Listener:
@@ -31,6 +33,8 @@ class Listener:
     async def serve(self, listening: socket.socket) -> None:
         loop = asyncio.get_running_loop()
         loop.set_default_executor(ThreadPoolExecutor(_THREADS))
+        if hasattr(socket, "TCP_USER_TIMEOUT"):  # Connections inherit it.
+            listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _UNREAD_MILLISECONDS)
         accepting = await loop.create_server(
             lambda: Connection(self._handler, self._admit, self._forget),
             sock=listening,
