@@ -20,7 +20,8 @@ def is_held(recent: Recent) -> bool:
     return bool(len(recent) and recent.held.all())
 
 
-def replayed_ids(store: Store, memory: str) -> np.ndarray:
-    """The ids in a replay buffer whose inputs are still stored."""
-    ids = store.blobs.get_arrays(memory)["id"]
+def replayed_ids(store: Store, memory: str, domain: float | None = None) -> np.ndarray:
+    """The ids in a replay buffer whose inputs are still stored, perhaps of one domain alone."""
+    buffer = store.blobs.get_arrays(memory)
+    ids = buffer["id"] if domain is None else buffer["id"][buffer["domain"] == domain]
     return ids[store.retention.unexpired(ids)]

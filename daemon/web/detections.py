@@ -8,10 +8,9 @@ import numpy as np
 from cueline.daemon.measure.similarity import evenly
 from cueline.daemon.ops.data.predict import predictions
 from cueline.daemon.ops.project import Project
-from cueline.daemon.ops.reports import sample_previews
 from cueline.daemon.ops.reports.queries import Report
 from cueline.daemon.progress import silent
-from cueline.daemon.stream.recent import recent_samples
+from cueline.daemon.stream.recent import recent_samples, replayed_ids
 from cueline.daemon.web import pictures
 from cueline.store.errors import DamagedError, NotFoundError
 from cueline.store.tasks.detection import CLASS, LIKELY, SCORE
@@ -25,7 +24,7 @@ def latest(project: Project) -> list[Report]:
     if project.spec.task_type.label_format == "boxes":
         with suppress(DamagedError, NotFoundError):
             domain = store.stream.current_domain()
-            source = sample_previews.remembered(store, store.versions.manifest(1).first)
+            source = replayed_ids(store, store.versions.manifest(1).first.memory)
             ids = np.sort(source if domain is None else recent_samples(store, domain).id)[-_LATEST:]
             return _rows(project, project.version(None), ids[evenly(len(ids), _FRAMES)])
     return []

@@ -11,6 +11,7 @@ from cueline.daemon.ops.reports import health, queries, sample_previews, tsne
 from cueline.daemon.ops.reports.hold_causes import by_cause
 from cueline.daemon.ops.reports.queries import Report
 from cueline.daemon.stream.plan import answering
+from cueline.daemon.stream.recent import replayed_ids
 from cueline.daemon.web import charts, detections, figures, pictures
 from cueline.store.errors import DamagedError, NotFoundError
 
@@ -80,7 +81,7 @@ def _pictures(project: Project, hold: Report) -> dict[str, list[str]]:
         return {"pictures": [], "ordinary": []}
     with suppress(DamagedError):
         (domain,) = answering(store.versions.manifest(project.version(None)), [hold["domain"]])
-        ids = sample_previews.remembered(store, domain)[-_ORDINARY:]
+        ids = replayed_ids(store, domain.memory)[-_ORDINARY:]
         both = held.x if not len(ids) else np.concatenate([held.x, store.ledger.load(ids).x])
         drawn = pictures.of(both, len(both))  # Together, so that bars have one scale.
         return {"pictures": drawn[: len(held)], "ordinary": drawn[len(held) :]}

@@ -19,7 +19,7 @@ from cueline.daemon.measure.similarity import evenly
 from cueline.daemon.ops.data import recommend
 from cueline.daemon.ops.data.dry_run import Choice, Step, dry_run
 from cueline.daemon.ops.project import Project
-from cueline.daemon.ops.reports import queries, sample_previews
+from cueline.daemon.ops.reports import queries
 from cueline.daemon.ops.setup.infer_spec import from_source
 from cueline.daemon.ops.versions.bridge import default_method, has_labels
 from cueline.daemon.rehearse.judge import chosen, rehearse
@@ -29,6 +29,7 @@ from cueline.daemon.stream import coverage, files
 from cueline.daemon.stream.axis import Axis
 from cueline.daemon.stream.bridge_plan import can_translate
 from cueline.daemon.stream.plan import window_size
+from cueline.daemon.stream.recent import replayed_ids
 from cueline.daemon.stream.validate import BadInputError
 from cueline.store.errors import CuelineError
 from cueline.store.manifest import Manifest, Spec
@@ -63,7 +64,7 @@ def baseline_of(project: Project) -> Baseline:
     own = list(store.versions.manifest(1).domains)
     labelled = (store.ledger.entries(state) for state in (State.SOURCE, State.PROBE))
     options = [each.id[np.isin(project.axis.domain(each.context), own)] for each in labelled]
-    for ids in (*options, sample_previews.remembered(store, live.sources[0])):
+    for ids in (*options, replayed_ids(store, live.sources[0].memory)):
         if len(ids) >= _MIN_SAMPLES:
             source = store.ledger.load(ids[_some(len(ids), project.spec)])
             return Baseline(project.spec, source, True, has_labels(store), live)

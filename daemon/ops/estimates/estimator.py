@@ -19,14 +19,13 @@ from cueline.daemon.measure.with_labels import Weights
 from cueline.daemon.ops.labels.scoring import usable_labels
 from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.reports.probe_scores import batch_slices
-from cueline.daemon.ops.reports.sample_previews import remembered
 from cueline.daemon.serve.coverage import Coverage
 from cueline.daemon.serve.detectors import Detectors
 from cueline.daemon.serve.router import Prediction, Router
 from cueline.daemon.serve.runtime import Runtime
 from cueline.daemon.stream.labels import indices_or_unknown
 from cueline.daemon.stream.plan import answering
-from cueline.daemon.stream.recent import is_held, recent_samples
+from cueline.daemon.stream.recent import is_held, recent_samples, replayed_ids
 from cueline.store.lineage import effective_ancestors
 from cueline.store.records import DomainEstimate, Interval, Samples, State, Version
 from cueline.store.repositories.stream import Recent
@@ -135,7 +134,7 @@ class Estimator:
         store, first = self._store, self._store.versions.manifest(1)
         ids = np.concatenate([store.ledger.entries(State.PROBE, d).id for d in first.domains])
         if not (has_probes := len(ids) >= _MIN_PROBES):
-            ids = remembered(store, self._live.manifest.first)
+            ids = replayed_ids(store, self._live.manifest.first.memory)
         if not len(ids):
             return None
         samples = store.ledger.load(ids[evenly(len(ids), _MAX_PROBES)])

@@ -5,22 +5,16 @@ from contextlib import suppress
 import numpy as np
 
 from cueline.daemon.measure.similarity import evenly
+from cueline.daemon.stream.recent import replayed_ids
 from cueline.store.errors import DamagedError
 from cueline.store.manifest import Domain, Spec
 from cueline.store.records import BRIDGES, Samples
 from cueline.store.store import Store
 
 
-def remembered(store: Store, domain: Domain, own_only: bool = False) -> np.ndarray:
-    """The ids in the domain's replay buffer whose inputs are still stored."""
-    memory = store.blobs.get_arrays(domain.memory)
-    ids = memory["id"][(memory["domain"] == domain.centre) | (not own_only)]
-    return ids[store.retention.unexpired(ids)]
-
-
 def of_domain(store: Store, domain: Domain, count: int) -> Samples | None:
     with suppress(DamagedError):
-        return _load_evenly(store, remembered(store, domain, own_only=True), count)
+        return _load_evenly(store, replayed_ids(store, domain.memory, domain.centre), count)
     return None
 
 
