@@ -133,7 +133,7 @@ learn:
     # Training passes for each new sample. Half of them are over restyled source images.
     passes: 6
     # Adam's peak rate for a network with batch normalisation. Others take that of coss.
-    learning_rate: 0.0005
+    learning_rate: 0.00025
 
   iada:
     # Training passes for each new sample.

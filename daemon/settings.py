@@ -244,7 +244,7 @@ class CossSettings(Section):
 class RestyleSettings(Section):
     passes: Positive = 6
     """Training passes for each new sample. Half of them are over restyled source images."""
-    learning_rate: Positive = 0.0005
+    learning_rate: Positive = 0.00025
     """Adam's peak rate for a network with batch normalisation. Others take that of coss."""
 
 

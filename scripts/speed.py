@@ -201,7 +201,8 @@ def large(data: Path, folder: Path, peers: Path) -> None:
         for rival in (Rival("mosec", 1, *each) for each in settings):
             at, _ = stack.enter_context(started(rival, peers, model, image.tobytes()))
             theirs[rival] = partial(load, at, image.tobytes())
-        url, _ = stack.enter_context(serving(folder))
+        # A stall of the machine must not make cueline shed requests, which would end the run.
+        url, _ = stack.enter_context(serving(folder, SERVE__MAX_QUEUE_SECONDS=10))
         time.sleep(10)  # Lower precision is tried meanwhile.
         compare(theirs, {"ResNet-18": partial(load, f"{url}/infer", body, headers=headers)})
     project = Project.open(folder / "config.yaml")

@@ -69,6 +69,8 @@ def load(
         options = ["-t1", f"-c{connections}", f"-d{duration}", "-s", "post.lua"]
         options += [f"-H{name}: {value}" for name, value in (headers or {}).items()]
         *figures, errors = json.loads(run(Path(folder), "wrk", *options, url).splitlines()[-1])
+    # wrk leaves requests unanswered, which must not run on into the next server's turn.
+    Client(url)(urlsplit(url).path, body, {"Content-Type": "application/json"} | (headers or {}))
     if errors:
         raise click.ClickException(f"{errors} requests to {url} failed.")
     return Load(*figures)
