@@ -80,7 +80,7 @@ def unpacks_to(size):
         *(
             ("predict", {"content": body, "headers": {"Content-Encoding": kind}}, status, words)
             for body, kind, status, words in [
-                (gzip.compress(b" " * 2**26), "gzip", 413, "unpacked"),
+                (gzip.compress(b" " * 2**26), "gzip", 413, "serve.max_body_mib"),
                 (gzip.compress(b"{}")[:-4], "gzip", 400, "whole gzip"),
                 (b"{}", "gzip", 400, "not valid gzip"),
                 (b"{}", "br", 415, "not gzip"),
