@@ -77,8 +77,9 @@ def _add_version(project: Project, commit: Commit, candidate: Candidate) -> None
             store.holds.add(*held, plan.approach.gap, version, checks)
             store.events.add("refused", f"{name} was refused. {reasons}", version, checks)
             return
-        # The whole span is mostly one run of ids, which is far quicker to mark than its parts.
-        store.ledger.mark(plan.span.id, State.PASSED_OVER, version=version)
+        if provenance.passed_over:
+            # The whole span is mostly one run of ids, which is far quicker to mark than its parts.
+            store.ledger.mark(plan.span.id, State.PASSED_OVER, version=version)
         store.ledger.mark(candidate.learnt.id, State.LEARNT, version=version)
         store.versions.move_live(version, live.id, "increment", "daemon")
         store.events.add("increment", f"{name} is live.", version, checks)
