@@ -15,7 +15,8 @@ from forms import Arrays
 from keras import layers
 from scenarios import photographs
 
-from cueline.daemon.learn.networks.resnet import ResNet
+from cueline.daemon.learn.networks.convolutions import with_quick_convolutions
+from cueline.daemon.learn.networks.resnet import MOMENTUM, ResNet
 from cueline.daemon.ops.setup.backbones import weights_of
 from cueline.daemon.progress import silent
 
@@ -42,18 +43,17 @@ def fine_tune(
     x, y = (samples[name][rows[: steps * _BATCH]] for name in ("x", "y"))
     mirrored = rng.random(len(x)) < 0.5
     x[mirrored] = x[mirrored, :, ::-1]
-    # Keras's 0.99 leaves the statistics far behind the weights in so short a training.
-    norms = {n: n.momentum for n in model.layers if isinstance(n, layers.BatchNormalization)}
-    for norm in norms:
-        norm.momentum = 0.9
-    trained = keras.Model(model.input, model.output)  # The optimiser stays out of a saved model.
+    trained = with_quick_convolutions(keras.models.clone_model(model))
+    trained.set_weights(model.get_weights())
+    for layer in trained.layers:
+        if isinstance(layer, layers.BatchNormalization):
+            layer.momentum = MOMENTUM
     trained.compile(
         keras.optimizers.AdamW(keras.optimizers.schedules.CosineDecay(rate, steps)),
         keras.losses.SparseCategoricalCrossentropy(from_logits=True),
     )
     trained.fit(x, y.astype(np.int32), batch_size=_BATCH, shuffle=False, verbose=0)
-    for norm, momentum in norms.items():
-        norm.momentum = momentum
+    model.set_weights(trained.get_weights())
 
 
 @click.command(help=__doc__)

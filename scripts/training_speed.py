@@ -26,7 +26,7 @@ def main(peers: Path) -> None:
 
     from cueline.daemon.learn.data.examples import Examples
     from cueline.daemon.learn.networks import builtin, parts
-    from cueline.daemon.learn.networks.precision import with_mixed_precision
+    from cueline.daemon.learn.networks.learning_form import for_learning
     from cueline.daemon.learn.tasks.classification import Classification
     from cueline.daemon.learn.training.loop import Trainer
 
@@ -34,7 +34,9 @@ def main(peers: Path) -> None:
     trunk = parts.stack("trunk", shape, [keras.layers.Identity()])
     head = parts.stack("head", (512,), [keras.layers.Dense(10)])
     networks = parts.Networks(trunk, pretrained(shape, 64), head, builtin.cue_head(shape))
-    model = parts.chain(with_mixed_precision(networks).encoder, head)
+    copy = for_learning(networks)
+    copy.load_model(networks.model_weights())
+    model = parts.chain(copy.encoder, copy.head)
     trainer = Trainer(model, Classification(10).for_batch_norm(), BATCH)
     examples = Examples.of(
         rng.integers(256, size=(100, *shape), dtype=np.uint8), np.arange(100) % 10

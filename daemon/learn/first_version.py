@@ -16,8 +16,8 @@ from cueline.daemon.learn.image_rehearsal import rehearse_images
 from cueline.daemon.learn.methods import chosen, method_named
 from cueline.daemon.learn.networks.builtin import default_networks
 from cueline.daemon.learn.networks.freezing import unfreeze
+from cueline.daemon.learn.networks.learning_form import for_learning
 from cueline.daemon.learn.networks.parts import Networks, chain
-from cueline.daemon.learn.networks.precision import with_mixed_precision
 from cueline.daemon.learn.networks.resnet import ResNet
 from cueline.daemon.learn.networks.serving_graphs import export_graphs
 from cueline.daemon.learn.tasks.base import Task
@@ -124,7 +124,7 @@ def _fine_tune(
     progress: Progress,
 ) -> None:
     """All weights train now. Afterwards, those adapt that would in an adopted model."""
-    task, copy = task_of(spec).for_batch_norm(), with_mixed_precision(networks)
+    task, copy = task_of(spec).for_batch_norm(), for_learning(networks)
     copy.load_model(networks.model_weights())
     trainer = _trainer(copy, task, task.batch(min(batch_size(spec), _BACKBONE_BATCH)))
     steps = min(trainer.steps(_EPOCHS * len(source), _MIN_BACKBONE_STEPS), task.backbone_steps)

@@ -5,7 +5,6 @@ import numpy as np
 from cueline.daemon.learn.data.replay_buffer import ReplayBuffer
 from cueline.daemon.learn.methods.restyle import Restyle
 from cueline.daemon.learn.simulation import MIN_LABELLED
-from cueline.daemon.learn.training.batch_norm import norm_layers
 from cueline.daemon.learn.training.domain_model import DomainModel
 from cueline.daemon.rehearse.judge import compare, is_harm, worded
 from cueline.daemon.settings import CossSettings
@@ -26,7 +25,7 @@ def rehearse_images(
     similar source images makes them worse, its errors would compound on the stream."""
     if spec.task_type.label_format == "boxes":  # However few its labels, COSS would do it harm.
         return Rehearsal(0, (), ("restyle",), {"restyle": _TRUE_LABELS}, None)
-    normalises = bool(norm_layers(model.networks))
+    normalises = bool(model.networks.norm_layers)
     if not Restyle.claims(spec) or (len(source) < MIN_LABELLED if source else not normalises):
         return None
     if source is None:

@@ -12,10 +12,8 @@ from cueline.daemon.learn.data.input_cache import InputCache
 from cueline.daemon.learn.data.labelled_set import LabelledSet
 from cueline.daemon.learn.data.replay_buffer import ReplayBuffer
 from cueline.daemon.learn.networks.front_stage import FrontStages
-from cueline.daemon.learn.networks.padding import with_folded_padding
+from cueline.daemon.learn.networks.learning_form import for_learning
 from cueline.daemon.learn.networks.parts import Networks
-from cueline.daemon.learn.networks.precision import with_mixed_precision
-from cueline.daemon.learn.training.batch_norm import norm_layers
 from cueline.daemon.learn.training.cue_head import CueHead
 from cueline.daemon.learn.training.domain_model import DomainModel
 from cueline.daemon.learn.training.lr_search import search_lr_scale
@@ -43,10 +41,7 @@ class Workspace:
         # Restyling replays the source instead, and each replayed sample costs a forward pass.
         restyles = suited(settings.learn.method, manifest.rehearsal) == ("restyle",)
         self._replay_window = min(self.window, _RESTYLING_WINDOW) if restyles else self.window
-        networks = with_folded_padding(Networks.load(store.blobs, manifest))
-        if spec.is_image and norm_layers(networks):  # Normalised activations bear the rounding.
-            networks = with_mixed_precision(networks)
-        self.domain_model = DomainModel(networks, spec)
+        self.domain_model = DomainModel(for_learning(Networks.load(store.blobs, manifest)), spec)
         self.inputs = InputCache(store.ledger, spec)
         self.fronts = FrontStages(store.blobs)
         self.outputs = OutputCache(self.domain_model, self.inputs, self.fronts)

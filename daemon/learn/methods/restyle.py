@@ -14,7 +14,7 @@ import numpy as np
 from cueline.daemon.gate.outputs import ModelOutputs
 from cueline.daemon.learn.data.examples import Examples
 from cueline.daemon.learn.methods.base import AdaptInput, AdaptResult, Method
-from cueline.daemon.learn.training.batch_norm import BatchNormTrainer, norm_layers
+from cueline.daemon.learn.training.batch_norm import BatchNormTrainer
 from cueline.daemon.measure.label_shift import at_own_mix, class_mix, mix_overlap, mixes_differ
 from cueline.daemon.stream.plan import window_size
 from cueline.store.manifest import Spec
@@ -38,7 +38,7 @@ class Restyle(Method):
 
     @cached_property
     def normalises(self) -> bool:
-        return self._classifies and bool(norm_layers(self.model.networks))
+        return self._classifies and bool(self.model.networks.norm_layers)
 
     @property
     def _classifies(self) -> bool:

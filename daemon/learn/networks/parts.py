@@ -39,6 +39,11 @@ class Networks:
         copies = (keras.models.model_from_json(p.to_json()) for p in (self.encoder, self.head))
         return replace(self, encoder=next(copies), head=next(copies))
 
+    @property
+    def norm_layers(self) -> list[keras.layers.BatchNormalization]:
+        layers = (*self.encoder.layers, *self.head.layers)
+        return [layer for layer in layers if isinstance(layer, keras.layers.BatchNormalization)]
+
     def model_weights(self) -> list[np.ndarray]:
         return self.encoder.get_weights() + self.head.get_weights()
 

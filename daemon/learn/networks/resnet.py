@@ -9,8 +9,6 @@ from itertools import count, takewhile
 import numpy as np
 from keras import KerasTensor, layers
 
-from cueline.daemon.learn.networks.padding import is_slow_to_train
-
 _MEAN, _STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
 """Of ImageNet's pixels, from 0 to 1."""
 _STAGES = 4
@@ -58,7 +56,7 @@ class ResNet:
         if conv == "conv1":
             kernel = _for_channels(kernel, x.shape[-1])
         # With a stride, Keras's "same" pads only the far side, where PyTorch pads both.
-        is_padded = len(kernel) > 1 and (stride > 1 or is_slow_to_train(len(kernel), x.shape[1:3]))
+        is_padded = len(kernel) > 1 and stride > 1
         if is_padded:
             x = layers.ZeroPadding2D(len(kernel) // 2)(x)
         padding = "valid" if is_padded else "same"

@@ -7,11 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-import keras
 import numpy as np
 
 from cueline.daemon.learn.data.examples import Examples
-from cueline.daemon.learn.networks.parts import Networks
 from cueline.daemon.learn.training.domain_model import DomainModel
 from cueline.daemon.learn.training.loop import Trainer
 
@@ -19,15 +17,10 @@ _STATISTICS_BATCHES = 4
 """Statistics are taken from batches that are this many times as large as those of training."""
 
 
-def norm_layers(networks: Networks) -> list[keras.layers.BatchNormalization]:
-    layers = (*networks.encoder.layers, *networks.head.layers)
-    return [layer for layer in layers if isinstance(layer, keras.layers.BatchNormalization)]
-
-
 class BatchNormTrainer:
     def __init__(self, model: DomainModel) -> None:
         self._loaded, self._copy = model, model.networks.with_own_model()
-        for layer in norm_layers(self._copy):
+        for layer in self._copy.norm_layers:
             layer.trainable = True
         self._model = model.trunk.then(self._copy.encoder, self._copy.head)
         self._trainer = Trainer(self._model, model.task.for_batch_norm(), model.batch)
@@ -53,7 +46,7 @@ class BatchNormTrainer:
         count = max(1, len(x) // (_STATISTICS_BATCHES * self._loaded.batch))
         with self._working():
             for done, batch in enumerate(np.array_split(self._loaded.trunk(x), count)):
-                for layer in norm_layers(self._copy):
+                for layer in self._copy.norm_layers:
                     layer.momentum = done / (done + 1)  # This makes the moving average a mean.
                 self._model(batch.astype(np.float32), training=True)
 
