@@ -20,13 +20,12 @@ import pyarrow as pa
 from PIL import Image
 from pyarrow import csv, parquet
 from stores import lengthen
-from timing import Client, cueline, mebibytes, seconds, serving
+from timing import INFER, Client, cueline, mebibytes, seconds, serving
 
 from cueline.daemon.ops.setup import demo_data
 
 Rows = Iterator[tuple[str, str]]
 Arrays = dict[str, np.ndarray]
-INFER = "/v2/models/default/infer"
 RNG = np.random.default_rng(0)
 DIGITS = demo_data.bundled(RNG)[1]
 

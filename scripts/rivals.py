@@ -13,7 +13,7 @@ from pathlib import Path
 
 import click
 import psutil
-from timing import Client, run
+from timing import INFER, JSON, Client, run
 
 PEERS = Path(__file__).absolute().parent / "peers"
 _ENVIRONMENTS = {  # With the newest Python that each runs on.
@@ -23,7 +23,6 @@ _ENVIRONMENTS = {  # With the newest Python that each runs on.
     "pytorch": ("3.14", "torch", "torchvision"),
     "mlflow": ("3.14", "mlflow"),
 }
-_MODEL = "/v2/models/default"
 _START_SECONDS = 120
 
 
@@ -82,14 +81,14 @@ def _command(rival: Rival, peers: Path, home: Path, port: int) -> tuple[list[str
         options = ["--address=127.0.0.1", f"--port={port}", "--log-level=error"]
         return [python, PEERS / "mosec_server.py", *options], "/inference"
     if rival.name == "pytriton":
-        return [python, PEERS / "triton_server.py", str(port)], f"{_MODEL}/infer"
+        return [python, PEERS / "triton_server.py", str(port)], INFER
     server = {"host": "127.0.0.1", "http_port": port, "grpc_port": _free_port(), "debug": False}
     server |= {"parallel_workers": 0, "metrics_endpoint": None, "gzip_enabled": False}
     model = {"name": "default", "implementation": "mlserver_runtime.Runtime"}
     batching = {"max_batch_size": rival.batch, "max_batch_time": 0.002} if rival.batch > 1 else {}
     (home / "settings.json").write_text(json.dumps(server))
     (home / "model-settings.json").write_text(json.dumps(model | batching))
-    return [python.with_name("mlserver"), "start", home], f"{_MODEL}/infer"
+    return [python.with_name("mlserver"), "start", home], INFER
 
 
 def _free_port() -> int:
@@ -99,5 +98,5 @@ def _free_port() -> int:
 
 def _answers(url: str, path: str, body: bytes) -> bool:
     with suppress(OSError, click.ClickException):
-        return bool(Client(url)(path, body, {"Content-Type": "application/json"}))
+        return bool(Client(url)(path, body, JSON))
     return False

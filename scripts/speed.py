@@ -25,7 +25,7 @@ import psutil
 import scenarios
 from rivals import PEERS, Rival, program, started
 from stores import lengthen, own_weights
-from timing import Client, Load, cueline, load, mebibytes, run, seconds, serving
+from timing import INFER, JSON, MODEL, Client, Load, cueline, load, mebibytes, run, seconds, serving
 
 from cueline.daemon.ops.project import Project
 from cueline.daemon.ops.service.cpu import plan_threads
@@ -35,7 +35,6 @@ from cueline.daemon.threads import usable_cores
 SMALL_RIVALS = [Rival(name, batch) for name in ("mosec", "mlserver") for batch in (1, 4, 8)]
 SMALL_RIVALS += [Rival("pytriton", 8)]
 ROUNDS, ROUND_SECONDS = 7, 2
-_INFER = "/v2/models/default/infer"
 
 
 def in_turn(*actions: Callable[[], float]) -> np.ndarray:
@@ -173,11 +172,15 @@ def served(data: Path, folder: Path, peers: Path) -> None:
         url, pid = stack.enter_context(serving(folder))
         theirs = {each: partial(load, at, bodies["cue"]) for each, (at, _) in rivals.items()}
         ours = {f"by {by}": partial(load, f"{url}/infer", body) for by, body in bodies.items()}
+        # mosec and Triton have a second busy process, which handles HTTP.
+        pair, _ = stack.enter_context(serving(folder, SERVE__WORKERS=2))
+        ours["by context, two workers"] = partial(load, f"{pair}/infer", bodies["context"])
         compare(theirs, ours)
         for rival, (_, other) in rivals.items():
             report(f"memory, {rival}", [mebibytes(other)], [mebibytes(pid)], "MiB")
     tail(project, bodies["context"])
-    rollbacks(project, (Rival("mlserver"), *arguments), bodies["context"])
+    with started(Rival("mlserver"), *arguments) as (url, _):
+        rollbacks(project, url, bodies["cue"], bodies["context"])
     lengthen(folder, 5_000)
     start = partial(run, folder, program(peers, "mlflow", "mlflow"), "--version")
     history = partial(cueline, folder, "history", "--json")
@@ -210,21 +213,24 @@ def large(data: Path, folder: Path, peers: Path) -> None:
     pixels = base64.b64encode(image.tobytes()).decode()
     encoded = {"inputs": [{"name": "x", "datatype": "BYTES", "shape": [1], "data": [pixels]}]}
     mlserver = Rival("mlserver", threads=usable_cores(), spin=True)
-    rollbacks(project, (mlserver, peers, model, json.dumps(encoded).encode()), body, headers)
+    with started(mlserver, peers, model, their_body := json.dumps(encoded).encode()) as (url, _):
+        rollbacks(project, url, their_body, body, headers)
 
 
-def rollbacks(project: Project, mlserver: tuple, body: bytes, headers: dict | None = None) -> None:
-    """`mlserver` holds the arguments of `started`. Each side is timed to its first answer."""
+def rollbacks(
+    project: Project, rival: str, their_body: bytes, body: bytes, headers: dict | None = None
+) -> None:
+    """`rival` is MLServer's URL. Each side is timed to its first answer."""
 
     def reload() -> None:
         Client(rival)("/v2/repository/models/default/load", b"")
-        Client(rival)(_INFER, mlserver[-1], {"Content-Type": "application/json"})
+        Client(rival)(INFER, their_body, JSON)
 
     def in_quiet(action: Callable[[], object]) -> float:
         time.sleep(3)  # cueline loads its next rollback target meanwhile.
         return seconds(action)
 
-    with started(*mlserver) as (rival, _), serving(project.folder) as (url, _):
+    with serving(project.folder) as (url, _):
         swap = partial(_roll_back, project, Client(url), body, headers)
         figures = in_turn(partial(in_quiet, reload), partial(in_quiet, swap))
     report("rollback to first answer", *1e3 * figures, "ms")
@@ -306,10 +312,12 @@ def _stolen_seconds() -> float:
 
 
 def _roll_back(project: Project, client: Client, body: bytes, headers: dict | None) -> None:
-    """Any failed request raises."""
+    """Any failed request raises. Like MLServer's reload, it ends its wait before it predicts."""
     wanted = str(rollback(project).live)
-    while json.loads(client(_INFER, body, headers))["model_version"] != wanted:
+    while json.loads(client(MODEL))["versions"] != [wanted]:
         pass
+    if json.loads(client(INFER, body, headers))["model_version"] != wanted:
+        raise click.ClickException("The version that was rolled back still answers.")
 
 
 PARTS = {"training": training, "serving": served, "large": large}

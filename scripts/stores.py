@@ -37,12 +37,14 @@ def lengthen(folder: Path, versions: int, domains: int | None = None) -> None:
 
 
 def own_weights(project: Project, versions: int) -> None:
-    """Add so many versions, each with other weights for the first domain."""
+    """Add so many versions. As in an increment, the first 1.5 million weights change in each."""
     store = project.store
     manifest = store.versions.manifest(store.versions.live().version)
-    *weights, bias = store.blobs.get_weights(manifest.first.model)
-    for number in range(1, versions + 1):
-        model = store.blobs.put_weights([*weights, bias + np.float32(number)])
+    weights = store.blobs.get_weights(manifest.first.model)
+    early = np.searchsorted(np.cumsum([each.size for each in weights]), 1.5e6)
+    for _ in range(versions):
+        weights[:early] = [each * np.float32(1.001) for each in weights[:early]]
+        model = store.blobs.put_weights(weights, manifest.base)
         changed = manifest.with_domains(replace(manifest.first, model=model))
         draft = Draft(changed, Provenance(method="coss", domain=manifest.first.centre), {})
         move = store.versions.live()

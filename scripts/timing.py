@@ -19,6 +19,8 @@ from urllib.parse import urlsplit
 import click
 
 CUELINE = [sys.executable, "-m", "cueline.daemon.cli"]
+MODEL = "/v2/models/default"
+INFER, JSON = f"{MODEL}/infer", {"Content-Type": "application/json"}
 _WRK_SCRIPT = """
 wrk.method, wrk.body = "POST", io.open("BODY", "rb"):read("*a")
 wrk.headers["Content-Type"] = "application/json"
@@ -70,7 +72,7 @@ def load(
         options += [f"-H{name}: {value}" for name, value in (headers or {}).items()]
         *figures, errors = json.loads(run(Path(folder), "wrk", *options, url).splitlines()[-1])
     # wrk leaves requests unanswered, which must not run on into the next server's turn.
-    Client(url)(urlsplit(url).path, body, {"Content-Type": "application/json"} | (headers or {}))
+    Client(url)(urlsplit(url).path, body, JSON | (headers or {}))
     if errors:
         raise click.ClickException(f"{errors} requests to {url} failed.")
     return Load(*figures)

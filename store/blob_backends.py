@@ -1,5 +1,6 @@
 """Where blobs are kept: a local folder or an S3 bucket."""
 
+import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -33,6 +34,9 @@ class BlobBackend(Protocol):
 
     def read(self, name: str) -> bytes: ...
 
+    def digest(self, name: str) -> str:
+        """The content's SHA-256, found without holding all of it."""
+
     def write(self, name: str, content: bytes) -> None:
         """Write atomically and durably."""
 
@@ -59,6 +63,10 @@ class LocalBackend:
 
     def read(self, name: str) -> bytes:
         return (self.root / name).read_bytes()
+
+    def digest(self, name: str) -> str:
+        with (self.root / name).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
 
     def write(self, name: str, content: bytes) -> None:
         """New files and folders get the permissions and the owner of the root."""
@@ -115,6 +123,13 @@ class S3Backend:
     def read(self, name: str) -> bytes:
         with self._as_os_error():
             return bytes(self._store.get(name).bytes())
+
+    def digest(self, name: str) -> str:
+        found = hashlib.sha256()
+        with self._as_os_error():
+            for chunk in self._store.get(name):
+                found.update(chunk)
+        return found.hexdigest()
 
     def write(self, name: str, content: bytes) -> None:
         with self._as_os_error():

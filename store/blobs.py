@@ -3,7 +3,7 @@
 import hashlib
 import io
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -28,20 +28,30 @@ class Blobs:
         return key
 
     def get(self, key: str) -> bytes:
-        name = _name(key)
-        try:
-            content = self.backend.read(name)
-        except FileNotFoundError:
-            raise DamagedError(f"{self.backend}/{name} is missing. {_ADVICE}", key) from None
-        if hashlib.sha256(content).hexdigest() != key:
-            raise DamagedError(f"{self.backend}/{name} does not match its hash. {_ADVICE}", key)
+        content = self._fetch(self.backend.read, key)
+        self._require_match(key, hashlib.sha256(content).hexdigest())
         return content
+
+    def check(self, key: str) -> None:
+        """Raise what `get` would, without holding the content."""
+        self._require_match(key, self._fetch(self.backend.digest, key))
 
     def is_sound(self, key: str) -> bool:
         with suppress(DamagedError):
-            self.get(key)
+            self.check(key)
             return True
         return False
+
+    def _fetch[T](self, read: Callable[[str], T], key: str) -> T:
+        try:
+            return read(_name(key))
+        except FileNotFoundError:
+            raise DamagedError(f"{self.backend}/{_name(key)} is missing. {_ADVICE}", key) from None
+
+    def _require_match(self, key: str, digest: str) -> None:
+        if digest != key:
+            message = f"{self.backend}/{_name(key)} does not match its hash. {_ADVICE}"
+            raise DamagedError(message, key)
 
     def size(self, key: str) -> int:
         return self.backend.size(_name(key))

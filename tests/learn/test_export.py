@@ -8,6 +8,10 @@ import pytest
 import tensorflow as tf
 from support import ask, orbit, predict, refusal, save, scenes
 
+from cueline.daemon.graph_runner import Graph
+from cueline.daemon.learn.networks.parts import stack
+from cueline.daemon.learn.networks.serving_graphs import export_graph
+
 SAMPLES = orbit(-400, 400, 161, seed=2)  # Every 5°, so on the edges of domains too.
 PLAIN_KERAS = """
 import sys, keras, numpy as np
@@ -57,3 +61,13 @@ def test_plain_keras_loads_a_taught_segmenter(scenery):
 
 def test_an_unknown_format_is_refused(fresh):
     assert "must end in .keras" in refusal(fresh, "export", 1, fresh.folder / "model.pt")
+
+
+def test_scaling_by_colour_still_converts_to_onnx():
+    scale, offset = [0.5, 2, -1], [3, 0, 7]
+    steps = [keras.layers.Rescaling(scale, offset), keras.layers.AveragePooling2D(2)]
+    trunk = stack("trunk", (4, 6, 3), [*steps, keras.layers.Rescaling(scale, offset)])
+    graph = Graph(export_graph(trunk), [], threads=1)
+    x = np.random.default_rng(0).random((3, 4, 6, 3), np.float32)
+    assert graph.platform == "onnx_onnxv1"
+    np.testing.assert_allclose(graph(x), trunk(x), atol=1e-5)

@@ -20,6 +20,7 @@ from cueline.store.blobs import weight_name
 from cueline.store.manifest import Spec
 
 _TOLERANCE = 1e-3
+_COLOURS = 3
 
 
 def export_graphs(networks: Networks, spec: Spec) -> dict[str, bytes]:
@@ -90,13 +91,31 @@ def export_graph(network: keras.Model, compare: bool = True) -> bytes:
     with tempfile.TemporaryDirectory() as folder, quietly():
         path = str(Path(folder) / "graph.onnx")
         with suppress(Exception):  # The converter and the runtime share no type of error.
-            graph = _with_external_weights(to_onnx(wrapper, [signature], path), shapes)
+            _widen_constants(converted := to_onnx(wrapper, [signature], path))
+            graph = _with_external_weights(converted, shapes)
             found = Graph(graph, weights, threads=0)(x)
             if not compare or np.allclose(found, expected, 0, tolerance, True):
                 return graph
         path = str(Path(folder) / "saved")
         wrapper.export(path, "tf_saved_model", verbose=False, input_signature=[signature])
         return Path(shutil.make_archive(path, "zip", path)).read_bytes()
+
+
+def _widen_constants(model: onnx.ModelProto) -> None:
+    """Repeat each colour's scale and offset along a whole row of the image.
+
+    ONNX Runtime takes ten times as long to broadcast them pixel by pixel.
+    """
+    graph = onnx.shape_inference.infer_shapes(model).graph
+    shapes = {v.name: v.type.tensor_type.shape.dim for v in (*graph.input, *graph.value_info)}
+    colours = {t.name: t for t in graph.initializer if t.dims == [_COLOURS]}
+    for node in model.graph.node:
+        if node.op_type in ("Add", "Sub", "Mul", "Div") and node.input[1] in colours:
+            image = shapes.get(node.input[0], ())
+            if len(image) == 4 and (width := image[2].dim_value):
+                row = np.tile(onnx.numpy_helper.to_array(colours[node.input[1]]), (width, 1))
+                node.input[1] = f"{node.name}/row"
+                model.graph.initializer.append(onnx.numpy_helper.from_array(row, node.input[1]))
 
 
 def _with_external_weights(model: onnx.ModelProto, shapes: dict[str, tuple[int, ...]]) -> bytes:

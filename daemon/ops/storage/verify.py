@@ -22,7 +22,7 @@ def verify(store: Store, progress: Progress = silent) -> dict[str, Any]:
     for done, key in enumerate(users):
         progress("Checking weights", done, len(users))
         try:
-            store.blobs.get(key)
+            store.blobs.check(key)
         except DamagedError as error:
             if versions := sorted(set(users[key]) - store.retention.thinned()):
                 problems.append({"problem": str(error), "blob": key, "versions": versions})
@@ -42,7 +42,7 @@ def _users(store: Store, problems: list[Problem]) -> dict[str, list[int]]:
     users, thinned = defaultdict(list), store.retention.thinned()
     for version, key in store.versions.manifest_keys().items():
         try:
-            store.blobs.get(key)
+            store.blobs.check(key)
             for blob in () if version in thinned else store.versions.manifest(version).blobs():
                 users[blob].append(version)
         except DamagedError as error:

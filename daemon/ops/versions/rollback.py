@@ -241,7 +241,7 @@ def _require_sound(store: Store, version: Version, blobs: set[str]) -> None:
             f"Version {version.id} gives outputs that are not finite; it cannot serve."
         )
     with ThreadPoolExecutor(_HASHING_THREADS) as threads:  # Hashing large models takes a while.
-        list(threads.map(lambda blob: len(store.blobs.get(blob)), blobs))
+        list(threads.map(store.blobs.check, blobs))
 
 
 def _earlier(store: Store, live: Live) -> int:
