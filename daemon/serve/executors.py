@@ -1,14 +1,13 @@
 """Executor pools with load shedding, so that large requests do not delay small ones."""
 
 import asyncio
-import multiprocessing
 import time
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
-from cueline.daemon.subprocess_setup import become_child
+from cueline.daemon.subprocess_setup import Children, become_child
 from cueline.store.errors import CuelineError
 
 _NICENESS = 5
@@ -75,9 +74,7 @@ def writing_executor() -> BoundedExecutor:
 
 def processes(workers: int) -> Executor:
     """A pool whose processes start when they are first needed."""
-    return ProcessPoolExecutor(
-        workers, multiprocessing.get_context("spawn"), become_child, (_NICENESS,)
-    )
+    return ProcessPoolExecutor(workers, Children(), become_child, (_NICENESS,))
 
 
 def _timed[T](work: Callable[..., T], *arguments: Any) -> tuple[T, float]:

@@ -2,7 +2,6 @@
 
 import gc
 import logging
-import multiprocessing
 import os
 import signal
 import socket
@@ -29,7 +28,7 @@ from cueline.daemon.serve.server_routes import ServerRoutes
 from cueline.daemon.serve.site import Dashboard, Pages, page_executor
 from cueline.daemon.serve.store_metrics import Reading
 from cueline.daemon.settings import ServeSettings
-from cueline.daemon.subprocess_setup import become_child
+from cueline.daemon.subprocess_setup import Child, become_child
 from cueline.store.database import explain
 from cueline.store.errors import CuelineError
 
@@ -77,10 +76,9 @@ class Server:
 
     def _supervise(self, stop: threading.Event) -> None:
         """Run an extra worker process, and restart it whenever it dies."""
-        spawn = multiprocessing.get_context("spawn")
         while not stop.is_set():
             arguments = (self._socket, self._new_worker, self._logs_json)
-            process = spawn.Process(target=_run_worker, args=arguments)
+            process = Child(target=_run_worker, args=arguments)
             process.start()
             while not stop.wait(1) and process.is_alive():
                 pass

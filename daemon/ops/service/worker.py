@@ -11,7 +11,7 @@ from multiprocessing.process import BaseProcess
 
 from cueline.daemon.ops.service.cpu import leave_a_core, plan_threads
 from cueline.daemon.ops.service.jobs import Job, Outcome, run_job
-from cueline.daemon.subprocess_setup import become_child
+from cueline.daemon.subprocess_setup import Child, become_child
 from cueline.store.errors import CuelineError
 
 _NICENESS = 5
@@ -86,10 +86,9 @@ class Worker:
 
     def _running(self) -> tuple[BaseProcess, Connection]:
         if self._child is None or not self._child[0].is_alive():
-            spawn, setup = multiprocessing.get_context("spawn"), self._setup
-            ours, theirs = spawn.Pipe()
+            setup, (ours, theirs) = self._setup, multiprocessing.Pipe()
             arguments = (theirs, setup.run, _NICENESS if setup.serving else 0, setup.cores)
-            process = spawn.Process(target=_work, args=arguments, daemon=True)
+            process = Child(target=_work, args=arguments, daemon=True)
             process.start()
             theirs.close()
             self._child = process, ours
