@@ -74,6 +74,10 @@ def without_source(data: Path, rng: np.random.Generator, drift: RandomDrift) -> 
     return replace(drifting(data, rng, drift), source={})
 
 
+def built_in(data: Path, rng: np.random.Generator, drift: RandomDrift) -> Scenario:
+    return replace(drifting(data, rng, drift), model=None)
+
+
 def one_window(data: Path, rng: np.random.Generator, name: str) -> Scenario:
     """300 images, at a corruption's full strength at once. Run it with `--files 1`."""
     source, stream, test = cifar(data)
@@ -144,6 +148,10 @@ SCENARIOS: dict[str, Builder] = {
     **{
         f"no-source-{drift.__name__}": partial(without_source, drift=drift)
         for drift in (drifts.noise, drifts.blur, drifts.haze)
+    },
+    **{
+        f"built-in-{drift.__name__}": partial(built_in, drift=drift)
+        for drift in (drifts.blur, drifts.haze)
     },
     **{
         f"corruptions-{title}": partial(drifting, drift=partial(drifts.corruption, name=name))

@@ -27,6 +27,9 @@ _MAX_STATISTICS_ROUNDS, _SETTLED_OVERLAP = 5, 0.93
 _FULL_WEIGHT_SAMPLES = 100
 _UNSURE_SHARE = 0.3
 """This share of each class, that of lowest confidence, gets no pseudo-label."""
+_CLASSIFIER_LR_SCALE = 0.25
+_SIMULATION_BIAS = 0.1
+"""By how much the estimates may flatter a model that was trained on the simulation."""
 
 
 class Restyle(Method):
@@ -60,11 +63,26 @@ class Restyle(Method):
         self._fit(source, stream, min(steps, 2 * self._most_steps(given)), given)
         if self.normalises:
             self._follow(window, source, given.rng)
+        # Only with both batch statistics and true labels is training safe to follow all the way.
+        if self._classifies and not (self.normalises and self.spec.source_size):
+            self._average_with_first(given, source)
         return AdaptResult(np.concatenate([given.buffer.label, window.strata]))
 
     def renormalise(self, given: AdaptInput) -> None:
         """Take new batch statistics, and train nothing."""
         self._follow(given.window, self._restyled(given, windows=1), given.rng)
+
+    def _average_with_first(self, given: AdaptInput, source: Examples) -> None:
+        """Weight ensembling (Wortsman et al. 2022) keeps what version 1 gets right on real inputs.
+        The trained weights stay where the average cannot follow the drift."""
+        assert given.simulation
+        networks, first = self.model.networks, self.blobs.get_weights(given.first_model)
+        trained, estimate = networks.model_weights(), given.simulation.estimate(self.model)
+        networks.load_model([(a + b) / 2 for a, b in zip(first, trained, strict=True)])
+        if self.normalises:
+            self._follow(given.window, source, given.rng)
+        if estimate.gain_over(given.simulation.estimate(self.model)).value > _SIMULATION_BIAS:
+            networks.load_model(trained)
 
     def _follow(
         self, window: ModelOutputs, source: Examples, rng: np.random.Generator
@@ -111,6 +129,7 @@ class Restyle(Method):
             self._batch_norm.fit(source, stream, steps, rate, rng, augment)
         else:
             rate = given.lr_scale * self.settings.coss.learning_rate
+            rate *= _CLASSIFIER_LR_SCALE if self._classifies else 1
             self.model.fit(source.join(stream) if stream else source, steps, rate, rng, augment)
 
     @cached_property
