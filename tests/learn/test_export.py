@@ -26,7 +26,7 @@ def run_keras(path, inputs):
 
 
 def run_onnx(path, inputs):
-    return onnxruntime.InferenceSession(path).run(None, inputs)[0]
+    return onnxruntime.InferenceSession(path).run(["probabilities"], inputs)[0]
 
 
 def run_tflite(path, inputs):

@@ -42,8 +42,19 @@ def answering(networks: Networks, spec: Spec, name: str | None = None) -> keras.
     return keras.Model(x, task_of(spec).activation(networks.head(networks.encoder(x))), name=name)
 
 
+class _Opaque(keras.Model):
+    """Hides a model's parts, since Keras's export would trace each nested model once more."""
+
+    def __init__(self, model: keras.Model) -> None:
+        super().__init__(name=model.name)
+        self._run, self.built = model.__call__, True
+
+    def call(self, inputs: Any) -> Any:
+        return self._run(inputs)
+
+
 def to_onnx(model: keras.Model, signature: list, scratch: str) -> onnx.ModelProto:
-    model.export(scratch, "onnx", verbose=False, input_signature=signature)
+    _Opaque(model).export(scratch, "onnx", verbose=False, input_signature=signature)
     converted = onnx.load(scratch)
     # Resize scales are rounded, and floor(3 * 1.6666666) is 4, not 5. So round them up.
     scales = {node.input[2] for node in converted.graph.node if node.op_type == "Resize"}

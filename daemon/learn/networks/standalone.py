@@ -5,6 +5,7 @@ from pathlib import Path
 
 import keras
 import numpy as np
+import onnx
 from keras import KerasTensor, ops
 
 from cueline.daemon.learn.networks.front_stage import FrontStages
@@ -70,12 +71,20 @@ def write(model: keras.Model, path: Path) -> None:
         with quietly():
             signature = [specs] if len(specs) > 1 else specs
             if path.suffix == ".onnx":
-                path.write_bytes(to_onnx(model, signature, str(path)).SerializeToString())
+                converted = _with_output_name(to_onnx(model, signature, str(path)), model)
+                path.write_bytes(converted.SerializeToString())
             else:
                 model.export(str(path), "litert", verbose=False, input_signature=signature)
     except Exception as error:  # Converters raise many types.
         cause = str(error).strip().splitlines()[0][:200]
         raise CuelineError(f"{path.suffix} cannot hold this model ({cause}). Use .keras.") from None
+
+
+def _with_output_name(converted: onnx.ModelProto, model: keras.Model) -> onnx.ModelProto:
+    (output,), (name,) = converted.graph.output, model.output_names
+    converted.graph.node.append(onnx.helper.make_node("Identity", [output.name], [name]))
+    output.name = name
+    return converted
 
 
 def _averaged(terms: list[tuple[KerasTensor, KerasTensor]]) -> KerasTensor:
