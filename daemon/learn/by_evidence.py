@@ -65,6 +65,9 @@ class ByEvidence:
         rivals = self._rivals(increment, simulation)
         if not rivals.parent_leads and rivals.first is not rivals.parent and not is_ood:
             return None
+        if not is_ood:
+            near = replace(increment.given, first_model=increment.frontier.first.model)
+            increment = replace(increment, given=near)
         if not self._method.normalises:  # Batch normalisation makes one rate suit any network.
             increment = self._candidates.with_lr_scale(increment)
         checks, doubt = dict(finding.readings), None

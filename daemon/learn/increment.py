@@ -97,7 +97,6 @@ class Learner:
             origin=start.centre + (start.low + start.high) / 2,
             gap=plan.skipped / self._spec.domain_width,
             generator=generator,
-            first_model=frontier.first.model,
         )
         return decision, Increment(frontier, plan, given, entries, pooled.id)
 

@@ -151,6 +151,7 @@ def test_the_daemon_crosses_a_new_light_by_itself(template, tmp_path, monkeypatc
 
 def test_a_rotation_is_bridged_only_by_hand_and_refused(template, tmp_path, monkeypatch):
     monkeypatch.setenv("CUELINE_BRIDGE__AUTO", "true")
+    monkeypatch.setenv("CUELINE_BRIDGE__TRANSLATOR_STEPS", "30")
     project = copy(template, tmp_path / "turned")
     adapt(project, *(lit(STREAM[i : i + 300], 10, angle=90, bright=False) for i in (0, 300)))
     assert ask(project, "status")["versions"] == 1

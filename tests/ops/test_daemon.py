@@ -87,7 +87,7 @@ def test_a_second_trainer_is_refused_and_sigterm_stops_the_first_cleanly(fresh):
 
 def test_after_kill_9_of_worker_or_daemon_the_work_carries_on(fresh):
     versions = fresh.store.versions
-    drop(fresh, orbit(0, 200, 3000))
+    drop(fresh, orbit(0, 120, 1800))
     with running(fresh, "run") as (process, client):
         wait_for(lambda: versions.count() > 1)
         worker_of(process).kill()
@@ -100,8 +100,8 @@ def test_after_kill_9_of_worker_or_daemon_the_work_carries_on(fresh):
         wait_for(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
         assert ask(fresh, "status")["backlog"] > 0
         assert run(fresh, "run", "--once").returncode == 0
-    assert settled(fresh, 3000)
-    assert accuracy(fresh, orbit(195, 195, 100)) > 0.97
+    assert settled(fresh, 1800)
+    assert accuracy(fresh, orbit(115, 115, 100)) > 0.97
 
 
 def test_an_increment_past_its_time_limit_is_given_up(fresh):

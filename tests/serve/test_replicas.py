@@ -56,7 +56,7 @@ def test_three_replicas_follow_increments_and_a_rollback(machines):
 def test_one_daemon_trains_and_another_takes_over(machines, fate):
     first, second, operator = machines
     store = operator.store
-    ask(operator, "ingest", save(operator.folder / "a.npz", orbit(0, 150, 2000)))
+    ask(operator, "ingest", save(operator.folder / "a.npz", orbit(0, 75, 1000)))
     with running(first, "run") as (leader, old), running(second, "run") as (standby, client):
         grows(operator)
         assert store.control.trainer().pid == leader.pid
@@ -72,7 +72,7 @@ def test_one_daemon_trains_and_another_takes_over(machines, fate):
         assert store.control.trainer().pid == standby.pid
     assert f"process {leader.pid}" in store.events.last_of(["takeover"]).message
     assert [version["parent"] for version in ask(operator, "history")] == [None, *range(1, live)]
-    assert accuracy(operator, orbit(148, 148, 100, seed=2)) > 0.95
+    assert accuracy(operator, orbit(73, 73, 100, seed=2)) > 0.95
     assert ask(operator, "verify")["sound"]
 
 

@@ -61,8 +61,8 @@ class AdaptInput:
     generator: FeatureGenerator | None = None
     simulation: Simulation | None = None
     """The window's drift, measured and applied to the labelled images. Only `restyle` gets it."""
-    first_model: str = ""
-    """The key of version 1's weights."""
+    first_model: str | None = None
+    """The key of version 1's weights, for `restyle` to stay near. Across a jump there is none."""
 
 
 @dataclass(frozen=True)

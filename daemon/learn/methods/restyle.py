@@ -27,7 +27,7 @@ _MAX_STATISTICS_ROUNDS, _SETTLED_OVERLAP = 5, 0.93
 _FULL_WEIGHT_SAMPLES = 100
 _UNSURE_SHARE = 0.3
 """This share of each class, that of lowest confidence, gets no pseudo-label."""
-_CLASSIFIER_LR_SCALE = 0.25
+_NEAR_LR_SCALE = 0.25
 _SIMULATION_BIAS = 0.1
 """By how much the estimates may flatter a model that was trained on the simulation."""
 
@@ -63,8 +63,7 @@ class Restyle(Method):
         self._fit(source, stream, min(steps, 2 * self._most_steps(given)), given)
         if self.normalises:
             self._follow(window, source, given.rng)
-        # Only with both batch statistics and true labels is training safe to follow all the way.
-        if self._classifies and not (self.normalises and self.spec.source_size):
+        if self._stays_near_first(given):
             self._average_with_first(given, source)
         return AdaptResult(np.concatenate([given.buffer.label, window.strata]))
 
@@ -72,10 +71,15 @@ class Restyle(Method):
         """Take new batch statistics, and train nothing."""
         self._follow(given.window, self._restyled(given, windows=1), given.rng)
 
+    def _stays_near_first(self, given: AdaptInput) -> bool:
+        """Training is safe to follow all the way only with batch statistics and true labels."""
+        is_safe = self.normalises and self.spec.source_size
+        return bool(given.first_model and self._classifies and not is_safe)
+
     def _average_with_first(self, given: AdaptInput, source: Examples) -> None:
         """Weight ensembling (Wortsman et al. 2022) keeps what version 1 gets right on real inputs.
         The trained weights stay where the average cannot follow the drift."""
-        assert given.simulation
+        assert given.simulation and given.first_model
         networks, first = self.model.networks, self.blobs.get_weights(given.first_model)
         trained, estimate = networks.model_weights(), given.simulation.estimate(self.model)
         networks.load_model([(a + b) / 2 for a, b in zip(first, trained, strict=True)])
@@ -129,7 +133,7 @@ class Restyle(Method):
             self._batch_norm.fit(source, stream, steps, rate, rng, augment)
         else:
             rate = given.lr_scale * self.settings.coss.learning_rate
-            rate *= _CLASSIFIER_LR_SCALE if self._classifies else 1
+            rate *= _NEAR_LR_SCALE if self._stays_near_first(given) else 1
             self.model.fit(source.join(stream) if stream else source, steps, rate, rng, augment)
 
     @cached_property
