@@ -1,5 +1,7 @@
 """A real daemon that reads a real RTSP server."""
 
+from datetime import UTC, datetime
+
 import numpy as np
 from live import camera, mediamtx
 from support import accuracy, ask, running, save, wait_for
@@ -22,7 +24,10 @@ def parts(count, light, rng):
 
 def test_a_model_follows_a_dimming_camera_through_an_outage(tmp_path):
     rng = np.random.default_rng(0)
-    options = {"stream": {"period": 24, "domain_width": 12}, "data": {"frame_rate": 50}}
+    # The frontier grows from the source at midnight, so only a morning's frames go in their order.
+    zone = f"Etc/GMT{(datetime.now(UTC).hour - 9 + 12) % 24 - 12:+}"
+    data = {"frame_rate": 50, "time_zone": zone}
+    options = {"stream": {"period": 24, "domain_width": 12}, "data": data}
     source = save(tmp_path / "day.npz", parts(300, 1, rng))
     project = init(tmp_path / "project", source, None, options)
     store, dark = project.store, parts(100, 0.08, rng)
