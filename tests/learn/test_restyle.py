@@ -8,6 +8,7 @@ import pytest
 from keras import layers
 from support import accuracy, adapt, ask, cli, copy, hazy, save
 
+from cueline.daemon.learn.methods import restyle
 from cueline.daemon.learn.methods.restyle import Restyle
 from cueline.daemon.learn.networks import freezing
 from cueline.daemon.learn.simulation import Simulation, styles
@@ -158,10 +159,29 @@ def test_a_turned_camera_is_measured_and_followed(project):
     assert accuracy(project, turned(TEST)) > accuracy(project, turned(TEST), "--version", 1) + 0.15
 
 
-def test_it_needs_no_source(model_file, tmp_path):
-    project = init(tmp_path, None, options=OPTIONS, model_file=model_file)
-    adapt(project, hazy(STREAM[:300], 0, 0), hazy(STREAM[300:1200], 0.3, 1))
+@pytest.fixture(scope="module")
+def without_source(model_file):
+    project = init(model_file.with_name("bare"), None, options=OPTIONS, model_file=model_file)
+    adapt(project, hazy(STREAM[:300], 0, 0))
+    return project
+
+
+def test_it_needs_no_source(without_source, tmp_path):
+    adapt(project := copy(without_source, tmp_path / "project"), hazy(STREAM[300:1200], 0.3, 1))
     assert accuracy(project, hazy(TEST, 1, 1)) > 0.8
+
+
+def test_without_a_source_the_weights_go_only_halfway(without_source, tmp_path, monkeypatch):
+    def step(name):
+        adapt(project := copy(without_source, tmp_path / name), hazy(STREAM[300:600], 0.25, 0.35))
+        live = project.store.versions.manifest(project.version(None))
+        before, after = map(project.store.blobs.get_weights, (live.base, live.domains[0.25].model))
+        return np.abs(after[0] - before[0]).sum()
+
+    monkeypatch.setenv("CUELINE_GATE__ENABLED", "false")  # So mild a haze would be skipped.
+    averaged = step("averaged")
+    monkeypatch.setattr(restyle, "_SIMULATION_BIAS", -1)  # The trained weights always stay.
+    assert 0 < averaged == pytest.approx(step("trained") / 2, rel=0.01)
 
 
 def test_self_training_is_ruled_out_where_similar_images_differ_in_class(tmp_path):
