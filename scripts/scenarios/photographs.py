@@ -149,10 +149,7 @@ SCENARIOS: dict[str, Builder] = {
         f"no-source-{drift.__name__}": partial(without_source, drift=drift)
         for drift in (drifts.noise, drifts.blur, drifts.haze)
     },
-    **{
-        f"built-in-{drift.__name__}": partial(built_in, drift=drift)
-        for drift in (drifts.blur, drifts.haze)
-    },
+    "built-in-haze": partial(built_in, drift=drifts.haze),
     **{
         f"corruptions-{title}": partial(drifting, drift=partial(drifts.corruption, name=name))
         for title, name in (CORRUPTIONS | SEALED_CORRUPTIONS).items()

@@ -10,14 +10,17 @@ from cueline.daemon.learn.networks.parts import Networks
 
 
 def for_learning(networks: Networks) -> Networks:
-    """A copy with its own encoder and head, whose weights have yet to be loaded.
+    """The networks themselves if nothing is quicker, or else a copy whose model is not loaded.
 
     If batch normalisation is there to bear the rounding, an encoder of images computes in bfloat16
     where the processor is quicker at that.
     """
     encoder = with_quick_convolutions(networks.encoder)
+    lowers = bfloat16.is_fast() and len(networks.trunk.input_shape) == 4 and networks.norm_layers
+    if encoder is networks.encoder and not lowers:
+        return networks
     copy = replace(networks, encoder=encoder).with_own_model()
-    if not (bfloat16.is_fast() and len(networks.trunk.input_shape) == 4 and copy.norm_layers):
+    if not lowers:
         return copy
     for layer in copy.encoder.layers:
         layer.dtype_policy = "mixed_bfloat16"
